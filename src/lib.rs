@@ -1,0 +1,42 @@
+//! Ringwake is a Kafka-compatible event-streaming broker. This crate is the broker and its
+//! [`client`], which works with any broker that speaks the Kafka protocol.
+//!
+//! With `default-features = false` the crate is the client alone and builds on any system.
+
+pub mod client;
+mod protocol;
+
+#[cfg(feature = "broker")]
+mod broker;
+#[cfg(feature = "broker")]
+mod cli;
+#[cfg(feature = "broker")]
+mod controller;
+#[cfg(feature = "broker")]
+mod http;
+#[cfg(feature = "broker")]
+mod metadata;
+#[cfg(feature = "broker")]
+mod partition;
+#[cfg(feature = "broker")]
+mod runtime;
+#[cfg(feature = "broker")]
+mod storage;
+
+/// What this project's own binaries, benchmarks and tests need. It may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    macro_rules! expose {
+        ($($module:ident),*) => {
+            $(pub mod $module {
+                pub use crate::$module::*;
+            })*
+        };
+    }
+
+    expose!(protocol);
+    #[cfg(feature = "broker")]
+    expose!(
+        broker, cli, controller, metadata, partition, runtime, storage
+    );
+}

@@ -1,0 +1,5 @@
+//! The Kafka wire format: codec, messages, record batches and compression. Pure.
+
+mod ids;
+
+pub use ids::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId};

@@ -1,0 +1,3 @@
+//! Partition logs on disk.
+
+pub mod disk;
