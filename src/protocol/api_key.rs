@@ -1,0 +1,90 @@
+//! The table of APIs: each one's key, the versions we speak, and where its flexible layout starts.
+//!
+//! The broker advertises every row, and clients pick features from that list, so an API is added
+//! here only once it works.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+macro_rules! apis {
+    ($($name:ident = $code:literal, versions $versions:expr $(, flexible $flexible:literal..)?;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(i16)]
+        pub enum ApiKey {
+            $($name = $code,)*
+        }
+
+        impl ApiKey {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub const fn from_code(code: i16) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+
+            /// The versions that the codec reads and writes.
+            pub const fn versions(self) -> RangeInclusive<i16> {
+                match self {
+                    $(Self::$name => $versions,)*
+                }
+            }
+
+            /// Whether `version` has compact lengths and tagged fields (KIP-482).
+            pub const fn is_flexible(self, version: i16) -> bool {
+                match (self, version) {
+                    $($((Self::$name, $flexible..) => true,)?)*
+                    _ => false,
+                }
+            }
+        }
+    };
+}
+
+apis! {
+    Produce                 = 0,  versions 3..=13, flexible 9..;
+    Fetch                   = 1,  versions 4..=18, flexible 12..;
+    ListOffsets             = 2,  versions 1..=10, flexible 6..;
+    Metadata                = 3,  versions 0..=13, flexible 9..;
+    FindCoordinator         = 10, versions 0..=6,  flexible 3..;
+    ApiVersions             = 18, versions 0..=4,  flexible 3..;
+    CreateTopics            = 19, versions 2..=7,  flexible 5..;
+    DeleteTopics            = 20, versions 1..=6,  flexible 4..;
+    DeleteRecords           = 21, versions 0..=2,  flexible 2..;
+    InitProducerId          = 22, versions 0..=5,  flexible 2..;
+    OffsetForLeaderEpoch    = 23, versions 2..=4,  flexible 4..;
+    DescribeConfigs         = 32, versions 0..=4,  flexible 4..;
+    AlterConfigs            = 33, versions 0..=2,  flexible 2..;
+    CreatePartitions        = 37, versions 0..=3,  flexible 2..;
+    IncrementalAlterConfigs = 44, versions 0..=1,  flexible 1..;
+    DescribeCluster         = 60, versions 0..=2,  flexible 0..;
+    DescribeTopicPartitions = 75, versions 0..=0,  flexible 0..;
+}
+
+impl ApiKey {
+    pub const fn code(self) -> i16 {
+        self as i16
+    }
+
+    /// The range that ApiVersions announces. Produce starts at 0 although 0 to 2 are refused:
+    /// librdkafka before 2.11.1 would otherwise send everything uncompressed (KAFKA-18659).
+    pub const fn advertised_versions(self) -> RangeInclusive<i16> {
+        match self {
+            Self::Produce => 0..=*self.versions().end(),
+            _ => self.versions(),
+        }
+    }
+}
+
+impl fmt::Display for ApiKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
