@@ -1,1 +1,25 @@
-//! The metadata layer.
+//! What every node knows of the cluster: the image, the records that change it, and the
+//! settings. Pure.
+
+mod delta;
+mod image;
+mod node;
+mod record;
+pub mod settings;
+mod topic;
+
+pub use delta::Delta;
+pub use image::{Image, Load, RecordError};
+pub use node::{Node, NodeStatus, SlotCounters};
+pub use record::{ClusterIdentity, Record};
+pub use settings::{BrokerSettings, NodeSettings, Overrides, SettingError, TopicSettings};
+pub use topic::{PartitionState, Replica, Topic};
+
+/// Shows a user's text in a message: quoted, with control characters escaped, and cut short.
+pub fn quoted(text: &str) -> String {
+    const MAX_CHARACTERS: usize = 255;
+    match text.char_indices().nth(MAX_CHARACTERS) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

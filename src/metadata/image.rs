@@ -1,0 +1,282 @@
+//! The cluster's metadata at one moment.
+//!
+//! A clone shares everything with its original, and applying a record copies only what that
+//! touches. Nothing here depends on a hasher's order, so equal histories give equal images.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::{ClusterIdentity, Node, Overrides, PartitionState, Record, SlotCounters, Topic};
+use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    version: u64,
+    cluster: Arc<ClusterIdentity>,
+    overrides: Arc<Overrides>,
+    next_producer_id: ProducerId,
+    slots: OrdMap<NodeId, SlotCounters>,
+    pub(super) nodes: OrdMap<NodeId, Node>,
+    pub(super) topics_by_id: OrdMap<TopicId, Arc<Topic>>,
+
+    // Derived from the topics.
+    topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
+    topics_by_collision_key: OrdMap<String, Arc<str>>,
+    loads: OrdMap<NodeId, Load>,
+    partition_count: usize,
+}
+
+/// How many replicas a node holds, by the part they were placed to play.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub leaders: u32,
+    pub followers: u32,
+}
+
+/// A record that cannot follow the image it was applied to.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("a record names topic {0}, which does not exist")]
+    UnknownTopic(TopicId),
+    #[error("a record creates topic {0}, whose name or id is taken")]
+    TopicExists(TopicId),
+    #[error("a record names partition {} of topic {}, which does not exist", .0.index, .0.topic)]
+    UnknownPartition(PartitionId),
+    #[error("a record gives node {0} no shards")]
+    NoShards(NodeId),
+}
+
+impl Image {
+    /// The index of the last controller log entry in this image.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Empty until the first node has registered.
+    pub fn cluster_id(&self) -> &str {
+        &self.cluster.id
+    }
+
+    pub fn format_version(&self) -> u16 {
+        self.cluster.format_version
+    }
+
+    /// The cluster-wide settings, under their broker-level names.
+    pub fn overrides(&self) -> &Overrides {
+        &self.overrides
+    }
+
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    /// In order of id.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
+        self.nodes.values()
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(&id)
+    }
+
+    pub fn slots(&self, node: NodeId) -> SlotCounters {
+        self.slots.get(&node).copied().unwrap_or_default()
+    }
+
+    pub fn load(&self, node: NodeId) -> Load {
+        self.loads.get(&node).copied().unwrap_or_default()
+    }
+
+    /// In order of name.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics_by_name.values()
+    }
+
+    pub fn topic_count(&self) -> usize {
+        self.topics_by_id.len()
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics_by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics_by_id.get(&id)
+    }
+
+    /// The topic whose name equals `name` once `.` and `_` are taken as one character.
+    pub fn colliding_topic(&self, name: &str) -> Option<&str> {
+        let found = self.topics_by_collision_key.get(&collision_key(name))?;
+        Some(found)
+    }
+
+    /// Over all topics.
+    pub fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&PartitionState> {
+        self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// The shard of `node` that owns its replica of the partition, if it has one.
+    pub fn shard_of(&self, node: NodeId, partition: &PartitionState) -> Option<u16> {
+        let slot = partition.replica_on(node)?.slot;
+        Some((slot % u32::from(self.node(node)?.shards)) as u16)
+    }
+
+    /// The image that `records` make of this one.
+    pub fn advanced(
+        &self,
+        version: u64,
+        records: impl IntoIterator<Item = Record>,
+    ) -> Result<Self, RecordError> {
+        let mut next = self.clone();
+        next.version = version;
+        for record in records {
+            next.apply(record)?;
+        }
+        Ok(next)
+    }
+
+    /// The records that build this image from an empty one.
+    pub fn snapshot(&self) -> Vec<Record> {
+        let pairs = |overrides: &Overrides| overrides.clone().into_iter().collect();
+        let mut records = vec![
+            Record::Cluster(ClusterIdentity::clone(&self.cluster)),
+            Record::ClusterSettings(pairs(&self.overrides)),
+            Record::NextProducerId(self.next_producer_id),
+        ];
+        records.extend(self.nodes().cloned().map(Record::Node));
+        records.extend(self.slots.clone().into_iter().map(Record::Slots));
+        for topic in self.topics() {
+            let partitions = topic.partitions.iter().cloned().collect();
+            records.push(Record::TopicCreated((topic.id, topic.name.to_string())));
+            if !topic.overrides.is_empty() {
+                records.push(Record::TopicSettings((topic.id, pairs(&topic.overrides))));
+            }
+            records.push(Record::PartitionsAdded((topic.id, partitions)));
+        }
+        records
+    }
+
+    /// Leaves the version alone, and on an error everything else too.
+    pub fn apply(&mut self, record: Record) -> Result<(), RecordError> {
+        match record {
+            Record::Cluster(identity) => self.cluster = Arc::new(identity),
+            Record::ClusterSettings(pairs) => {
+                self.overrides = Arc::new(Overrides::from_iter(pairs))
+            }
+            Record::NextProducerId(id) => self.next_producer_id = id,
+            Record::Node(node) if node.shards == 0 => return Err(RecordError::NoShards(node.id)),
+            Record::Node(node) => {
+                self.nodes.insert(node.id, node);
+            }
+            Record::Slots((node, counters)) => {
+                self.slots.insert(node, counters);
+            }
+            Record::LeadershipRenewed(node) => self.renew_leadership(node),
+            Record::TopicCreated((id, name)) => self.create_topic(id, name.into())?,
+            Record::TopicRemoved(id) => self.remove_topic(id)?,
+            Record::TopicSettings((id, pairs)) => {
+                let mut topic = self.copy_of(id)?;
+                topic.overrides = Overrides::from_iter(pairs);
+                self.put(topic);
+            }
+            Record::PartitionsAdded((id, partitions)) => {
+                let mut topic = self.copy_of(id)?;
+                for partition in partitions {
+                    self.count(&partition, 1);
+                    topic.partitions.push_back(partition);
+                }
+                self.put(topic);
+            }
+            Record::PartitionChanged((id, state)) => {
+                let mut topic = self.copy_of(id.topic)?;
+                let unknown = RecordError::UnknownPartition(id);
+                self.count(topic.partition(id.index).ok_or(unknown)?, -1);
+                self.count(&state, 1);
+                topic.partitions.set(id.index as usize, state);
+                self.put(topic);
+            }
+        }
+        Ok(())
+    }
+
+    fn create_topic(&mut self, id: TopicId, name: Arc<str>) -> Result<(), RecordError> {
+        if self.topic_by_id(id).is_some() || self.colliding_topic(&name).is_some() {
+            return Err(RecordError::TopicExists(id));
+        }
+        self.topics_by_collision_key
+            .insert(collision_key(&name), name.clone());
+        self.put(Topic {
+            id,
+            name,
+            overrides: Overrides::new(),
+            partitions: imbl::Vector::new(),
+        });
+        Ok(())
+    }
+
+    fn remove_topic(&mut self, id: TopicId) -> Result<(), RecordError> {
+        let removed = self.topics_by_id.remove(&id);
+        let topic = removed.ok_or(RecordError::UnknownTopic(id))?;
+        self.topics_by_name.remove(&topic.name);
+        self.topics_by_collision_key
+            .remove(&collision_key(&topic.name));
+        for partition in &topic.partitions {
+            self.count(partition, -1);
+        }
+        Ok(())
+    }
+
+    fn renew_leadership(&mut self, node: NodeId) {
+        let is_led = |partition: &PartitionState| partition.leader == Some(node);
+        for topic in self.topics_by_id.clone().values() {
+            if !topic.partitions.iter().any(is_led) {
+                continue;
+            }
+            let mut topic = Topic::clone(topic);
+            for partition in topic.partitions.iter_mut().filter(|state| is_led(state)) {
+                partition.leader_epoch.0 += 1;
+                partition.revision = partition.revision.wrapping_add(1);
+            }
+            self.put(topic);
+        }
+    }
+
+    fn copy_of(&self, id: TopicId) -> Result<Topic, RecordError> {
+        let topic = self.topic_by_id(id).ok_or(RecordError::UnknownTopic(id))?;
+        Ok(Topic::clone(topic))
+    }
+
+    fn put(&mut self, topic: Topic) {
+        let topic = Arc::new(topic);
+        self.topics_by_id.insert(topic.id, topic.clone());
+        self.topics_by_name.insert(topic.name.clone(), topic);
+    }
+
+    /// Adds a partition to the totals, or with a `change` of -1 takes it out.
+    fn count(&mut self, partition: &PartitionState, change: i32) {
+        self.partition_count = self.partition_count.strict_add_signed(change as isize);
+        for (position, replica) in partition.replicas.iter().enumerate() {
+            let mut load = self.load(replica.node);
+            let count = match position {
+                0 => &mut load.leaders,
+                _ => &mut load.followers,
+            };
+            *count = count.strict_add_signed(change);
+            // No entry for an idle node, so that a snapshot rebuilds an equal image.
+            if load == Load::default() {
+                self.loads.remove(&replica.node);
+            } else {
+                self.loads.insert(replica.node, load);
+            }
+        }
+    }
+}
+
+fn collision_key(name: &str) -> String {
+    name.replace('.', "_")
+}

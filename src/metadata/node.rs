@@ -1,0 +1,42 @@
+//! A broker as the cluster knows it. These types are stored, so their layouts are fixed.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::protocol::NodeId;
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Node {
+    pub id: NodeId,
+    /// Tells this node's data directory from another that takes the same node id.
+    pub directory_id: u64,
+    /// Counts the node's starts, from 1.
+    pub incarnation: u64,
+    /// Where clients reach it.
+    pub host: String,
+    pub port: u16,
+    /// Where other nodes reach it.
+    pub peer_address: Option<String>,
+    pub rack: Option<String>,
+    /// Never zero.
+    pub shards: u16,
+    pub status: NodeStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum NodeStatus {
+    Active,
+    /// Still serving, but takes no new partitions.
+    Stopping,
+    /// Out of touch: takes no new partitions and is hidden from clients.
+    Fenced,
+}
+
+/// The next slots that a node's replicas get.
+///
+/// Preferred leaders and the other replicas count apart, so that each kind goes round the shards
+/// whatever their number. One counter could put every leader on the same shard.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct SlotCounters {
+    pub leaders: u32,
+    pub followers: u32,
+}

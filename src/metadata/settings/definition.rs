@@ -1,0 +1,136 @@
+//! What the table says of each setting.
+
+use crate::metadata::{Image, Topic};
+
+#[derive(Debug)]
+pub struct Setting {
+    pub name: &'static str,
+    pub scope: Scope,
+    pub kind: Kind,
+    pub default: Fallback,
+    pub meaning: &'static str,
+    /// For a setting that is accepted but not acted on: the reason, as a clause.
+    pub no_effect: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Given with `--set`, and fixed until the node restarts.
+    Node,
+    /// One value for the whole cluster, which changes live.
+    Cluster,
+    /// Each topic may have its own, which changes live. These broker-level names, in order of
+    /// precedence, set it for the topics that have none. The first is in the setting's own unit.
+    Topic(&'static [BrokerName]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BrokerName {
+    pub name: &'static str,
+    /// How many of the setting's units one of this name's makes: 60,000 for minutes.
+    pub scale: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Boolean,
+    /// A whole number from the first bound to the second, which Kafka holds in 32 bits.
+    Int(i64, i64),
+    /// The same in 64 bits.
+    Long(i64, i64),
+    /// A fraction from 0 to 1.
+    Ratio,
+    OneOf(&'static [&'static str]),
+    /// One or more of these, with commas between.
+    ListOf(&'static [&'static str]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fallback {
+    Fixed(&'static str),
+    /// Depends on the cluster or the topic: the rule in words, and in code.
+    Derived(&'static str, fn(&Image, Option<&Topic>) -> usize),
+}
+
+impl Setting {
+    pub fn is_live(&self) -> bool {
+        self.scope != Scope::Node
+    }
+
+    pub fn is_per_topic(&self) -> bool {
+        matches!(self.scope, Scope::Topic(_))
+    }
+
+    /// Its names in `--set` and in broker resources, in order of precedence.
+    pub fn broker_names(&self) -> impl Iterator<Item = BrokerName> {
+        let (own, synonyms) = match self.scope {
+            Scope::Topic(synonyms) => (None, synonyms),
+            Scope::Node | Scope::Cluster => (Some(self.name), &[][..]),
+        };
+        let own = own.map(|name| BrokerName { name, scale: 1 });
+        own.into_iter().chain(synonyms.iter().copied())
+    }
+
+    /// The first of [`Self::broker_names`].
+    pub fn broker_name(&self) -> &'static str {
+        let first = self.broker_names().next();
+        first.map_or(self.name, |synonym| synonym.name)
+    }
+
+    /// Its meaning, and whether it takes effect.
+    pub fn documentation(&self) -> String {
+        match self.no_effect {
+            Some(reason) => format!("{} No effect yet: {reason}.", self.meaning),
+            None => self.meaning.to_owned(),
+        }
+    }
+}
+
+impl Kind {
+    /// The canonical spelling of `text`, if it is a valid value.
+    pub(super) fn canonical(self, text: &str) -> Option<String> {
+        let text = text.trim();
+        match self {
+            Self::Boolean => ["true", "false"]
+                .into_iter()
+                .find(|word| word.eq_ignore_ascii_case(text))
+                .map(str::to_owned),
+            Self::Int(min, max) | Self::Long(min, max) => {
+                let number: i64 = text.parse().ok()?;
+                (min..=max).contains(&number).then(|| number.to_string())
+            }
+            Self::Ratio => {
+                let ratio: f64 = text.parse().ok()?;
+                (0.0..=1.0)
+                    .contains(&ratio)
+                    .then(|| ratio.abs().to_string())
+            }
+            Self::OneOf(choices) => choices.contains(&text).then(|| text.to_owned()),
+            Self::ListOf(choices) => {
+                let mut items = Vec::new();
+                for item in text.split(',').map(str::trim) {
+                    if !choices.contains(&item) {
+                        return None;
+                    }
+                    if !items.contains(&item) {
+                        items.push(item);
+                    }
+                }
+                Some(items.join(","))
+            }
+        }
+    }
+
+    /// The valid values, in words.
+    pub fn range(self) -> String {
+        match self {
+            Self::Boolean => "true or false".to_owned(),
+            Self::Int(min, i64::MAX) | Self::Long(min, i64::MAX) => format!("{min} or more"),
+            Self::Int(min, max) | Self::Long(min, max) => format!("{min} to {max}"),
+            Self::Ratio => "0.0 to 1.0".to_owned(),
+            Self::OneOf([only]) => format!("only {only}"),
+            Self::OneOf(choices) => choices.join(" or "),
+            Self::ListOf(choices) => format!("a list of {}", choices.join(" and/or ")),
+        }
+    }
+}

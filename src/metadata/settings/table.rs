@@ -1,0 +1,238 @@
+//! Every setting there is. Names and units are Kafka's wherever Kafka has the setting.
+//!
+//! After a change here, `UPDATE_DOCS=1 cargo test --lib settings` rewrites the reference in
+//! docs/configuration.md.
+
+use super::Fallback::{Derived, Fixed};
+use super::Kind::{Boolean, Int, ListOf, Long, OneOf, Ratio};
+use super::Scope::{Cluster, Node, Topic};
+use super::{BrokerName, Setting};
+use crate::metadata::{self, Image};
+
+const MIB: i64 = 1 << 20;
+const INT_MAX: i64 = i32::MAX as i64;
+const LONG_MAX: i64 = i64::MAX;
+const MINUTE_MS: i64 = 60_000;
+const HOUR_MS: i64 = 60 * MINUTE_MS;
+const NEVER: &str = "9223372036854775807";
+
+const NO_RETENTION: &str = "records stay until DeleteRecords or the topic's deletion removes them";
+const NO_COMPACTION: &str = "logs are not compacted";
+const NO_GROUPS: &str = "there are no consumer groups";
+const NO_PEERS: &str = "a cluster has one node";
+
+const fn named(name: &'static str) -> BrokerName {
+    scaled(name, 1)
+}
+
+const fn scaled(name: &'static str, scale: i64) -> BrokerName {
+    BrokerName { name, scale }
+}
+
+fn up_to_three_replicas(image: &Image, _: Option<&metadata::Topic>) -> usize {
+    image.nodes().len().clamp(1, 3)
+}
+
+fn two_of_three_replicas(image: &Image, topic: Option<&metadata::Topic>) -> usize {
+    let replicas = match topic {
+        Some(topic) => topic.replication_factor(),
+        None => up_to_three_replicas(image, None),
+    };
+    if replicas >= 3 { 2 } else { 1 }
+}
+
+macro_rules! table {
+    (@reason) => { None };
+    (@reason $reason:expr) => { Some($reason) };
+    ($($constant:ident {
+        $name:literal, $scope:expr, $kind:expr, $default:expr, $meaning:literal,
+        $(no_effect: $reason:expr,)?
+    })*) => {
+        $(pub(super) static $constant: Setting = Setting {
+            name: $name,
+            scope: $scope,
+            kind: $kind,
+            default: $default,
+            meaning: $meaning,
+            no_effect: table!(@reason $($reason)?),
+        };)*
+
+        pub static TABLE: &[&Setting] = &[$(&$constant),*];
+    };
+}
+
+table! {
+    HEARTBEAT_INTERVAL_MS {
+        "broker.heartbeat.interval.ms", Node, Int(10, INT_MAX), Fixed("200"),
+        "How often the node tells the controller that it is alive.",
+        no_effect: NO_PEERS,
+    }
+    DISK_RESERVE_BYTES {
+        "log.disk.reserve.bytes", Node, Long(0, LONG_MAX), Fixed("268435456"),
+        "Producers are refused while the data directory's file system has less than this free.",
+    }
+    JOURNAL_BYTES {
+        "log.journal.bytes", Node, Long(4 * MIB, 4096 * MIB), Fixed("67108864"),
+        "The size of each shard's journal. A larger one means fewer checkpoints and a longer \
+         recovery.",
+    }
+    SOCKET_REQUEST_MAX_BYTES {
+        "socket.request.max.bytes", Node, Int(1024, 100 * MIB), Fixed("104857600"),
+        "The largest request. A larger one closes its connection.",
+    }
+
+    AUTO_CREATE_TOPICS {
+        "auto.create.topics.enable", Cluster, Boolean, Fixed("true"),
+        "Whether a Metadata request that allows it creates the unknown topics it names.",
+    }
+    SESSION_TIMEOUT_MS {
+        "broker.session.timeout.ms", Cluster, Int(100, INT_MAX), Fixed("1200"),
+        "How long a node may be silent before others take over its partitions.",
+        no_effect: NO_PEERS,
+    }
+    DEFAULT_REPLICATION_FACTOR {
+        "default.replication.factor", Cluster, Int(1, i16::MAX as i64),
+        Derived("3, or the number of nodes if fewer", up_to_three_replicas),
+        "The replicas of a topic that is created without a replication factor.",
+    }
+    FETCH_MAX_BYTES {
+        "fetch.max.bytes", Cluster, Int(1024, INT_MAX), Fixed("57671680"),
+        "The most record bytes in one Fetch reply. Its first batch is sent whatever its size.",
+    }
+    GROUP_INITIAL_REBALANCE_DELAY_MS {
+        "group.initial.rebalance.delay.ms", Cluster, Int(0, INT_MAX), Fixed("3000"),
+        "How long a new group waits for more members before its first rebalance.",
+        no_effect: NO_GROUPS,
+    }
+    RETENTION_CHECK_INTERVAL_MS {
+        "log.retention.check.interval.ms", Cluster, Long(1, LONG_MAX), Fixed("300000"),
+        "How often a node looks for records past their retention.",
+        no_effect: NO_RETENTION,
+    }
+    MAX_CONNECTIONS {
+        "max.connections", Cluster, Int(1, INT_MAX), Fixed("100000"),
+        "The most client connections that each node keeps open.",
+    }
+    NUM_PARTITIONS {
+        "num.partitions", Cluster, Int(1, metadata::Topic::MAX_PARTITIONS as i64), Fixed("1"),
+        "The partitions of a topic that is created without a count.",
+    }
+    PRODUCER_ID_EXPIRATION_MS {
+        "producer.id.expiration.ms", Cluster, Int(1, INT_MAX), Fixed("86400000"),
+        "How long a partition remembers an idempotent producer that has stopped writing to it.",
+    }
+    REPLICA_LAG_TIME_MAX_MS {
+        "replica.lag.time.max.ms", Cluster, Long(100, LONG_MAX), Fixed("30000"),
+        "How long a follower may lag before it leaves the in-sync replicas.",
+        no_effect: NO_PEERS,
+    }
+
+    CLEANUP_POLICY {
+        "cleanup.policy", Topic(&[named("log.cleanup.policy")]),
+        ListOf(&["compact", "delete"]), Fixed("delete"),
+        "Whether old records go by age and size (delete) or when their key has a newer one \
+         (compact).",
+        no_effect: "neither policy removes records, though compact refuses those without a key",
+    }
+    COMPRESSION_TYPE {
+        "compression.type", Topic(&[named("compression.type")]),
+        OneOf(&["producer"]), Fixed("producer"),
+        "Batches are stored as their producer compressed them; the broker does not recompress.",
+    }
+    DELETE_RETENTION_MS {
+        "delete.retention.ms", Topic(&[named("log.cleaner.delete.retention.ms")]),
+        Long(0, LONG_MAX), Fixed("86400000"),
+        "How long compaction keeps a tombstone.",
+        no_effect: NO_COMPACTION,
+    }
+    FLUSH_MESSAGES {
+        "flush.messages", Topic(&[named("log.flush.interval.messages")]),
+        Long(1, LONG_MAX), Fixed(NEVER),
+        "A partition is synced once it has this many unsynced records.",
+    }
+    FLUSH_MS {
+        "flush.ms", Topic(&[named("log.flush.interval.ms")]), Long(0, LONG_MAX), Fixed("1000"),
+        "The longest that a written record stays unsynced when its producer did not wait for a \
+         sync.",
+    }
+    MAX_COMPACTION_LAG_MS {
+        "max.compaction.lag.ms", Topic(&[named("log.cleaner.max.compaction.lag.ms")]),
+        Long(1, LONG_MAX), Fixed(NEVER),
+        "The longest that a record waits for compaction.",
+        no_effect: NO_COMPACTION,
+    }
+    MAX_MESSAGE_BYTES {
+        "max.message.bytes", Topic(&[named("message.max.bytes")]),
+        Int(0, INT_MAX), Fixed("1048588"),
+        "The largest batch, as compressed. It must also fit in socket.request.max.bytes.",
+    }
+    TIMESTAMP_AFTER_MAX_MS {
+        "message.timestamp.after.max.ms", Topic(&[named("log.message.timestamp.after.max.ms")]),
+        Long(0, LONG_MAX), Fixed(NEVER),
+        "How far a CreateTime timestamp may be ahead of the broker's clock.",
+    }
+    TIMESTAMP_BEFORE_MAX_MS {
+        "message.timestamp.before.max.ms", Topic(&[named("log.message.timestamp.before.max.ms")]),
+        Long(0, LONG_MAX), Fixed(NEVER),
+        "How far a CreateTime timestamp may be behind the broker's clock.",
+    }
+    TIMESTAMP_TYPE {
+        "message.timestamp.type", Topic(&[named("log.message.timestamp.type")]),
+        OneOf(&["CreateTime", "LogAppendTime"]), Fixed("CreateTime"),
+        "Whether records keep their producer's timestamp or get the broker's.",
+    }
+    MIN_CLEANABLE_DIRTY_RATIO {
+        "min.cleanable.dirty.ratio", Topic(&[named("log.cleaner.min.cleanable.ratio")]),
+        Ratio, Fixed("0.5"),
+        "The share of a log that must be uncompacted before it is compacted again.",
+        no_effect: NO_COMPACTION,
+    }
+    MIN_COMPACTION_LAG_MS {
+        "min.compaction.lag.ms", Topic(&[named("log.cleaner.min.compaction.lag.ms")]),
+        Long(0, LONG_MAX), Fixed("0"),
+        "How long a record is safe from compaction.",
+        no_effect: NO_COMPACTION,
+    }
+    MIN_INSYNC_REPLICAS {
+        "min.insync.replicas", Topic(&[named("min.insync.replicas")]), Int(1, INT_MAX),
+        Derived("2 with three or more replicas, else 1", two_of_three_replicas),
+        "With fewer in-sync replicas than this, a partition refuses acks=all writes.",
+    }
+    RETENTION_BYTES {
+        "retention.bytes", Topic(&[named("log.retention.bytes")]), Long(-1, LONG_MAX), Fixed("-1"),
+        "The size past which a partition drops its oldest records; -1 for no limit.",
+        no_effect: NO_RETENTION,
+    }
+    RETENTION_MS {
+        "retention.ms",
+        Topic(&[
+            named("log.retention.ms"),
+            scaled("log.retention.minutes", MINUTE_MS),
+            scaled("log.retention.hours", HOUR_MS),
+        ]),
+        Long(-1, LONG_MAX), Fixed("604800000"),
+        "The age past which records are dropped; -1 for no limit.",
+        no_effect: NO_RETENTION,
+    }
+    SEGMENT_BYTES {
+        "segment.bytes", Topic(&[named("log.segment.bytes")]),
+        Int(MIB, INT_MAX), Fixed("1073741824"),
+        "The size at which a partition starts a new segment file.",
+    }
+    SEGMENT_MS {
+        "segment.ms", Topic(&[named("log.roll.ms"), scaled("log.roll.hours", HOUR_MS)]),
+        Long(1, LONG_MAX), Fixed("604800000"),
+        "The age of a segment at which the next write starts a new one.",
+    }
+    UNCLEAN_LEADER_ELECTION {
+        "unclean.leader.election.enable", Topic(&[named("unclean.leader.election.enable")]),
+        Boolean, Fixed("false"),
+        "Whether a replica that may lack acknowledged records can lead when no other can.",
+        no_effect: NO_PEERS,
+    }
+    WRITE_CACHING {
+        "write.caching", Topic(&[named("log.write.caching")]), Boolean, Fixed("false"),
+        "Acknowledge acks=all once written, before the sync. Power loss can then lose \
+         acknowledged records.",
+    }
+}
