@@ -1,1 +1,21 @@
-//! The runtime layer.
+//! What wraps glommio: shards, tasks, deadlines, mailboxes and sockets.
+//!
+//! Apart from `storage::disk::DirectDisk`, nothing else names glommio, so each of its faults is
+//! worked around in one place. docs/runtime.md lists them.
+
+mod deadline;
+mod host;
+mod launch;
+mod lend;
+mod mailbox;
+pub mod net;
+mod readiness;
+mod shard;
+mod task;
+
+pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
+pub use host::{LaunchError, check_io_uring, usable_cores};
+pub use launch::{ShardId, Shards, block_on, launch};
+pub(crate) use lend::lend;
+pub use mailbox::{Receiver, ReplyReceiver, ReplySender, Sender, mailbox, reply};
+pub use task::{Priority, spawn, spawn_in, unblock, yield_if_needed};

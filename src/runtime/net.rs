@@ -1,0 +1,199 @@
+//! TCP sockets.
+//!
+//! The ring only reports readiness. Reads and writes are plain non-blocking calls on the caller's
+//! own memory, so they copy nothing in user space and can be cancelled at any point. A call that
+//! is sure to block is not made: a short read or write shows that the socket is drained or full.
+
+use std::io::{self, IoSlice, Read};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+
+use glommio::io::PollableFd;
+use rustix::io::Errno;
+use socket2::{Domain, SockRef, Socket, Type};
+
+use super::readiness::{Interest, Readiness};
+use super::task::yield_if_needed;
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = 65_535;
+/// The most slices that one `sendmsg` takes.
+pub const MAX_WRITE_SLICES: usize = libc::UIO_MAXIOV as usize;
+
+/// A bound port that belongs to no shard yet.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+}
+
+impl Listener {
+    /// Fails if the port is in use. glommio's listener would share it with the other broker.
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = open_socket(address)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let socket = TcpListener::from(socket);
+        let address = socket.local_addr()?;
+        Ok(Self { socket, address })
+    }
+
+    /// The address, with the port that the kernel chose if 0 was asked for.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Gives the port to the current shard.
+    pub fn into_acceptor(self) -> Acceptor {
+        Acceptor {
+            socket: PollableFd::new(self.socket).expect("wrapping cannot fail"),
+            incoming: Readiness::new(Interest::Read),
+        }
+    }
+
+    /// The non-blocking socket, for another runtime.
+    pub fn into_std(self) -> TcpListener {
+        self.socket
+    }
+}
+
+/// Accepts connections on one shard.
+pub struct Acceptor {
+    incoming: Readiness,
+    socket: PollableFd<TcpListener>,
+}
+
+impl Acceptor {
+    /// Cancel-safe. An error, such as too many open files, leaves the acceptor usable, and may
+    /// well come again at once: pause before the next call.
+    pub async fn accept(&self) -> io::Result<Accepted> {
+        yield_if_needed().await;
+        let (socket, peer) = self
+            .incoming
+            .attempt(&self.socket, TcpListener::accept)
+            .await?;
+        socket.set_nonblocking(true)?;
+        Ok(Accepted { socket, peer })
+    }
+}
+
+/// A new connection, on its way to the shard that will serve it.
+#[derive(Debug)]
+pub struct Accepted {
+    socket: TcpStream,
+    peer: SocketAddr,
+}
+
+impl Accepted {
+    pub fn peer_addr(&self) -> SocketAddr {
+        self.peer
+    }
+
+    /// Gives the connection to the current shard.
+    pub fn attach(self) -> Stream {
+        Stream::new(self.socket, self.peer)
+    }
+}
+
+/// A connection. One task may read while another writes.
+pub struct Stream {
+    reading: Readiness,
+    writing: Readiness,
+    socket: PollableFd<TcpStream>,
+    peer: SocketAddr,
+}
+
+impl Stream {
+    fn new(socket: TcpStream, peer: SocketAddr) -> Self {
+        Self {
+            reading: Readiness::new(Interest::Read),
+            writing: Readiness::new(Interest::Write),
+            socket: PollableFd::new(socket).expect("wrapping cannot fail"),
+            peer,
+        }
+    }
+
+    /// Cancel-safe: bound it with `timeout_at`.
+    pub async fn connect(address: SocketAddr) -> io::Result<Self> {
+        let socket = open_socket(address)?;
+        if let Err(error) = socket.connect(&address.into())
+            && Errno::from_io_error(&error) != Some(Errno::INPROGRESS)
+        {
+            return Err(error);
+        }
+        let stream = Self::new(socket.into(), address);
+        stream.writing.clear();
+        stream.writing.wait(&stream.socket).await?;
+        match stream.socket.get_ref().take_error()? {
+            Some(error) => Err(error),
+            None => Ok(stream),
+        }
+    }
+
+    /// Reads at least one byte, or none at the end of the stream. Cancel-safe, and yields when the
+    /// task has run for long.
+    pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        yield_if_needed().await;
+        let length = self
+            .reading
+            .attempt(&self.socket, |mut socket| socket.read(buffer))
+            .await?;
+        if (1..buffer.len()).contains(&length) {
+            self.reading.clear();
+        }
+        Ok(length)
+    }
+
+    /// Waits until `read` has something to report, so that an idle connection needs no buffer.
+    ///
+    /// It makes no system call, except after a read that filled its buffer: only a peek can tell
+    /// whether that one left anything.
+    pub async fn readable(&self) {
+        if self.reading.is_ready() {
+            let peek = self.socket.get_ref().peek(&mut [0]);
+            if peek.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                self.reading.clear();
+            }
+        }
+        // If waiting fails it will fail again in `read`, which can say so.
+        self.reading.wait(&self.socket).await.ok();
+    }
+
+    /// Writes a prefix of `slices` with one `sendmsg`, and never raises SIGPIPE. Cancel-safe.
+    pub async fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let slices = &slices[..slices.len().min(MAX_WRITE_SLICES)];
+        let send = |socket: &TcpStream| {
+            SockRef::from(socket).send_vectored_with_flags(slices, libc::MSG_NOSIGNAL)
+        };
+        let length = self.writing.attempt(&self.socket, send).await?;
+        if length < slices.iter().map(|slice| slice.len()).sum() {
+            self.writing.clear();
+        }
+        Ok(length)
+    }
+
+    /// Ends both directions, which wakes any task that waits to read or write. What has been
+    /// written is still delivered.
+    pub fn shutdown(&self) {
+        // It fails only if the connection has ended already.
+        self.socket.get_ref().shutdown(Shutdown::Both).ok();
+    }
+
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.get_ref().local_addr()
+    }
+
+    pub fn peer_addr(&self) -> SocketAddr {
+        self.peer
+    }
+}
+
+/// Connections inherit these options from the socket that accepts them.
+fn open_socket(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.set_tcp_nodelay(true)?;
+    // So that a peer that vanished does not hold its connection for ever.
+    socket.set_keepalive(true)?;
+    Ok(socket)
+}
