@@ -4,10 +4,17 @@
 //! until its directory is. An operation that has been polled must be awaited to its end: a
 //! dropped write may still land.
 
+mod claim;
+mod direct;
+mod simulated;
+
 use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
+
+pub use direct::{DirectDisk, DirectFile};
+pub use simulated::{SimulatedDisk, SimulatedFile};
 
 /// Every read and write starts and ends on a multiple of this.
 pub const BLOCK_BYTES: usize = 4096;

@@ -1,0 +1,44 @@
+//! Structured data as bytes, through rkyv, always validated.
+//!
+//! An rkyv layout cannot grow, so each stored type is an enum of versions, with a golden file of
+//! each in tests/golden/. **Box every variant**, as in `V1(Box<CheckpointV1>)`: rkyv finds the root
+//! by its size, counted from the end, so a larger variant added later would move it.
+
+use rkyv::api::high::{HighDeserializer, HighSerializer, HighValidator};
+use rkyv::bytecheck::CheckBytes;
+use rkyv::rancor::Error;
+use rkyv::ser::allocator::ArenaHandle;
+use rkyv::util::AlignedVec;
+use rkyv::{Archive, Deserialize, Serialize};
+
+const ALIGNMENT: usize = 16;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("its contents are damaged, or were written by a newer ringwake ({0})")]
+pub struct ArchiveError(String);
+
+pub fn encode<T>(value: &T) -> Vec<u8>
+where
+    T: for<'a> Serialize<HighSerializer<Vec<u8>, ArenaHandle<'a>, Error>>,
+{
+    rkyv::api::high::to_bytes_in(value, Vec::new()).expect("stored values are far below 2 GiB")
+}
+
+/// `bytes` may have any alignment and any contents.
+pub fn decode<T>(bytes: &[u8]) -> Result<T, ArchiveError>
+where
+    T: Archive,
+    T::Archived:
+        for<'a> CheckBytes<HighValidator<'a, Error>> + Deserialize<T, HighDeserializer<Error>>,
+{
+    let result = if bytes.as_ptr().addr().is_multiple_of(ALIGNMENT) {
+        rkyv::from_bytes(bytes)
+    } else {
+        let mut aligned = AlignedVec::<ALIGNMENT>::with_capacity(bytes.len());
+        aligned.extend_from_slice(bytes);
+        rkyv::from_bytes(&aligned)
+    };
+    result.map_err(|error: Error| {
+        ArchiveError(error.to_string().lines().next().unwrap_or("").to_owned())
+    })
+}

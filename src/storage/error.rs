@@ -1,0 +1,68 @@
+//! What can go wrong with stored data, always with the file it concerns.
+
+use std::fmt::{self, Write};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StorageError {
+    /// `action` is a verb, as in "cannot *sync* that file".
+    #[error("cannot {action} {}: {source}", Printable(path))]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        source: Arc<io::Error>,
+    },
+    /// Data that was once durable is damaged or missing.
+    #[error("{} is corrupt: {detail}", Printable(path))]
+    Corrupt { path: PathBuf, detail: String },
+    #[error(
+        "{} has format version {found}, and this ringwake reads up to {known}",
+        Printable(path)
+    )]
+    NewerFormat {
+        path: PathBuf,
+        found: u32,
+        known: u32,
+    },
+}
+
+impl StorageError {
+    /// For `map_err`. The path is copied only if there is an error.
+    pub fn io(action: &'static str, path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io {
+            action,
+            path: path.as_ref().to_owned(),
+            source: Arc::new(source),
+        }
+    }
+
+    pub fn corrupt(path: impl AsRef<Path>, detail: impl Into<String>) -> Self {
+        Self::Corrupt {
+            path: path.as_ref().to_owned(),
+            detail: detail.into(),
+        }
+    }
+
+    /// Whether the file system, or this user's quota on it, has no room left.
+    pub fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
+    }
+}
+
+/// Shows a path with its control characters escaped.
+pub struct Printable<'a>(pub &'a Path);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.to_string_lossy().chars().try_for_each(|character| {
+            if character.is_control() {
+                character.escape_default().fmt(formatter)
+            } else {
+                formatter.write_char(character)
+            }
+        })
+    }
+}
