@@ -11,6 +11,8 @@ mod error_code;
 mod frame;
 mod ids;
 pub mod messages;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use api_key::ApiKey;

@@ -35,6 +35,13 @@ macro_rules! structures {
 
         impl $crate::protocol::codec::Structure for $name {}
 
+        #[cfg(test)]
+        impl $crate::protocol::tests::Specimen for $name {
+            fn specimen(source: &mut $crate::protocol::tests::Specimens) -> Self {
+                Self { $($field: source.next(),)* }
+            }
+        }
+
         impl $crate::protocol::Message for $name {
             // A struct with no tagged fields uses nothing that they need.
             #[allow(unused_mut, unused_variables)]
