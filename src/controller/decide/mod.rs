@@ -1,0 +1,141 @@
+//! The controller's rules: an image and a request go in, records and verdicts come out. Pure.
+//!
+//! Each change is judged against the image as the changes before it left it, and is checked in
+//! full before it writes a record, so a refused change leaves no trace.
+
+mod configure;
+mod nodes;
+#[cfg(test)]
+pub(super) mod tests;
+mod topics;
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+pub use topics::{MAX_PARTITIONS, MAX_TOPICS, check_topic_name, is_internal_topic};
+
+use super::{Change, Outcome, Refusal, Request, Target, TopicSelector, Verdict};
+use crate::metadata::{Image, Record, Topic};
+use crate::protocol::{ProducerId, TopicId};
+
+pub const MAX_CHANGES_PER_REQUEST: usize = 10_000;
+const PRODUCER_ID_BLOCK: i64 = 1000;
+
+#[derive(Debug)]
+pub struct Decision {
+    /// One for each change, in order. They hold once the records are committed.
+    pub verdicts: Vec<Verdict>,
+    pub records: Vec<Record>,
+    /// What the records make of the image.
+    pub image: Image,
+}
+
+pub fn decide(image: &Image, request: &Request, random: &mut Rng) -> Decision {
+    let mut draft = Draft {
+        image: image.clone(),
+        records: Vec::new(),
+        random,
+    };
+    let verdicts = if request.changes.len() > MAX_CHANGES_PER_REQUEST {
+        vec![Err(Refusal::too_many_changes()); request.changes.len()]
+    } else {
+        draft.judge_all(&request.changes)
+    };
+    let (records, image) = match request.validate_only {
+        true => (Vec::new(), image.clone()),
+        false => (draft.records, draft.image),
+    };
+    Decision {
+        verdicts,
+        records,
+        image,
+    }
+}
+
+/// A decision in the making.
+struct Draft<'a> {
+    image: Image,
+    records: Vec<Record>,
+    random: &'a mut Rng,
+}
+
+/// What a change acts on. As in Kafka, two changes to one thing in a request are both refused.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject<'a> {
+    ClusterSettings,
+    Topic(TopicId),
+    AbsentTopic(&'a str),
+}
+
+impl Draft<'_> {
+    fn judge_all(&mut self, changes: &[Change]) -> Vec<Verdict> {
+        let subjects: Vec<_> = changes.iter().map(|change| self.subject(change)).collect();
+        let mut mentions = BTreeMap::<Subject<'_>, usize>::new();
+        for subject in subjects.iter().flatten() {
+            *mentions.entry(*subject).or_default() += 1;
+        }
+        let verdicts = changes.iter().zip(subjects).map(|(change, subject)| {
+            if subject.is_some_and(|subject| mentions[&subject] > 1) {
+                return Err(Refusal::repeated());
+            }
+            self.judge(change)
+        });
+        verdicts.collect()
+    }
+
+    fn subject<'c>(&self, change: &'c Change) -> Option<Subject<'c>> {
+        let name = match change {
+            Change::RegisterNode { .. } | Change::AllocateProducerIds => return None,
+            Change::DeleteTopic(TopicSelector::Id(id)) => return Some(Subject::Topic(*id)),
+            Change::Configure { target, .. } => match target {
+                Target::Cluster => return Some(Subject::ClusterSettings),
+                Target::Topic(name) => name,
+            },
+            Change::CreateTopic(topic) => &topic.name,
+            Change::GrowTopic { name, .. } | Change::DeleteTopic(TopicSelector::Name(name)) => name,
+        };
+        let topic = self.image.topic(name);
+        Some(topic.map_or(Subject::AbsentTopic(name), |it| Subject::Topic(it.id)))
+    }
+
+    fn judge(&mut self, change: &Change) -> Verdict {
+        match change {
+            Change::RegisterNode {
+                registration,
+                directory_id,
+                cluster_id,
+            } => self.register_node(registration, *directory_id, cluster_id.as_deref()),
+            Change::AllocateProducerIds => Ok(self.allocate_producer_ids()),
+            Change::CreateTopic(topic) => self.create_topic(topic),
+            Change::GrowTopic {
+                name,
+                partitions,
+                assignments,
+            } => self.grow_topic(name, *partitions, assignments.as_deref()),
+            Change::DeleteTopic(selector) => self.delete_topic(selector),
+            Change::Configure {
+                target,
+                edits,
+                replace,
+            } => self.configure(target, edits, *replace),
+        }
+    }
+
+    fn allocate_producer_ids(&mut self) -> Outcome {
+        let first = self.image.next_producer_id();
+        let end = ProducerId(first.0 + PRODUCER_ID_BLOCK);
+        self.write(Record::NextProducerId(end));
+        Outcome::ProducerIds { first, end }
+    }
+
+    fn write(&mut self, record: Record) {
+        let applied = self.image.apply(record.clone());
+        applied.expect("a change is checked against the image before it is written");
+        self.records.push(record);
+    }
+
+    fn topic(&self, name: &str) -> Result<&Topic, Refusal> {
+        let unknown = || Refusal::unknown_topic(name);
+        Ok(self.image.topic(name).ok_or_else(unknown)?)
+    }
+}

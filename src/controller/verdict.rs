@@ -1,0 +1,110 @@
+//! The controller's answers. Plain data, so that they can go back to the node that asked.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::MAX_CHANGES_PER_REQUEST;
+use crate::metadata::{SettingError, quoted};
+use crate::protocol::{ErrorCode, ProducerId, TopicId};
+
+pub type Verdict = Result<Outcome, Refusal>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    Registered {
+        incarnation: u64,
+    },
+    /// The ids from `first` up to but not including `end` are the asker's to give out.
+    ProducerIds {
+        first: ProducerId,
+        end: ProducerId,
+    },
+    TopicCreated {
+        id: TopicId,
+        partitions: i32,
+        replicas: i16,
+    },
+    TopicDeleted {
+        id: TopicId,
+        name: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn unknown_topic(name: &str) -> Self {
+        Reason::UnknownTopic.because(format!("there is no topic {}", quoted(name)))
+    }
+
+    pub fn repeated() -> Self {
+        Reason::InvalidRequest.because("the request names this more than once")
+    }
+
+    pub fn too_many_changes() -> Self {
+        let message = format!("a request makes at most {MAX_CHANGES_PER_REQUEST} changes");
+        Reason::OverLimit.because(message)
+    }
+}
+
+impl From<SettingError> for Refusal {
+    fn from(error: SettingError) -> Self {
+        Reason::InvalidConfig.because(error.to_string())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Reason {
+    InvalidRequest,
+    InvalidTopic,
+    InvalidPartitions,
+    InvalidReplicationFactor,
+    InvalidAssignment,
+    InvalidConfig,
+    TopicExists,
+    UnknownTopic,
+    UnknownTopicId,
+    OverLimit,
+    WrongCluster,
+    NodeIdTaken,
+    /// Nothing was changed.
+    DiskFull,
+    /// Nothing was changed; the leader may be asked.
+    NotLeader,
+    /// The change may or may not take effect.
+    Undecided,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal {
+            reason: self,
+            message: message.into(),
+        }
+    }
+
+    pub fn code(self) -> ErrorCode {
+        match self {
+            Self::InvalidRequest => ErrorCode::INVALID_REQUEST,
+            Self::InvalidTopic => ErrorCode::INVALID_TOPIC_EXCEPTION,
+            Self::InvalidPartitions => ErrorCode::INVALID_PARTITIONS,
+            Self::InvalidReplicationFactor => ErrorCode::INVALID_REPLICATION_FACTOR,
+            Self::InvalidAssignment => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
+            Self::InvalidConfig => ErrorCode::INVALID_CONFIG,
+            Self::TopicExists => ErrorCode::TOPIC_ALREADY_EXISTS,
+            Self::UnknownTopic => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            Self::UnknownTopicId => ErrorCode::UNKNOWN_TOPIC_ID,
+            Self::OverLimit => ErrorCode::POLICY_VIOLATION,
+            Self::WrongCluster => ErrorCode::INCONSISTENT_CLUSTER_ID,
+            Self::NodeIdTaken => ErrorCode::DUPLICATE_BROKER_REGISTRATION,
+            Self::DiskFull => ErrorCode::KAFKA_STORAGE_ERROR,
+            Self::NotLeader => ErrorCode::NOT_CONTROLLER,
+            Self::Undecided => ErrorCode::REQUEST_TIMED_OUT,
+        }
+    }
+}
