@@ -1,1 +1,5 @@
 //! The broker layer.
+
+pub mod cluster;
+pub mod handlers;
+pub mod quorum;

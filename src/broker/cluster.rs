@@ -1,0 +1,86 @@
+//! One shard's view of the cluster: the image it serves, and its way to the controller.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::quorum::ControllerHandle;
+use crate::controller::{Change, Outcome, Refusal};
+use crate::metadata::{BrokerSettings, Image, NodeSettings};
+use crate::protocol::{NodeId, ProducerId};
+
+const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Cluster {
+    node: NodeId,
+    node_settings: Arc<NodeSettings>,
+    controller: ControllerHandle,
+    image: RefCell<Arc<Image>>,
+    settings: RefCell<Rc<BrokerSettings>>,
+    /// The next and the end of the ids that this shard may give out. A restart forgets them.
+    producer_ids: Cell<(ProducerId, ProducerId)>,
+}
+
+impl Cluster {
+    pub fn new(
+        node: NodeId,
+        settings: Arc<NodeSettings>,
+        controller: ControllerHandle,
+        image: Arc<Image>,
+    ) -> Self {
+        Self {
+            node,
+            settings: RefCell::new(Rc::new(BrokerSettings::resolve(&settings, &image))),
+            node_settings: settings,
+            controller,
+            image: RefCell::new(image),
+            producer_ids: Cell::default(),
+        }
+    }
+
+    pub fn node_id(&self) -> NodeId {
+        self.node
+    }
+
+    pub fn node_settings(&self) -> &Arc<NodeSettings> {
+        &self.node_settings
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.image.borrow().clone()
+    }
+
+    /// The broker-level values in force.
+    pub fn settings(&self) -> Rc<BrokerSettings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn set_image(&self, image: Arc<Image>) {
+        let settings = BrokerSettings::resolve(&self.node_settings, &image);
+        self.settings.replace(Rc::new(settings));
+        self.image.replace(image);
+    }
+
+    pub fn controller(&self) -> &ControllerHandle {
+        &self.controller
+    }
+
+    /// An id that no producer of this cluster has had.
+    pub async fn new_producer_id(&self) -> Result<ProducerId, Refusal> {
+        loop {
+            let (next, end) = self.producer_ids.get();
+            if next < end {
+                self.producer_ids.set((ProducerId(next.0 + 1), end));
+                return Ok(next);
+            }
+            // Callers that wait together each get a block. The ids left unused are harmless.
+            let request = Change::AllocateProducerIds.into();
+            for verdict in self.controller.ask(request, PRODUCER_ID_TIMEOUT).await {
+                if let Outcome::ProducerIds { first, end } = verdict? {
+                    self.producer_ids.set((first, end));
+                }
+            }
+        }
+    }
+}
