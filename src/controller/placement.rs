@@ -68,8 +68,8 @@ fn place(nodes: &mut [Candidate<'_>], replicas: usize) -> Vec<NodeId> {
     let leader = (0..count)
         .min_by_key(|&at| (nodes[at].in_topic.leaders, nodes[at].elsewhere.leaders))
         .expect("there is an active node");
-    // Ties go to the nodes after the leader, starting one further on with each partition that
-    // it leads. So when it fails, its partitions do not all fall to one successor.
+    // Followers are tried and listed from one node further on with each partition that the
+    // leader gets. So when it fails, its partitions do not all fall to one successor.
     let turn = (nodes[leader].in_topic.leaders + nodes[leader].elsewhere.leaders) as usize;
     let others = (0..count - 1).map(|step| (leader + 1 + (turn + step) % (count - 1)) % count);
     nodes[leader].in_topic.leaders += 1;
@@ -90,7 +90,9 @@ fn place(nodes: &mut [Candidate<'_>], replicas: usize) -> Vec<NodeId> {
         nodes[follower].in_topic.followers += 1;
         chosen.push(follower);
     }
-    chosen.into_iter().map(|at| nodes[at].id).collect()
+    let followers = others.filter(|at| chosen.contains(at));
+    let in_order = [leader].into_iter().chain(followers);
+    in_order.map(|at| nodes[at].id).collect()
 }
 
 /// The first state of partitions on these nodes, and the records of the slots that they took.
