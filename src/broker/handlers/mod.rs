@@ -1,13 +1,13 @@
 //! Request handlers, one file for each family of APIs.
 
 mod admin;
+#[cfg(test)]
+mod admin_tests;
 mod alter_configs;
 mod coordinators;
 mod describe_configs;
 mod describe_partitions;
 mod discovery;
-#[cfg(test)]
-mod tests;
 mod topics;
 
 pub use alter_configs::{alter_configs, incremental_alter_configs};
