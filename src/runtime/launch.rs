@@ -133,8 +133,7 @@ impl Executor {
     }
 
     fn run<F: Future>(self, main: F) -> F::Output {
-        self.glommio
-            .run(Shard::run(self.descriptors, Box::pin(main)))
+        Shard::run(&self.glommio, self.descriptors, main)
     }
 }
 

@@ -12,6 +12,8 @@ pub mod net;
 mod readiness;
 mod shard;
 mod task;
+#[cfg(test)]
+mod tests;
 
 pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
 pub use host::{LaunchError, check_io_uring, usable_cores};

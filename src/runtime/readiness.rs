@@ -115,4 +115,10 @@ impl Readiness {
             .store(poll.is_pending(), Ordering::Relaxed);
         poll.map_err(io::Error::from)
     }
+
+    /// How many copies of our waker glommio holds.
+    #[cfg(test)]
+    pub(super) fn registered_wakers(&self) -> usize {
+        Arc::strong_count(&self.relay) - 1
+    }
 }

@@ -1,10 +1,11 @@
-//! The runtime's own state on a shard's thread, there for as long as the shard's main future runs.
+//! The runtime's own state on a shard's thread, there for as long as any of its tasks may run.
 
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use glommio::LocalExecutor;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
 
@@ -39,8 +40,12 @@ impl Descriptors {
 }
 
 impl Shard {
-    /// Runs `main` as the main task of the executor on this thread.
-    pub(super) async fn run<F: Future>(descriptors: Descriptors, main: F) -> F::Output {
+    /// Runs `main` as the executor's main task.
+    pub(super) fn run<F: Future>(
+        executor: &LocalExecutor,
+        descriptors: Descriptors,
+        main: F,
+    ) -> F::Output {
         struct Leave;
         impl Drop for Leave {
             fn drop(&mut self) {
@@ -48,6 +53,12 @@ impl Shard {
             }
         }
 
+        // Outside the main task, since others are still polled in the turn in which it ends.
+        let _leave = Leave;
+        executor.run(Self::enter(descriptors, Box::pin(main)))
+    }
+
+    async fn enter<F: Future>(descriptors: Descriptors, main: F) -> F::Output {
         let scheduler = Rc::new(Scheduler::new(descriptors.always_writable));
         let deadlines = Rc::new(Deadlines::new(descriptors.timer));
         let (returned_loans, returns) = mailbox();
@@ -56,7 +67,6 @@ impl Shard {
             deadlines: Rc::clone(&deadlines),
             returned_loans,
         }));
-        let _leave = Leave;
 
         spawn_in(Priority::Urgent, deadlines.run());
         spawn(async move { while returns.recv().await.is_some() {} });

@@ -4,6 +4,9 @@
 //! own memory, so they copy nothing in user space and can be cancelled at any point. A call that
 //! is sure to block is not made: a short read or write shows that the socket is drained or full.
 
+#[cfg(test)]
+mod tests;
+
 use std::io::{self, IoSlice, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
@@ -146,8 +149,8 @@ impl Stream {
 
     /// Waits until `read` has something to report, so that an idle connection needs no buffer.
     ///
-    /// It makes no system call, except after a read that filled its buffer: only a peek can tell
-    /// whether that one left anything.
+    /// After a short read this makes no system call. After one that filled its buffer, only a peek
+    /// can tell whether anything is left.
     pub async fn readable(&self) {
         if self.reading.is_ready() {
             let peek = self.socket.get_ref().peek(&mut [0]);
