@@ -42,3 +42,54 @@ where
         ArchiveError(error.to_string().lines().next().unwrap_or("").to_owned())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Archive, Serialize, Deserialize, Debug, PartialEq)]
+    enum Today {
+        V1(Box<(u64, String)>),
+    }
+
+    #[derive(Archive, Serialize, Deserialize, Debug, PartialEq)]
+    enum Tomorrow {
+        V1(Box<(u64, String)>),
+        V2(Box<[u128; 8]>),
+    }
+
+    fn contents() -> Box<(u64, String)> {
+        Box::new((7, "long enough to be stored out of line".into()))
+    }
+
+    #[test]
+    fn a_value_is_read_at_any_alignment() {
+        let bytes = encode(&Today::V1(contents()));
+        for shift in 0..ALIGNMENT {
+            let shifted = [&vec![0; shift][..], &bytes].concat();
+            assert_eq!(
+                decode::<Today>(&shifted[shift..]).unwrap(),
+                Today::V1(contents())
+            );
+        }
+    }
+
+    #[test]
+    fn a_larger_boxed_variant_leaves_old_data_readable_and_is_refused_by_old_code() {
+        let old = encode(&Today::V1(contents()));
+        assert_eq!(decode::<Tomorrow>(&old).unwrap(), Tomorrow::V1(contents()));
+        assert!(decode::<Today>(&encode(&Tomorrow::V2(Box::default()))).is_err());
+    }
+
+    #[test]
+    fn damaged_bytes_never_panic_or_pass_for_the_original() {
+        let original = Today::V1(contents());
+        let bytes = encode(&original);
+        for length in 0..bytes.len() {
+            assert!(decode::<Today>(&bytes[..length]).ok().as_ref() != Some(&original));
+            let mut damaged = bytes.clone();
+            damaged[length] ^= 0xFF;
+            decode::<Today>(&damaged).ok();
+        }
+    }
+}

@@ -5,6 +5,8 @@
 
 mod error;
 mod identity;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::hash::{BuildHasher, RandomState};

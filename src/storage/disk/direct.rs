@@ -3,6 +3,7 @@
 //! Data is never copied: the kernel writes from the caller's buffer, and a read returns the memory
 //! it filled. Calls that io_uring does not offer run on the shard's helper threads.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{self, Path};
 use std::rc::Rc;
 use std::{fs, io};
@@ -27,6 +28,12 @@ impl DirectDisk {
 
 #[derive(Debug)]
 pub struct DirectFile(DmaFile);
+
+impl AsFd for DirectFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 impl Disk for DirectDisk {
     type File = DirectFile;

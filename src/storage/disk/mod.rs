@@ -7,6 +7,8 @@
 mod claim;
 mod direct;
 mod simulated;
+#[cfg(test)]
+pub(super) mod tests;
 
 use std::io;
 use std::path::Path;

@@ -2,6 +2,9 @@
 //!
 //! One document is saved by one task at a time.
 
+#[cfg(test)]
+mod tests;
+
 use std::io;
 use std::path::Path;
 

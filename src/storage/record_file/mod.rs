@@ -8,6 +8,9 @@
 //! record as a length (u32) and its bytes, all little-endian. The salt and the position keep a
 //! record's contents, or a block of some other file, from passing for an append.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut, Bytes};

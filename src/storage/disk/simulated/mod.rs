@@ -9,6 +9,8 @@
 mod file;
 mod names;
 mod operations;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::ops::Range;
