@@ -1,0 +1,120 @@
+//! Managing topics and settings, and looking at the cluster.
+
+mod configs;
+mod offsets;
+mod topics;
+
+use std::sync::Arc;
+
+pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
+pub use self::offsets::{ListedOffset, OffsetQuery};
+pub(super) use self::offsets::{list_offsets, list_offsets_at};
+pub use self::topics::{NewTopic, PartitionDescription, TopicDescription};
+use super::cluster::{Attempts, Cluster, View};
+use super::limits::wire_millis;
+use super::{Error, ErrorKind, Result};
+use crate::protocol::{NodeId, Request};
+
+/// Manages topics and settings. Made by [`Client::admin`](super::Client::admin); cheap to clone.
+///
+/// Each call retries what may pass, up to the
+/// [operation timeout](super::ClientBuilder::operation_timeout). If the answer to a change is
+/// lost, the retry finds the change made: creating a topic can then fail with
+/// [`TopicExists`](ErrorKind::TopicExists), and deleting one with
+/// [`UnknownTopic`](ErrorKind::UnknownTopic).
+#[derive(Clone, Debug)]
+pub struct Admin {
+    cluster: Arc<Cluster>,
+}
+
+/// A cluster and its live brokers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClusterDescription {
+    /// The id that the cluster was given when it formed.
+    pub id: Option<String>,
+    /// The broker that takes changes to topics. Kafka with KRaft names any broker here.
+    pub controller: Option<i32>,
+    /// In order of id.
+    pub brokers: Vec<BrokerDescription>,
+}
+
+/// One broker, as it advertises itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BrokerDescription {
+    /// Its node id.
+    pub id: i32,
+    /// The host that clients connect to.
+    pub host: String,
+    /// The port that clients connect to.
+    pub port: u16,
+    /// Its rack, if it has one.
+    pub rack: Option<String>,
+}
+
+impl Admin {
+    pub(super) fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster }
+    }
+
+    /// The cluster's id and live brokers.
+    pub async fn describe_cluster(&self) -> Result<ClusterDescription> {
+        // Metadata says the same as DescribeCluster, and every broker has it.
+        let attempt = || self.cluster.metadata(Some(&[]), false);
+        let response = self.cluster.attempts().repeat(attempt).await?;
+        let brokers = response.brokers.iter().map(|broker| BrokerDescription {
+            id: broker.node_id.0,
+            host: broker.host.to_string(),
+            port: broker.port as u16,
+            rack: broker.rack.as_deref().map(String::from),
+        });
+        let mut brokers: Vec<_> = brokers.collect();
+        brokers.sort_by_key(|broker| broker.id);
+        Ok(ClusterDescription {
+            id: response.cluster_id.as_deref().map(String::from),
+            controller: Some(response.controller_id.0).filter(|id| *id >= 0),
+            brokers,
+        })
+    }
+
+    /// Asks `node`, or else the controller, until `read` accepts the response.
+    async fn ask<R: Request + Sync, T>(
+        &self,
+        attempts: Attempts,
+        node: Option<NodeId>,
+        request: &R,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        let cluster = &self.cluster;
+        let attempt = || async {
+            cluster.refresh(&[], false).await?;
+            let (node, address) = {
+                let view = cluster.view();
+                let controller = view
+                    .controller
+                    .filter(|node| view.brokers.contains_key(node));
+                let any = view.brokers.keys().next().copied();
+                let node = node.or(controller).or(any).ok_or_else(|| {
+                    Error::new(ErrorKind::Connection, "the cluster lists no live broker")
+                })?;
+                (node, view.address(node)?)
+            };
+            let asking = cluster.ask(&address, request);
+            let is_live = |view: &View| view.brokers.contains_key(&node);
+            read(cluster.while_in_office(&[], is_live, asking).await?)
+        };
+        attempts.repeat(attempt).await
+    }
+
+    /// How long the broker may take.
+    fn timeout_ms(&self) -> i32 {
+        let settings = &self.cluster.settings;
+        wire_millis(settings.request_timeout.min(settings.operation_timeout))
+    }
+}
+
+/// The one result of a request about one thing.
+fn only<T>(results: Vec<T>) -> Result<T> {
+    results.into_iter().next().ok_or_else(Error::left_out)
+}

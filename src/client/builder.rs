@@ -1,0 +1,103 @@
+//! The settings that every connection of a client shares.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cluster::Cluster;
+use super::connection::Address;
+use super::limits::{TIMEOUTS, check_range, check_string};
+use super::{Client, Result};
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub client_id: String,
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+    pub operation_timeout: Duration,
+    pub metadata_max_age: Duration,
+}
+
+/// Sets up a [`Client`]. Made by [`Client::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientBuilder {
+    bootstrap: String,
+    wait_for_brokers: bool,
+    settings: Settings,
+}
+
+impl ClientBuilder {
+    pub(super) fn new(bootstrap: String) -> Self {
+        Self {
+            bootstrap,
+            wait_for_brokers: false,
+            settings: Settings {
+                client_id: "ringwake".into(),
+                connect_timeout: Duration::from_secs(5),
+                request_timeout: Duration::from_secs(30),
+                operation_timeout: Duration::from_secs(30),
+                metadata_max_age: Duration::from_secs(60),
+            },
+        }
+    }
+
+    /// The name that brokers show in their logs. Default: `ringwake`.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.settings.client_id = id.into();
+        self
+    }
+
+    /// How long one attempt to connect to a broker may take, handshake included. Default: 5 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.connect_timeout = timeout;
+        self
+    }
+
+    /// How long a broker may take over one request before its connection is given up.
+    /// Default: 30 s. A broker that loses its partitions to another is left much sooner.
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.request_timeout = timeout;
+        self
+    }
+
+    /// How long an admin call, a seek or the first look at a topic may take, retries included.
+    /// Default: 30 s.
+    pub fn operation_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.operation_timeout = timeout;
+        self
+    }
+
+    /// How often metadata is read again when nothing fails, which is how a producer finds new
+    /// partitions. Default: 60 s.
+    pub fn metadata_max_age(mut self, age: Duration) -> Self {
+        self.settings.metadata_max_age = age;
+        self
+    }
+
+    /// Whether [`connect`](Self::connect) keeps trying for the operation timeout when no broker
+    /// is up. Default: `false`, which fails once every address has.
+    pub fn wait_for_brokers(mut self, wait: bool) -> Self {
+        self.wait_for_brokers = wait;
+        self
+    }
+
+    /// Reaches one of the bootstrap brokers and learns the others from it.
+    pub async fn connect(self) -> Result<Client> {
+        let settings = self.settings;
+        check_string("client_id", &settings.client_id)?;
+        check_range("connect_timeout", settings.connect_timeout, TIMEOUTS)?;
+        check_range("request_timeout", settings.request_timeout, TIMEOUTS)?;
+        check_range("operation_timeout", settings.operation_timeout, TIMEOUTS)?;
+        check_range("metadata_max_age", settings.metadata_max_age, TIMEOUTS)?;
+        let addresses = self.bootstrap.split(',').map(Address::parse);
+        let cluster = Arc::new(Cluster::new(addresses.collect::<Result<_>>()?, settings));
+        let mut attempts = cluster.attempts();
+        loop {
+            match attempts.run(cluster.refresh(&[], false)).await? {
+                Ok(()) => return Ok(Client { cluster }),
+                Err(error) if self.wait_for_brokers => attempts.pause_after(error).await?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

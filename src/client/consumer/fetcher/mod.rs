@@ -1,0 +1,415 @@
+//! The consumer's task: it keeps one request going to each leader, as the cursors call for.
+//!
+//! A partition is in at most one request. When its leader changes it leaves that request at once,
+//! without waiting for a broker that may be frozen, and the answer is ignored if it comes.
+
+mod fetch;
+mod probe;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::{mpsc, watch};
+
+use self::probe::Finding;
+use super::builder::Settings;
+use super::cursor::{Cursor, Notice, Step};
+use super::prefetch::{Charge, Prefetch};
+use crate::client::cluster::{Cluster, Link, Refresher, STALL, View};
+use crate::client::connection::Connection;
+use crate::client::{Error, ErrorKind, Result};
+use crate::protocol::messages::fetch::FetchResponse;
+use crate::protocol::{NodeId, Offset};
+
+/// How old a fetch must be for a newly arrived partition to cut it short. A younger one may be
+/// about to return anyway.
+const INTERRUPT_AFTER: Duration = Duration::from_millis(25);
+
+/// Names one partition from one assignment or seek to the next.
+pub type Token = u64;
+type RequestId = u64;
+
+pub enum Command {
+    Start {
+        token: Token,
+        topic: Arc<str>,
+        partition: i32,
+        offset: Offset,
+    },
+    Stop(Token),
+}
+
+pub enum News {
+    Fetched {
+        batches: Bytes,
+        high_watermark: Offset,
+        charge: Charge,
+    },
+    Notice(Notice),
+}
+
+pub struct Fetcher {
+    cluster: Arc<Cluster>,
+    settings: Settings,
+    partitions: BTreeMap<Token, Partition>,
+    brokers: BTreeMap<NodeId, Broker>,
+    events: FuturesUnordered<BoxFuture<'static, Event>>,
+    view: watch::Receiver<View>,
+    refresher: Refresher,
+    prefetch: Arc<Prefetch>,
+    news: mpsc::UnboundedSender<(Token, News)>,
+    last_request: RequestId,
+    /// The earliest time that the latest pass asked to be woken.
+    wake_at: Option<Instant>,
+}
+
+struct Partition {
+    topic: Arc<str>,
+    index: i32,
+    cursor: Cursor,
+    /// Why the metadata shows no place for it.
+    unroutable: Option<Error>,
+    in_request: Option<RequestId>,
+    /// It is new to its leader, and should not wait behind the other partitions' long poll.
+    newly_arrived: bool,
+    /// The last request that brought records. Those that have gone without longest are asked for
+    /// first, since a broker spends the reply's room in order.
+    served_by: RequestId,
+    high_watermark: Offset,
+}
+
+#[derive(Default)]
+struct Broker {
+    link: Link,
+    fetching_since: Option<Instant>,
+    probing_since: Option<Instant>,
+}
+
+/// What one broker's partitions need.
+#[derive(Default)]
+struct Work {
+    fetches: Vec<Token>,
+    probes: Vec<Token>,
+    /// One of them cannot be fetched yet, but soon will be.
+    more_to_come: bool,
+}
+
+enum Event {
+    Dialled(NodeId, Result<Connection>),
+    Fetched {
+        node: NodeId,
+        request: RequestId,
+        by_topic_id: bool,
+        tokens: Vec<Token>,
+        reply: Result<FetchResponse>,
+    },
+    Probed {
+        node: NodeId,
+        request: RequestId,
+        tokens: Vec<Token>,
+        reply: Result<BTreeMap<i32, Result<Finding>>>,
+    },
+    Refreshed,
+}
+
+impl Fetcher {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        settings: Settings,
+        news: mpsc::UnboundedSender<(Token, News)>,
+    ) -> Self {
+        Self {
+            partitions: BTreeMap::new(),
+            brokers: BTreeMap::new(),
+            events: FuturesUnordered::new(),
+            view: cluster.watch(),
+            refresher: Refresher::new(cluster.clone(), false),
+            prefetch: Arc::new(Prefetch::new(settings.prefetch_bytes)),
+            last_request: 0,
+            wake_at: None,
+            cluster,
+            settings,
+            news,
+        }
+    }
+
+    pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        let prefetch = self.prefetch.clone();
+        let mut taken = Vec::new();
+        loop {
+            self.pass(Instant::now());
+            let wake_at = self.wake_at.unwrap_or_else(Instant::now);
+            tokio::select! {
+                biased;
+                count = commands.recv_many(&mut taken, usize::MAX) => {
+                    if count == 0 {
+                        return;
+                    }
+                    taken.drain(..).for_each(|command| self.obey(command));
+                }
+                Some(event) = self.events.next() => self.handle(event),
+                Ok(()) = self.view.changed() => self.view.mark_changed(),
+                () = prefetch.room_freed.notified() => {}
+                () = tokio::time::sleep_until(wake_at.into()), if self.wake_at.is_some() => {}
+            }
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Start {
+                token,
+                topic,
+                partition,
+                offset,
+            } => {
+                let partition = Partition {
+                    topic,
+                    index: partition,
+                    cursor: Cursor::new(offset, self.settings.offset_reset),
+                    unroutable: None,
+                    in_request: None,
+                    newly_arrived: true,
+                    served_by: 0,
+                    high_watermark: Offset::NONE,
+                };
+                self.partitions.insert(token, partition);
+                self.view.mark_changed();
+            }
+            Command::Stop(token) => drop(self.partitions.remove(&token)),
+        }
+    }
+
+    /// Starts whatever can be started.
+    fn pass(&mut self, now: Instant) {
+        self.wake_at = None;
+        if self.view.has_changed().unwrap_or(false) {
+            self.reroute();
+        }
+        for (node, work) in self.gather_work(now) {
+            self.watch_for_silence(node, now);
+            if !work.probes.is_empty() {
+                self.probe(node, work.probes, now);
+            }
+            if !work.fetches.is_empty()
+                && self.prefetch.has_room()
+                && self.is_free(node, &work.fetches, now)
+            {
+                self.fetch(node, work.fetches, work.more_to_come, now);
+                self.watch_for_silence(node, now);
+            }
+        }
+        let topics = || {
+            let mut topics: Vec<_> = self
+                .partitions
+                .values()
+                .map(|known| known.topic.clone())
+                .collect();
+            topics.sort_unstable();
+            topics.dedup();
+            topics
+        };
+        if let Some(refresh) = self.refresher.poll(now, topics) {
+            self.events.push(refresh.map(|()| Event::Refreshed).boxed());
+        }
+        self.wake_by(self.refresher.due_at());
+    }
+
+    fn wake_by(&mut self, time: Option<Instant>) {
+        self.wake_at = self.wake_at.into_iter().chain(time).min();
+    }
+
+    fn reroute(&mut self) {
+        let view = self.view.borrow_and_update();
+        for (token, partition) in &mut self.partitions {
+            let Partition {
+                topic,
+                index,
+                cursor,
+                ..
+            } = partition;
+            let target = view.route(topic).and_then(|route| {
+                let missing = || Error::unknown_partition(topic, *index, route.leaders.len());
+                Ok((route.id, route.leader(*index).ok_or_else(missing)?))
+            });
+            partition.unroutable = target.as_ref().err().cloned();
+            if let Some((id, leader)) = target
+                .ok()
+                .filter(|to| *to != (cursor.topic_id, cursor.leader))
+            {
+                (partition.in_request, partition.newly_arrived) = (None, true);
+                let notice = cursor.handle_route(id, leader);
+                partition.tell(*token, notice, &self.news);
+            }
+        }
+    }
+
+    fn gather_work(&mut self, now: Instant) -> BTreeMap<NodeId, Work> {
+        let mut by_node = BTreeMap::<NodeId, Work>::new();
+        for (token, partition) in &mut self.partitions {
+            let is_due = partition.cursor.retry_at.is_none_or(|at| at <= now);
+            if partition.cursor.step == Step::Stopped {
+                continue;
+            }
+            let node = partition
+                .cursor
+                .leader
+                .node
+                .filter(|_| partition.unroutable.is_none());
+            if node.is_none() && is_due {
+                self.refresher.want();
+                let error = partition
+                    .unroutable
+                    .clone()
+                    .unwrap_or_else(Error::no_leader);
+                let notice = partition.cursor.handle_error(error, now);
+                partition.tell(*token, notice, &self.news);
+            }
+            let retry_at = partition.cursor.retry_at.filter(|at| *at > now);
+            self.wake_at = self.wake_at.into_iter().chain(retry_at).min();
+            let Some(node) = node else { continue };
+            let work = by_node.entry(node).or_default();
+            let step = partition.cursor.step;
+            work.more_to_come |= !is_due || step != Step::Fetch;
+            if is_due && partition.in_request.is_none() {
+                let tokens = if step == Step::Fetch {
+                    &mut work.fetches
+                } else {
+                    &mut work.probes
+                };
+                tokens.push(*token);
+            }
+        }
+        by_node
+    }
+
+    /// Asks the other brokers about one that is overdue, for as long as it is.
+    fn watch_for_silence(&mut self, node: NodeId, now: Instant) {
+        let broker = self.brokers.entry(node).or_default();
+        let answer_due = broker
+            .fetching_since
+            .map(|since| since + self.settings.max_wait);
+        let due = [
+            answer_due,
+            broker.probing_since,
+            broker.link.dialling_since(),
+        ];
+        let Some(overdue_at) = due.into_iter().flatten().min().map(|due| due + STALL) else {
+            return;
+        };
+        if now >= overdue_at {
+            self.refresher.want();
+        } else {
+            self.wake_by(Some(overdue_at));
+        }
+    }
+
+    /// Whether a fetch can go to the broker now. If not, this works towards it.
+    fn is_free(&mut self, node: NodeId, waiting: &[Token], now: Instant) -> bool {
+        let broker = self.brokers.entry(node).or_default();
+        if let Some(since) = broker.fetching_since {
+            if waiting
+                .iter()
+                .any(|token| self.partitions[token].newly_arrived)
+            {
+                if now < since + INTERRUPT_AFTER {
+                    self.wake_by(Some(since + INTERRUPT_AFTER));
+                } else {
+                    // Replies come in order, so only a new connection gets past a long poll.
+                    broker
+                        .link
+                        .hang_up(Error::new(ErrorKind::Connection, "the fetch was cut short"));
+                }
+            }
+            return false;
+        }
+        if let Some(dial) = broker.link.dial(&self.cluster, node, now) {
+            self.events.push(
+                dial.map(move |outcome| Event::Dialled(node, outcome))
+                    .boxed(),
+            );
+            self.wake_by(Some(now + STALL));
+            return false;
+        }
+        let (is_open, resting_until) = (broker.link.is_open(), broker.link.resting_until());
+        self.wake_by(resting_until);
+        is_open
+    }
+
+    fn handle(&mut self, event: Event) {
+        let now = Instant::now();
+        match event {
+            Event::Dialled(node, outcome) => {
+                if outcome.is_err() {
+                    self.refresher.want();
+                }
+                self.brokers
+                    .entry(node)
+                    .or_default()
+                    .link
+                    .dialled(outcome, now);
+            }
+            Event::Fetched {
+                node,
+                request,
+                by_topic_id,
+                tokens,
+                reply,
+            } => {
+                self.brokers.entry(node).or_default().fetching_since = None;
+                self.handle_fetched(request, by_topic_id, &tokens, reply, now);
+            }
+            Event::Probed {
+                node,
+                request,
+                tokens,
+                reply,
+            } => {
+                self.brokers.entry(node).or_default().probing_since = None;
+                self.handle_probed(request, &tokens, reply, now);
+            }
+            Event::Refreshed => self.refresher.finish(now),
+        }
+    }
+
+    fn begin_request(&mut self, tokens: &[Token]) -> RequestId {
+        self.last_request += 1;
+        for token in tokens {
+            let partition = self
+                .partitions
+                .get_mut(token)
+                .expect("it was just gathered");
+            partition.in_request = Some(self.last_request);
+            partition.newly_arrived &= partition.cursor.step != Step::Fetch;
+        }
+        self.last_request
+    }
+}
+
+impl Partition {
+    /// Whether the request's answer still counts. If so, the partition is free again.
+    fn leave(&mut self, request: RequestId) -> bool {
+        self.in_request
+            .take_if(|current| *current == request)
+            .is_some()
+    }
+
+    fn tell(
+        &self,
+        token: Token,
+        notice: Option<Notice>,
+        news: &mpsc::UnboundedSender<(Token, News)>,
+    ) {
+        let Some(notice) = notice else { return };
+        if let Notice::Moved(offset) = notice {
+            let (topic, partition) = (&*self.topic, self.index);
+            tracing::warn!(topic, partition, %offset, "the position was not in the log, and has moved");
+        }
+        let _ = news.send((token, News::Notice(notice)));
+    }
+}

@@ -1,0 +1,282 @@
+//! The one error type. It is cheap to clone, because every record of a batch shares its failure.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use crate::protocol::ErrorCode;
+
+/// What the client's calls return.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The broad cause of an [`Error`], for code that treats some causes apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The client or the broker refused a setting, name or other argument.
+    InvalidArgument,
+    /// A broker could not be reached, or the connection to it was lost.
+    Connection,
+    /// Time ran out. The message gives the last thing that stood in the way.
+    TimedOut,
+    /// The producer was closed, or its runtime has shut down.
+    Closed,
+    /// The broker is too old for this, or does not offer it.
+    Unsupported,
+    /// The broker's reply makes no sense.
+    Protocol,
+    /// There is no such topic.
+    UnknownTopic,
+    /// The topic has no such partition.
+    UnknownPartition,
+    /// A topic of that name exists already.
+    TopicExists,
+    /// A record or batch is above the producer's or the topic's limit.
+    RecordTooLarge,
+    /// The offset is before the partition's start or past its end.
+    OffsetOutOfRange,
+    /// Records that the consumer has read are no longer in the partition.
+    LogTruncated,
+    /// A batch failed its checksum or could not be parsed.
+    CorruptRecord,
+    /// The broker does not let this client do that.
+    NotAuthorized,
+    /// Any other refusal; see [`Error::broker_code`]. Later releases may give some their own kind.
+    Broker,
+}
+
+/// A failure, with its cause and whether trying again can help. It displays as one line.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    code: Option<ErrorCode>,
+    topic: Option<Arc<str>>,
+    partition: Option<i32>,
+    may_have_been_written: bool,
+}
+
+impl Error {
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether the same call may succeed later with nothing changed.
+    ///
+    /// Before sending a record again, see [`may_have_been_written`](Self::may_have_been_written).
+    pub fn is_retriable(&self) -> bool {
+        match self.0.kind {
+            ErrorKind::Connection | ErrorKind::TimedOut => true,
+            ErrorKind::Broker => self.0.code.is_some_and(|code| code.is_retriable()),
+            _ => false,
+        }
+    }
+
+    /// For a failed delivery: whether the record may be in the partition all the same, as when
+    /// the connection was lost before the answer. If so, sending it again can duplicate it.
+    pub fn may_have_been_written(&self) -> bool {
+        self.0.may_have_been_written
+    }
+
+    /// The Kafka protocol's error code, if a broker gave one.
+    pub fn broker_code(&self) -> Option<i16> {
+        self.0.code.map(|code| code.0)
+    }
+
+    /// The topic concerned, if there is one.
+    pub fn topic(&self) -> Option<&str> {
+        self.0.topic.as_deref()
+    }
+
+    /// The partition concerned, if there is one.
+    pub fn partition(&self) -> Option<i32> {
+        self.0.partition
+    }
+
+    pub(super) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            code: None,
+            topic: None,
+            partition: None,
+            may_have_been_written: false,
+        }))
+    }
+
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    pub(super) fn protocol(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Protocol, message)
+    }
+
+    pub(super) fn left_out() -> Self {
+        Self::protocol("the broker's reply leaves out something that was asked for")
+    }
+
+    pub(super) fn no_leader() -> Self {
+        Self::from_code(ErrorCode::LEADER_NOT_AVAILABLE, None)
+    }
+
+    pub(super) fn unknown_topic(topic: &str) -> Self {
+        Self::from_code(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None).in_topic(topic)
+    }
+
+    pub(super) fn unknown_partition(topic: &str, partition: i32, count: usize) -> Self {
+        let message = format!("no such partition: the topic has {count}, numbered from 0");
+        Self::new(ErrorKind::UnknownPartition, message).in_partition(topic, partition)
+    }
+
+    pub(super) fn timed_out(what: impl fmt::Display, cause: Option<&Self>) -> Self {
+        let Some(cause) = cause else {
+            return Self::new(ErrorKind::TimedOut, what.to_string());
+        };
+        cause.clone().edit(|details| {
+            details.kind = ErrorKind::TimedOut;
+            details.message = format!("{what}: {}", details.message);
+        })
+    }
+
+    /// A broker's refusal, with its own explanation if it gave one.
+    pub(super) fn from_code(code: ErrorCode, explanation: Option<&str>) -> Self {
+        let (kind, fallback) = classify(code);
+        let text = explanation.filter(|text| !text.is_empty());
+        let message = format!("{} ({})", text.unwrap_or(fallback), code.name());
+        Self::new(kind, message).edit(|details| details.code = Some(code))
+    }
+
+    pub(super) fn check(code: ErrorCode, explanation: Option<&str>) -> Result<()> {
+        if code.is_error() {
+            return Err(Self::from_code(code, explanation));
+        }
+        Ok(())
+    }
+
+    pub(super) fn code(&self) -> Option<ErrorCode> {
+        self.0.code
+    }
+
+    /// Whether the client should try again by itself. A broker that has not heard of a topic may
+    /// only be behind the others.
+    pub(super) fn is_transient(&self) -> bool {
+        self.is_retriable() || self.0.kind == ErrorKind::UnknownTopic
+    }
+
+    pub(super) fn in_topic(self, topic: &str) -> Self {
+        self.edit(|details| details.topic = Some(topic.into()))
+    }
+
+    pub(super) fn in_partition(self, topic: &str, partition: i32) -> Self {
+        self.in_topic(topic)
+            .edit(|details| details.partition = Some(partition))
+    }
+
+    pub(super) fn written_perhaps(self, perhaps: bool) -> Self {
+        self.edit(|details| details.may_have_been_written = perhaps)
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+fn classify(code: ErrorCode) -> (ErrorKind, &'static str) {
+    match code {
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => {
+            (ErrorKind::UnknownTopic, "no such topic")
+        }
+        ErrorCode::TOPIC_ALREADY_EXISTS => (ErrorKind::TopicExists, "the topic exists already"),
+        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => (
+            ErrorKind::RecordTooLarge,
+            "the batch is larger than the topic's max.message.bytes",
+        ),
+        ErrorCode::OFFSET_OUT_OF_RANGE => (
+            ErrorKind::OffsetOutOfRange,
+            "the offset is outside the partition",
+        ),
+        ErrorCode::CORRUPT_MESSAGE => (ErrorKind::CorruptRecord, "the broker found a bad batch"),
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED
+        | ErrorCode::GROUP_AUTHORIZATION_FAILED
+        | ErrorCode::CLUSTER_AUTHORIZATION_FAILED
+        | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+            (ErrorKind::NotAuthorized, "this client is not allowed to")
+        }
+        ErrorCode::UNSUPPORTED_VERSION
+        | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
+        | ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT => {
+            (ErrorKind::Unsupported, "the broker does not support this")
+        }
+        ErrorCode::INVALID_TOPIC_EXCEPTION
+        | ErrorCode::INVALID_PARTITIONS
+        | ErrorCode::INVALID_REPLICATION_FACTOR
+        | ErrorCode::INVALID_CONFIG
+        | ErrorCode::INVALID_REQUEST
+        | ErrorCode::INVALID_RECORD
+        | ErrorCode::INVALID_TIMESTAMP => (ErrorKind::InvalidArgument, "the broker refused it"),
+        ErrorCode::LEADER_NOT_AVAILABLE => (ErrorKind::Broker, "the partition has no leader"),
+        ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND => (
+            ErrorKind::Broker,
+            "fewer replicas are in sync than min.insync.replicas",
+        ),
+        _ => (ErrorKind::Broker, "the broker refused it"),
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.0.topic, self.0.partition) {
+            (Some(topic), Some(index)) => write!(formatter, "partition {index} of {topic:?}: ")?,
+            (Some(topic), None) => write!(formatter, "topic {topic:?}: ")?,
+            (None, _) => {}
+        }
+        // Part of the message may be a broker's, and must not steer a terminal.
+        for character in self.0.message.chars() {
+            if character.is_control() {
+                write!(formatter, "{}", character.escape_default())?;
+            } else {
+                formatter.write_char(character)?;
+            }
+        }
+        if self.0.may_have_been_written {
+            formatter.write_str("; the record may have been written")?;
+        }
+        Ok(())
+    }
+}
+
+/// Readable, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}: {self}", self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_brokers_explanation_is_shown_on_one_harmless_line() {
+        let error = Error::from_code(ErrorCode::INVALID_CONFIG, Some("no\n\x1b[2Jway"));
+        assert_eq!(
+            error.in_partition("orders", 3).to_string(),
+            r#"partition 3 of "orders": no\n\u{1b}[2Jway (INVALID_CONFIG)"#
+        );
+    }
+
+    #[test]
+    fn a_timeout_keeps_what_stood_in_the_way() {
+        let error = Error::timed_out("gave up", Some(&Error::no_leader()));
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
+        assert_eq!(error.broker_code(), Some(5));
+        assert!(error.to_string().contains("has no leader"));
+    }
+}
