@@ -1,0 +1,5 @@
+//! Tests of whole processes. They build as one binary and share one harness.
+
+#![cfg(feature = "broker")]
+
+pub mod harness;
