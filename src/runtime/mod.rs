@@ -8,9 +8,11 @@ mod host;
 mod launch;
 mod lend;
 mod mailbox;
+pub mod memory;
 pub mod net;
 mod readiness;
 mod shard;
+mod signal;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -20,4 +22,5 @@ pub use host::{LaunchError, check_io_uring, usable_cores};
 pub use launch::{ShardId, Shards, block_on, launch};
 pub(crate) use lend::lend;
 pub use mailbox::{Receiver, ReplyReceiver, ReplySender, Sender, mailbox, reply};
+pub use signal::Signal;
 pub use task::{Priority, spawn, spawn_in, unblock, yield_if_needed};

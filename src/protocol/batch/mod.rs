@@ -8,6 +8,8 @@ mod error;
 mod header;
 mod layout;
 mod records;
+#[cfg(all(test, feature = "broker"))]
+pub mod sample;
 mod validate;
 
 use bytes::{Buf, Bytes};
