@@ -50,6 +50,24 @@ impl StorageError {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
     }
+
+    /// Whether the process, or the system, has no file handle left.
+    pub fn is_out_of_files(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if matches!(source.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+    }
+
+    /// What an operator can do about it.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            _ if self.is_disk_full() => "free some space on that file system",
+            _ if self.is_out_of_files() => "raise the limit on open files (ulimit -n)",
+            Self::Io { .. } => "check the drive and the directory's permissions",
+            Self::NewerFormat { .. } => "run the release that wrote it, or a later one",
+            Self::Corrupt { .. } => {
+                "restore the data directory from a backup, or start afresh with another --data-dir"
+            }
+        }
+    }
 }
 
 /// Shows a path with its control characters escaped.

@@ -1,14 +1,30 @@
-//! Partition logs on disk.
+//! What is kept on disk: partition logs with their journals and checkpoints, and small files.
+//!
+//! docs/durability.md gives the rules that this module keeps, and docs/disk-format.md the files.
 
 pub mod archive;
+mod checkpoint;
 mod data_directory;
 pub mod disk;
 pub mod document;
 mod envelope;
 mod error;
+mod journal;
+mod layout;
+mod log;
 mod record_file;
+mod replay;
+mod scanner;
+mod store;
+#[cfg(test)]
+mod tests;
 
 pub use archive::ArchiveError;
+pub use checkpoint::Manifest;
 pub use data_directory::{DataDirectory, DataDirectoryError, DirectoryFault};
 pub use error::{Printable, StorageError};
+pub use layout::Layout;
+pub use log::{Lease, Log, RollPolicy};
 pub use record_file::RecordFile;
+pub use replay::Replay;
+pub use store::{ReadLimit, Resident, Store, StoreOptions, remove_deleted_topics};

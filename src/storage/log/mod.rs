@@ -1,0 +1,337 @@
+//! One partition's log as the shard knows it. Nothing here touches the disk: the store does that.
+//!
+//! A batch gets its place in a segment when it is appended, and stays in the tail at least until
+//! it has been written there.
+
+mod durability;
+mod index;
+mod segment;
+mod snapshot;
+mod tail;
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::path::PathBuf;
+
+use async_lock::{Mutex, RwLock};
+
+pub use durability::Durability;
+pub use index::{INTERVAL_BYTES, Index};
+pub use segment::{Cursor, Extent, RollPolicy, Segment};
+pub use snapshot::{Cut, Snapshot};
+pub use tail::Lease;
+use tail::Tail;
+
+use crate::partition::{History, Progress};
+use crate::protocol::batch::{Batch, BatchHeader};
+use crate::protocol::{Offset, PartitionId};
+
+/// Until a growing segment's index file lacks this many entries, reading past them is cheap enough.
+const MAX_UNSAVED_ENTRIES: usize = 32;
+
+pub struct Log {
+    id: PartitionId,
+    pub(super) directory: PathBuf,
+    state: RefCell<State>,
+    /// Shared by whatever has the log's files open, and exclusive to cutting or removing them.
+    pub(super) files: RwLock<()>,
+    /// Writes overlap in their last block, so they take turns.
+    pub(super) writer: Mutex<()>,
+    pub(super) listed: Listed,
+}
+
+/// Which of the store's lists hold this log, so that none holds it twice.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub for_round: Cell<bool>,
+    pub for_flush: Cell<bool>,
+    pub for_sync: Cell<bool>,
+    pub stalled: Cell<bool>,
+    pub cached: Cell<bool>,
+    pub progressed: Cell<bool>,
+}
+
+pub(super) struct State {
+    pub start: Offset,
+    pub end: Offset,
+    pub segments: Vec<Segment>,
+    pub tail: Tail,
+    pub history: History,
+    pub durability: Durability,
+    /// The end that the latest checkpoint vouches for.
+    pub checkpointed: Offset,
+    pub unrouted_bytes: usize,
+    pub unflushed_bytes: usize,
+    pub directory: DirectoryState,
+    /// The store's tick at the latest read.
+    pub read_at: Option<u64>,
+    pub condition: Condition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum DirectoryState {
+    Missing,
+    Created,
+    Synced,
+}
+
+pub(super) enum Condition {
+    Sound,
+    /// Its topic is deleted, and IO on it is to stop.
+    Forgotten,
+    /// Its last segment is missing or short. It is left as it was, in case the file is restored.
+    Damaged(Box<Snapshot>),
+}
+
+impl Log {
+    pub(super) fn new(directory: PathBuf, snapshot: &Snapshot) -> Self {
+        let state = State {
+            start: snapshot.start,
+            end: snapshot.end,
+            segments: snapshot
+                .segments
+                .iter()
+                .copied()
+                .map(Segment::on_disk)
+                .collect(),
+            tail: Tail::default(),
+            history: snapshot.history(),
+            durability: Durability::new(Progress::at(snapshot.end)),
+            checkpointed: snapshot.end,
+            unrouted_bytes: 0,
+            unflushed_bytes: 0,
+            directory: match snapshot.segments.is_empty() {
+                true => DirectoryState::Missing,
+                false => DirectoryState::Synced,
+            },
+            read_at: None,
+            condition: Condition::Sound,
+        };
+        Self {
+            id: snapshot.id,
+            directory,
+            state: RefCell::new(state),
+            files: RwLock::new(()),
+            writer: Mutex::new(()),
+            listed: Listed::default(),
+        }
+    }
+
+    pub fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    pub fn start(&self) -> Offset {
+        self.state().start
+    }
+
+    /// The offset that the next batch will get.
+    pub fn end(&self) -> Offset {
+        self.state().end
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.state().durability.reached()
+    }
+
+    pub fn history(&self) -> Ref<'_, History> {
+        Ref::map(self.state(), |state| &state.history)
+    }
+
+    pub fn high_watermark(&self) -> Offset {
+        self.history().high_watermark
+    }
+
+    pub fn raise_high_watermark(&self, offset: Offset) {
+        let state = &mut *self.state_mut();
+        state.history.high_watermark = offset.clamp(state.history.high_watermark, state.end);
+    }
+
+    pub fn expire_producers(&self, silent_since_ms: i64) {
+        let history = &mut self.state_mut().history;
+        history
+            .producers
+            .expire(silent_since_ms, history.high_watermark);
+    }
+
+    /// A damaged log must be neither read nor written.
+    pub fn is_damaged(&self) -> bool {
+        matches!(self.state().condition, Condition::Damaged(_))
+    }
+
+    /// The size of the batches between two offsets, if the tail still holds them.
+    pub fn bytes_between(&self, from: Offset, to: Offset) -> Option<usize> {
+        let tail = &self.state().tail;
+        let between = tail
+            .from(from)
+            .take_while(|batch| batch.header.base_offset() < to);
+        (tail.start()? <= from).then(|| between.map(Batch::size).sum())
+    }
+
+    /// No less than what one read at `offset` can return.
+    pub fn bytes_after(&self, offset: Offset) -> usize {
+        let rest =
+            |segment: &Segment| segment.end().position - segment.seek_offset(offset).position;
+        self.state().segment(offset).map_or(0, rest) as usize
+    }
+
+    pub(super) fn state(&self) -> Ref<'_, State> {
+        self.state.borrow()
+    }
+
+    pub(super) fn state_mut(&self) -> RefMut<'_, State> {
+        self.state.borrow_mut()
+    }
+
+    /// What a checkpoint should record, once all that is appended has been synced.
+    pub(super) fn snapshot(&self) -> Option<Snapshot> {
+        let state = self.state();
+        match &state.condition {
+            Condition::Damaged(snapshot) => Some(Snapshot::clone(snapshot)),
+            Condition::Sound if state.end > Offset::ZERO => {
+                let mut snapshot = Snapshot::empty(self.id, state.start);
+                snapshot.end = state.end;
+                snapshot.segments = state
+                    .segments
+                    .iter()
+                    .map(|segment| segment.extent)
+                    .collect();
+                snapshot.set_history(&state.history);
+                Some(snapshot)
+            }
+            Condition::Sound | Condition::Forgotten => None,
+        }
+    }
+}
+
+impl State {
+    pub fn is_sound(&self) -> bool {
+        matches!(self.condition, Condition::Sound)
+    }
+
+    pub fn append(&mut self, batch: Batch, lease: Lease, roll: RollPolicy, now_ms: i64) {
+        assert!(self.is_sound());
+        assert_eq!(batch.header.base_offset(), self.end);
+        if self
+            .segments
+            .last()
+            .is_none_or(|last| roll.is_due(last, batch.size(), now_ms))
+        {
+            self.segments.reserve_exact(1);
+            self.segments.push(Segment::empty(self.end, now_ms));
+        }
+        self.extend(&batch.header, now_ms);
+        self.unrouted_bytes += batch.size();
+        self.unflushed_bytes += batch.size();
+        self.tail.push(batch, lease);
+    }
+
+    /// Takes in a batch that recovery has found in the last segment's file.
+    pub fn adopt(&mut self, header: &BatchHeader, now_ms: i64) {
+        let segment = self.extend(header, now_ms);
+        segment.flushed_bytes = segment.end().position;
+        segment.allocated_bytes = segment.end().position;
+    }
+
+    fn extend(&mut self, header: &BatchHeader, now_ms: i64) -> &mut Segment {
+        self.history.observe(header, now_ms);
+        self.end = header.end_offset();
+        let segment = self
+            .segments
+            .last_mut()
+            .expect("a segment has been started");
+        segment.extend(header);
+        segment
+    }
+
+    pub fn route_direct(&mut self) {
+        self.unrouted_bytes = 0;
+        self.durability.route_direct(self.end);
+    }
+
+    /// Drops from the tail what the disk no longer needs, if it was leased before `age_mark`.
+    pub fn evict(&mut self, age_mark: u64) {
+        let stored = self
+            .durability
+            .segments()
+            .written
+            .min(self.durability.routed());
+        self.tail.evict(stored, age_mark);
+    }
+
+    /// The segment that holds `offset`.
+    pub fn segment(&self, offset: Offset) -> Option<&Segment> {
+        Some(&self.segments[self.place_of(offset)?])
+    }
+
+    pub fn segment_mut(&mut self, offset: Offset) -> Option<&mut Segment> {
+        let place = self.place_of(offset)?;
+        Some(&mut self.segments[place])
+    }
+
+    fn place_of(&self, offset: Offset) -> Option<usize> {
+        let place = self
+            .segments
+            .partition_point(|segment| segment.end().offset <= offset);
+        (self.segments.get(place)?.base() <= offset).then_some(place)
+    }
+
+    pub fn trim(&mut self, start: Offset) {
+        self.start = self.start.max(start);
+        self.history.trim(self.start);
+    }
+
+    /// How many segments may be removed. Recovery derives producer state from the batches past
+    /// the checkpoint, so those stay even when they are below the start.
+    pub fn dead_segments(&self) -> usize {
+        if !self.is_sound() {
+            return 0;
+        }
+        let dead_below = self.start.min(self.checkpointed);
+        self.segments
+            .partition_point(|segment| segment.end().offset <= dead_below)
+    }
+
+    /// The checkpointed segments whose index files are worth writing.
+    pub fn indexes_to_save(&self) -> impl Iterator<Item = Offset> {
+        let is_due = |segment: &&Segment| {
+            let is_growing = segment.end().offset == self.end;
+            segment.index.unsaved() >= if is_growing { MAX_UNSAVED_ENTRIES } else { 1 }
+        };
+        let checkpointed = self
+            .segments
+            .iter()
+            .take_while(|segment| segment.base() < self.checkpointed);
+        checkpointed.filter(is_due).map(Segment::base)
+    }
+
+    /// Applies a cut to a log that is wholly synced, and returns the segments it drops.
+    pub fn cut(&mut self, cut: Cut) -> Vec<Segment> {
+        self.end = cut.end();
+        self.checkpointed = self.checkpointed.min(self.end);
+        self.durability = Durability::new(Progress::at(self.end));
+        self.tail = Tail::default();
+        match cut {
+            Cut::At(cursor) => {
+                self.history.truncate(self.end);
+                let kept = self
+                    .segments
+                    .partition_point(|segment| segment.base() < self.end);
+                let last = &mut self.segments[kept - 1];
+                last.extent.end = cursor;
+                last.flushed_bytes = cursor.position;
+                last.allocated_bytes = cursor.position;
+                last.index.truncate(cursor);
+                self.segments.split_off(kept)
+            }
+            Cut::Restart(offset) => {
+                self.start = offset;
+                self.checkpointed = offset;
+                self.history = History {
+                    high_watermark: offset,
+                    ..History::default()
+                };
+                std::mem::take(&mut self.segments)
+            }
+        }
+    }
+}

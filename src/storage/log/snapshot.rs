@@ -1,0 +1,84 @@
+//! A log as a checkpoint records it, and the cuts that shorten one.
+
+use super::{Cursor, Extent};
+use crate::partition::{EpochStart, Epochs, History, ProducerBatch, Producers};
+use crate::protocol::{Offset, PartitionId};
+
+/// Everything in it is synced in the segments. Part of the checkpoint format.
+#[derive(Clone, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub struct Snapshot {
+    pub id: PartitionId,
+    pub start: Offset,
+    pub end: Offset,
+    pub high_watermark: Offset,
+    pub segments: Vec<Extent>,
+    pub epochs: Vec<EpochStart>,
+    pub producers: Vec<ProducerBatch>,
+    /// Journaled batches, as on the wire, that wait for a damaged segment to be restored.
+    pub stranded: Vec<u8>,
+}
+
+/// A log's new end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// Keeps what lies before a boundary in the segment that holds the last batch kept.
+    At(Cursor),
+    /// Keeps nothing. The log starts afresh at this offset, which may lie beyond its end.
+    Restart(Offset),
+}
+
+impl Cut {
+    pub fn end(self) -> Offset {
+        match self {
+            Self::At(cursor) => cursor.offset,
+            Self::Restart(offset) => offset,
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn empty(id: PartitionId, at: Offset) -> Self {
+        Self {
+            id,
+            start: at,
+            end: at,
+            high_watermark: at,
+            segments: Vec::new(),
+            epochs: Vec::new(),
+            producers: Vec::new(),
+            stranded: Vec::new(),
+        }
+    }
+
+    pub fn history(&self) -> History {
+        History {
+            epochs: Epochs::from_starts(self.epochs.clone()),
+            producers: Producers::from_batches(self.producers.clone()),
+            high_watermark: self.high_watermark,
+        }
+    }
+
+    pub fn set_history(&mut self, history: &History) {
+        self.epochs = history.epochs.starts().to_vec();
+        self.producers = history.producers.batches().copied().collect();
+        self.high_watermark = history.high_watermark;
+    }
+
+    /// Applies a cut made after the snapshot, which may lie beyond it.
+    pub fn cut(&mut self, cut: Cut) {
+        match cut {
+            Cut::Restart(offset) => *self = Self::empty(self.id, offset),
+            Cut::At(cursor) if cursor.offset < self.end => {
+                self.end = cursor.offset;
+                self.segments.retain(|segment| segment.base < cursor.offset);
+                if let Some(last) = self.segments.last_mut() {
+                    last.end = cursor;
+                }
+                let mut history = self.history();
+                history.truncate(cursor.offset);
+                self.set_history(&history);
+            }
+            Cut::At(_) => {}
+        }
+    }
+}

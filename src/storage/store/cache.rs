@@ -1,0 +1,117 @@
+//! Keeps the tails within their share of memory, dropping the oldest batches of the shard first.
+//!
+//! Its clock is the number of bytes leased so far. Batches that no segment holds yet cannot be
+//! dropped: when they fill the cache, rounds wait for a checkpoint, and so producers slow down.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::Store;
+use crate::runtime::memory::Budget;
+use crate::storage::disk::Disk;
+use crate::storage::log::{Lease, Log};
+
+/// How long batches stay cached, and how long a log counts as followed after a read.
+const KEPT_TICKS: usize = 30;
+
+pub(super) struct Cache {
+    budget: Rc<Budget>,
+    /// The logs whose tails may hold something.
+    logs: RefCell<Vec<Rc<Log>>>,
+    leased_bytes: Cell<u64>,
+    swept_at: Cell<u64>,
+    /// The clock at each of the last ticks.
+    recent_marks: RefCell<VecDeque<u64>>,
+}
+
+impl Cache {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            budget: Budget::new(limit),
+            logs: RefCell::default(),
+            leased_bytes: Cell::new(0),
+            swept_at: Cell::new(0),
+            recent_marks: RefCell::default(),
+        }
+    }
+
+    pub fn list(&self, log: &Rc<Log>) {
+        if !log.listed.cached.replace(true) {
+            self.logs.borrow_mut().push(log.clone());
+        }
+    }
+
+    pub fn age(&self) {
+        let mut marks = self.recent_marks.borrow_mut();
+        marks.push_back(self.leased_bytes.get());
+        if marks.len() > KEPT_TICKS {
+            self.sweep(marks.pop_front().expect("not empty"));
+        }
+    }
+
+    fn sweep(&self, age_mark: u64) {
+        self.logs.borrow_mut().retain(|log| {
+            let mut state = log.state_mut();
+            state.evict(age_mark);
+            log.listed.cached.set(!state.tail.is_empty());
+            log.listed.cached.get()
+        });
+    }
+
+    fn is_fuller_than(&self, sixteenths: usize) -> bool {
+        self.budget.used() > self.budget.limit() / 16 * sixteenths
+    }
+}
+
+impl<D: Disk> Store<D> {
+    /// Pays for `bytes` of memory that batches about to be appended will keep alive.
+    pub fn lease(&self, bytes: usize) -> Lease {
+        let cache = &self.cache;
+        let now = cache
+            .leased_bytes
+            .replace(cache.leased_bytes.get() + bytes as u64);
+        let lease = Lease::new(cache.budget.charge(bytes), now);
+        let limit = cache.budget.limit() as u64;
+        if cache.is_fuller_than(12) && now - cache.swept_at.get() >= limit / 16 {
+            cache.swept_at.set(now);
+            cache.sweep(now.saturating_sub(limit / 2));
+            if cache.is_fuller_than(10) {
+                self.want_checkpoint();
+            }
+        }
+        lease
+    }
+
+    /// The memory that the tails hold.
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.budget.used()
+    }
+
+    /// What nobody is reading goes as soon as it is stored, which keeps the buffers in use few
+    /// and warm.
+    pub(super) fn evict_flushed(&self, log: &Log) {
+        let mut state = log.state_mut();
+        let is_followed = state
+            .read_at
+            .is_some_and(|tick| self.ticks.get() - tick <= KEPT_TICKS as u64);
+        if !is_followed || self.cache.is_fuller_than(14) {
+            state.evict(u64::MAX);
+        }
+    }
+
+    /// Returns once the cache is within its limit, or a checkpoint has done what it can.
+    pub(super) async fn relieve_cache(&self) {
+        if !self.cache.is_fuller_than(16) {
+            return;
+        }
+        self.cache.sweep(u64::MAX);
+        let attempts = self.maintenance.attempts();
+        let is_relieved =
+            || !self.cache.is_fuller_than(16) || self.maintenance.attempts() != attempts;
+        if !is_relieved() {
+            self.want_checkpoint();
+            self.work.wait_until(is_relieved).await;
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Commits journal rounds, one at a time and without a timer: what arrives during one round forms
+//! the next.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use async_lock::Mutex;
+
+use super::{Store, StoreOptions};
+use crate::protocol::PartitionId;
+use crate::storage::StorageError;
+use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
+use crate::storage::journal::{Note, Ring, RoundProgress, RoundWriter};
+use crate::storage::log::Log;
+
+pub(super) struct Journal<D: Disk> {
+    path: PathBuf,
+    file: D::File,
+    /// The same file, for rounds that one system call can write and sync.
+    write_through: D::File,
+    pub ring: RefCell<Ring>,
+    progress: Cell<RoundProgress>,
+    /// The logs that have batches for the next round, or want the rounds so far synced.
+    queue: RefCell<VecDeque<Rc<Log>>>,
+    turn: Mutex<()>,
+    /// While notes wait for their turn, batches do not ask for one.
+    notes_waiting: Cell<bool>,
+}
+
+impl<D: Disk> Journal<D> {
+    /// Opens the file and makes it large enough, leaving the rounds of the last run intact.
+    pub async fn open(disk: &D, options: &StoreOptions) -> Result<Self, StorageError> {
+        let path = options.layout.journal(options.shard);
+        let capacity = options
+            .journal_bytes
+            .next_multiple_of(8 * BLOCK_BYTES as u64);
+        let file = disk
+            .open(&path, OpenMode::Create)
+            .await
+            .map_err(StorageError::io("open", &path))?;
+        disk.allocate(&file, 0, capacity)
+            .await
+            .map_err(StorageError::io("allocate", &path))?;
+        disk.sync(&file)
+            .await
+            .map_err(StorageError::io("sync", &path))?;
+        let write_through = disk
+            .open(&path, OpenMode::WriteThrough)
+            .await
+            .map_err(StorageError::io("open", &path))?;
+        Ok(Self {
+            path,
+            file,
+            write_through,
+            ring: RefCell::new(Ring::new(capacity)),
+            progress: Cell::default(),
+            queue: RefCell::default(),
+            turn: Mutex::new(()),
+            notes_waiting: Cell::new(false),
+        })
+    }
+
+    pub fn progress(&self) -> RoundProgress {
+        self.progress.get()
+    }
+}
+
+/// A round that has its place in the file.
+struct Placed<D: Disk> {
+    position: u64,
+    buffer: D::Buffer,
+}
+
+impl<D: Disk> Store<D> {
+    pub(super) fn join_next_round(&self, log: &Rc<Log>) {
+        if !log.listed.for_round.replace(true) {
+            self.journal.queue.borrow_mut().push_back(log.clone());
+            self.work.notify();
+        }
+    }
+
+    pub(super) async fn commit_rounds(&self) -> StorageError {
+        let journal = &self.journal;
+        let may_start = || {
+            !journal.queue.borrow().is_empty()
+                && !journal.notes_waiting.get()
+                && journal.ring.borrow().has_room_for_batches()
+        };
+        loop {
+            self.work.wait_until(may_start).await;
+            self.relieve_cache().await;
+            let turn = journal.turn.lock().await;
+            if !may_start() {
+                continue;
+            }
+            let (logs, entry_bytes) = self.take_queued();
+            let round = (entry_bytes > 0).then(|| self.place_batches(&logs, entry_bytes));
+            let sync = logs.iter().any(|log| {
+                log.state()
+                    .durability
+                    .needs_journal_sync(journal.progress())
+            });
+            if let Err(error) = self.write_round(round, sync).await {
+                return error;
+            }
+            drop(turn);
+            logs.iter().for_each(|log| self.advance(log));
+            // Lets the replies out before the next round is copied together.
+            futures_lite::future::yield_now().await;
+        }
+    }
+
+    /// Writes and syncs a round of notes. The ring must have room for them.
+    pub(super) async fn commit_notes(
+        &self,
+        notes: &[(PartitionId, Note)],
+    ) -> Result<(), StorageError> {
+        if notes.is_empty() {
+            return Ok(());
+        }
+        let entry_bytes = notes
+            .iter()
+            .map(|&(_, note)| RoundWriter::note_bytes(note))
+            .sum();
+        self.journal.notes_waiting.set(true);
+        let _turn = self.journal.turn.lock().await;
+        self.journal.notes_waiting.set(false);
+        self.work.notify();
+        let round = self.place(entry_bytes, |writer, _| {
+            notes.iter().for_each(|&(id, note)| writer.note(id, note));
+        });
+        self.write_round(Some(round), true).await
+    }
+
+    pub(super) async fn sync_journal(&self) -> Result<(), StorageError> {
+        let synced = self.disk.sync(&self.journal.file).await;
+        synced.map_err(|error| self.fail(StorageError::io("sync", &self.journal.path)(error)))
+    }
+
+    /// As many queued logs as fit one round, and the size of their entries.
+    fn take_queued(&self) -> (Vec<Rc<Log>>, usize) {
+        let limit = self.journal.ring.borrow().max_round_bytes();
+        let mut queue = self.journal.queue.borrow_mut();
+        let (mut logs, mut entry_bytes) = (Vec::with_capacity(queue.len()), 0);
+        while let Some(log) = queue.front() {
+            let more = match log.state().unrouted_bytes {
+                0 => 0,
+                bytes => RoundWriter::ENTRY_OVERHEAD + bytes,
+            };
+            if RoundWriter::length(entry_bytes + more) > limit {
+                break;
+            }
+            entry_bytes += more;
+            log.listed.for_round.set(false);
+            logs.extend(queue.pop_front());
+        }
+        (logs, entry_bytes)
+    }
+
+    fn place_batches(&self, logs: &[Rc<Log>], entry_bytes: usize) -> Placed<D> {
+        self.place(entry_bytes, |writer, round| {
+            for log in logs {
+                let state = &mut *log.state_mut();
+                let bytes = std::mem::take(&mut state.unrouted_bytes);
+                if bytes > 0 {
+                    let follows = state.durability.routed();
+                    writer.batches(log.id(), follows, bytes, state.tail.from(follows));
+                    state.durability.route_to_journal(state.end, round);
+                }
+            }
+        })
+    }
+
+    fn place(&self, entry_bytes: usize, fill: impl FnOnce(&mut RoundWriter, u64)) -> Placed<D> {
+        let length = RoundWriter::length(entry_bytes);
+        let mut ring = self.journal.ring.borrow_mut();
+        let round = ring.head().round;
+        let position = ring.place(length as u64);
+        if ring.needs_checkpoint() {
+            self.work.notify();
+        }
+        let mut buffer = self.disk.buffer(length);
+        let mut writer = RoundWriter::new(buffer.as_mut());
+        fill(&mut writer, round);
+        writer.finish(
+            self.options.generation,
+            round,
+            self.journal.progress().synced,
+        );
+        Placed { position, buffer }
+    }
+
+    async fn write_round(&self, round: Option<Placed<D>>, sync: bool) -> Result<(), StorageError> {
+        let journal = &self.journal;
+        let mut progress = journal.progress();
+        if let Some(Placed { position, buffer }) = round {
+            // Writing through makes this round durable, but says nothing of earlier ones.
+            let through = sync && progress.synced == progress.written;
+            let file = if through {
+                &journal.write_through
+            } else {
+                &journal.file
+            };
+            let written = self.disk.write(file, position, buffer).await;
+            written.map_err(|error| self.fail(StorageError::io("write", &journal.path)(error)))?;
+            progress.written += 1;
+            progress.synced += u64::from(through);
+        }
+        if sync && progress.synced < progress.written {
+            self.sync_journal().await?;
+            progress.synced = progress.written;
+        }
+        journal.progress.set(progress);
+        Ok(())
+    }
+}

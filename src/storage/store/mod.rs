@@ -1,0 +1,264 @@
+//! The logs of one shard and all IO on them.
+//!
+//! Appending only changes memory. [`Store::run`] takes it to the disk: in journal rounds where a
+//! log has little pending, and straight to the segment where it has much. Callers learn of that
+//! through [`Store::progressed`].
+
+mod cache;
+mod commit;
+mod edit;
+mod files;
+mod flush;
+mod indexes;
+mod lookup;
+mod maintenance;
+mod read;
+mod read_ahead;
+mod recover;
+mod space;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use async_lock::Semaphore;
+use futures_lite::FutureExt as _;
+use futures_util::StreamExt as _;
+use futures_util::stream::FuturesUnordered;
+
+pub use read::ReadLimit;
+pub use recover::{Resident, remove_deleted_topics};
+
+use super::disk::Disk;
+use super::log::{Condition, Cut, Lease, Log, RollPolicy, Snapshot};
+use super::{Layout, StorageError};
+use crate::protocol::batch::Batch;
+use crate::protocol::{Offset, PartitionId};
+use crate::runtime::Signal;
+
+/// With this much pending, a write and a sync of its own cost a log less than being written twice.
+const DIRECT_BYTES: usize = 128 << 10;
+/// Journaled batches move to their segment ahead of a checkpoint once they make a write this large.
+const FLUSH_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    pub layout: Layout,
+    pub shard: u16,
+    /// How many shards share the disk.
+    pub shards: u16,
+    /// New at each start, and unpredictable.
+    pub generation: u64,
+    /// At least 2 MiB.
+    pub journal_bytes: u64,
+    pub memory_bytes: usize,
+    pub open_files: usize,
+    /// Free space that producers may not use.
+    pub reserve_bytes: u64,
+}
+
+pub struct Store<D: Disk> {
+    disk: D,
+    options: StoreOptions,
+    logs: RefCell<BTreeMap<PartitionId, Rc<Log>>>,
+    journal: commit::Journal<D>,
+    maintenance: maintenance::Maintenance,
+    cache: cache::Cache,
+    read_ahead: read_ahead::ReadAhead,
+    files: files::Files<D>,
+    indexes: indexes::LoadedIndexes,
+    space: space::Space,
+    /// These bound the buffers and file handles that IO in flight holds.
+    write_slots: Semaphore,
+    sync_slots: Semaphore,
+    read_slots: Semaphore,
+    jobs: RefCell<VecDeque<Job>>,
+    /// Wakes `run`, whose loops all share one task.
+    work: Signal,
+    progressed: RefCell<Vec<Rc<Log>>>,
+    progress: Signal,
+    ticks: Cell<u64>,
+    failure: RefCell<Option<StorageError>>,
+}
+
+enum Job {
+    Flush(Rc<Log>),
+    Sync(Rc<Log>),
+    ReadAhead(Rc<Log>, read::Window),
+    MeasureSpace,
+}
+
+impl<D: Disk> Store<D> {
+    fn new(disk: D, options: StoreOptions, journal: commit::Journal<D>) -> Self {
+        let eighth = options.memory_bytes / 8;
+        let slots = (eighth / (4 * flush::MAX_WRITE_BYTES)).clamp(1, 16);
+        Self {
+            logs: RefCell::default(),
+            journal,
+            maintenance: maintenance::Maintenance::default(),
+            cache: cache::Cache::new(6 * eighth),
+            read_ahead: read_ahead::ReadAhead::new(eighth),
+            files: files::Files::new(options.open_files),
+            indexes: indexes::LoadedIndexes::default(),
+            space: space::Space::default(),
+            write_slots: Semaphore::new(2 * slots),
+            sync_slots: Semaphore::new(32),
+            read_slots: Semaphore::new(2 * slots),
+            jobs: RefCell::default(),
+            work: Signal::default(),
+            progressed: RefCell::default(),
+            progress: Signal::default(),
+            ticks: Cell::new(0),
+            failure: RefCell::default(),
+            disk,
+            options,
+        }
+    }
+
+    /// Does the store's IO, until a write or a sync fails. Nothing makes progress after that:
+    /// what the disk then holds is unknown, and only recovery can find out.
+    pub async fn run(&self) -> StorageError {
+        let failed = self.work.wait_for(|| self.failure.borrow().clone());
+        failed
+            .or(self.commit_rounds())
+            .or(self.run_jobs())
+            .or(self.maintain())
+            .await
+    }
+
+    /// The partition's log, which is empty and has no files if it is new.
+    pub fn open(&self, topic_name: &str, id: PartitionId) -> Rc<Log> {
+        let mut logs = self.logs.borrow_mut();
+        let log = logs.entry(id).or_insert_with(|| {
+            let directory = self.options.layout.partition(topic_name, id);
+            Rc::new(Log::new(directory, &Snapshot::empty(id, Offset::ZERO)))
+        });
+        log.clone()
+    }
+
+    /// Lets go of a deleted topic's log. Once this returns, its files may be removed.
+    pub async fn forget(&self, log: &Log) {
+        self.logs.borrow_mut().remove(&log.id());
+        log.state_mut().condition = Condition::Forgotten;
+        let _files = log.files.write().await;
+        let mut state = log.state_mut();
+        state.unrouted_bytes = 0;
+        for segment in state.cut(Cut::Restart(Offset::ZERO)) {
+            self.files.close(log.id(), segment.base());
+        }
+    }
+
+    /// Adds a batch whose base offset is the log's end. `lease` pays for its memory.
+    pub fn append(
+        &self,
+        log: &Rc<Log>,
+        batch: Batch,
+        lease: &Lease,
+        roll: RollPolicy,
+        now_ms: i64,
+    ) {
+        let bytes = batch.size();
+        let mut state = log.state_mut();
+        state.append(batch, lease.clone(), roll, now_ms);
+        let direct = state.unrouted_bytes >= DIRECT_BYTES;
+        if direct {
+            state.route_direct();
+        }
+        let flush = direct || state.unflushed_bytes >= FLUSH_BYTES;
+        drop(state);
+
+        if !direct {
+            self.join_next_round(log);
+        }
+        if flush {
+            self.start_flush(log);
+        }
+        self.cache.list(log);
+        self.count_against_checkpoint(bytes);
+        self.count_against_space(bytes);
+    }
+
+    /// Asks for all that has been appended to be synced.
+    pub fn request_sync(&self, log: &Rc<Log>) {
+        let end = log.end();
+        log.state_mut().durability.want_sync(end);
+        self.advance(log);
+        if log
+            .state()
+            .durability
+            .needs_journal_sync(self.journal.progress())
+        {
+            self.join_next_round(log);
+        }
+    }
+
+    /// Waits for logs whose [`Log::progress`] has moved.
+    pub async fn progressed(&self) -> Vec<Rc<Log>> {
+        self.progress
+            .wait_until(|| !self.progressed.borrow().is_empty())
+            .await;
+        let logs = self.progressed.take();
+        logs.iter().for_each(|log| log.listed.progressed.set(false));
+        logs
+    }
+
+    /// To be called about once a second: the store has no clock.
+    pub fn tick(&self) {
+        self.ticks.set(self.ticks.get() + 1);
+        self.cache.age();
+        self.read_ahead.age(self.ticks.get());
+        self.consider_checkpoint();
+        self.retry_stalled();
+    }
+
+    /// Acts on a completed write or sync, or on a new wish for one.
+    fn advance(&self, log: &Rc<Log>) {
+        if self.failure.borrow().is_some() {
+            return;
+        }
+        let durability = &mut log.state_mut().durability;
+        if durability.advance(self.journal.progress()) && !log.listed.progressed.replace(true) {
+            self.progressed.borrow_mut().push(log.clone());
+            self.progress.notify();
+        }
+        if durability.needs_segment_sync() && !log.listed.for_sync.replace(true) {
+            self.start(Job::Sync(log.clone()));
+        }
+    }
+
+    fn start(&self, job: Job) {
+        self.jobs.borrow_mut().push_back(job);
+        self.work.notify();
+    }
+
+    async fn run_jobs(&self) -> StorageError {
+        let mut running = FuturesUnordered::new();
+        loop {
+            let queued = self.work.wait_for(|| self.jobs.borrow_mut().pop_front());
+            let all_done = async {
+                while running.next().await.is_some() {}
+                std::future::pending().await
+            };
+            let job = queued.or(all_done).await;
+            running.push(self.perform(job));
+        }
+    }
+
+    async fn perform(&self, job: Job) {
+        match job {
+            Job::Flush(log) => self.flush_job(&log).await,
+            Job::Sync(log) => self.sync_job(&log).await,
+            Job::ReadAhead(log, window) => self.read_ahead_job(&log, window).await,
+            Job::MeasureSpace => self.measure_space().await,
+        }
+    }
+
+    /// Stops the store for good. Returns the error for the caller to pass on.
+    fn fail(&self, error: StorageError) -> StorageError {
+        self.failure
+            .borrow_mut()
+            .get_or_insert_with(|| error.clone());
+        self.work.notify();
+        error
+    }
+}

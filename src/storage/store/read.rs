@@ -1,0 +1,242 @@
+//! Reads batches: from the tail if it holds them, and else from a segment, which leaves the tails
+//! as they are.
+
+use std::rc::Rc;
+
+use super::Store;
+use crate::protocol::Offset;
+use crate::protocol::batch::{Batch, BatchHeader, HEADER_BYTES};
+use crate::storage::StorageError;
+use crate::storage::disk::{Disk, OpenMode};
+use crate::storage::log::{Cursor, INTERVAL_BYTES, Log};
+use crate::storage::scanner::Scanner;
+
+/// The most that one read takes from a segment, but for a single larger batch.
+const MAX_WINDOW_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLimit {
+    /// No batch that reaches past this offset is returned.
+    pub end: Offset,
+    pub max_bytes: usize,
+    /// Whether a first batch larger than `max_bytes` is returned all the same.
+    pub at_least_one: bool,
+}
+
+impl ReadLimit {
+    /// A test for `take_while` that passes batches as long as they fit.
+    fn admitting(self) -> impl FnMut(&BatchHeader) -> bool {
+        let mut bytes = 0;
+        move |header| {
+            let is_first = bytes == 0;
+            bytes += header.size();
+            header.end_offset() <= self.end
+                && (bytes <= self.max_bytes || (is_first && self.at_least_one))
+        }
+    }
+}
+
+/// A stretch of one segment to be read.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Window {
+    /// Reading starts here, and skips up to the batch that holds `offset`.
+    pub from: Cursor,
+    pub offset: Offset,
+    pub limit: ReadLimit,
+}
+
+/// Consecutive batches, and the boundary before them.
+pub(super) struct Loaded {
+    pub start: Cursor,
+    pub batches: Vec<Batch>,
+}
+
+impl<D: Disk> Store<D> {
+    /// The batches from the one that holds `offset`, or `None` if they must be read from disk.
+    pub fn read_cached(&self, log: &Log, offset: Offset, limit: ReadLimit) -> Option<Vec<Batch>> {
+        let mut state = log.state_mut();
+        state.read_at = Some(self.ticks.get());
+        if offset >= limit.end.min(state.end)
+            || (limit.max_bytes < HEADER_BYTES && !limit.at_least_one)
+        {
+            return Some(Vec::new());
+        }
+        state.tail.start().filter(|&start| start <= offset)?;
+        let mut admits = limit.admitting();
+        Some(
+            state
+                .tail
+                .from(offset)
+                .take_while(|batch| admits(&batch.header))
+                .cloned()
+                .collect(),
+        )
+    }
+
+    /// Some batches from the one that holds `offset`: fewer than fit at the end of a segment,
+    /// and none if they have been deleted meanwhile. This may not be cancelled.
+    pub async fn read(
+        &self,
+        log: &Rc<Log>,
+        offset: Offset,
+        mut limit: ReadLimit,
+    ) -> Result<Vec<Batch>, StorageError> {
+        if let Some(batches) = self.read_cached(log, offset, limit) {
+            return Ok(batches);
+        }
+        limit.max_bytes = limit.max_bytes.min(MAX_WINDOW_BYTES);
+        let loaded = match self.read_ahead.take(log.id(), offset).await {
+            Some(loaded) => Some(loaded),
+            None => self.seek_and_load(log, offset, limit).await?,
+        };
+        let Some(Loaded { start, mut batches }) = loaded else {
+            return Ok(Vec::new());
+        };
+        let mut admits = limit.admitting();
+        batches.truncate(
+            batches
+                .iter()
+                .take_while(|batch| admits(&batch.header))
+                .count(),
+        );
+        if !batches.is_empty() {
+            let next = batches
+                .iter()
+                .fold(start, |cursor, batch| cursor.after(&batch.header));
+            self.start_read_ahead(log, next, limit);
+        }
+        Ok(batches)
+    }
+
+    /// The boundary before the flushed batch that holds `offset`, as seen from the segment that
+    /// holds the batch before that.
+    pub(super) async fn boundary_before(
+        &self,
+        log: &Rc<Log>,
+        offset: Offset,
+    ) -> Result<Option<Cursor>, StorageError> {
+        let nothing = ReadLimit {
+            end: offset,
+            max_bytes: 0,
+            at_least_one: false,
+        };
+        let found = self.seek_and_load(log, offset, nothing).await?;
+        Ok(found.map(
+            |Loaded { start, .. }| match log.state().segment(start.offset + -1) {
+                Some(earlier) if start.position == 0 => earlier.end(),
+                _ => start,
+            },
+        ))
+    }
+
+    async fn seek_and_load(
+        &self,
+        log: &Rc<Log>,
+        offset: Offset,
+        limit: ReadLimit,
+    ) -> Result<Option<Loaded>, StorageError> {
+        let _files = log.files.read().await;
+        self.load_index(log, offset).await;
+        let Some(from) = log
+            .state()
+            .segment(offset)
+            .map(|segment| segment.seek_offset(offset))
+        else {
+            return Ok(None);
+        };
+        self.load(
+            log,
+            Window {
+                from,
+                offset,
+                limit,
+            },
+        )
+        .await
+    }
+
+    /// The caller shares `log.files`.
+    pub(super) async fn load(
+        &self,
+        log: &Log,
+        window: Window,
+    ) -> Result<Option<Loaded>, StorageError> {
+        let _slot = self.read_slots.acquire().await;
+        let flushed = log
+            .state()
+            .segment(window.offset)
+            .map(|segment| (segment.base(), segment.flushed_bytes));
+        let Some((base, flushed_bytes)) =
+            flushed.filter(|&(_, bytes)| bytes > window.from.position)
+        else {
+            return Ok(None);
+        };
+        let file = self
+            .files
+            .open(&self.disk, log, base, OpenMode::Existing)
+            .await?;
+        let mut scanner = Scanner::new(
+            &self.disk,
+            &file.handle,
+            &file.path,
+            window.from,
+            flushed_bytes,
+        );
+        let mut loaded = Loaded {
+            start: window.from,
+            batches: Vec::new(),
+        };
+        match scan(log, &mut scanner, window, &mut loaded).await {
+            // Damage is reported to the reader that gets as far as it.
+            Err(error) if loaded.batches.is_empty() => Err(error),
+            _ => Ok(Some(loaded)),
+        }
+    }
+}
+
+async fn scan<D: Disk>(
+    log: &Log,
+    scanner: &mut Scanner<'_, D>,
+    window: Window,
+    loaded: &mut Loaded,
+) -> Result<(), StorageError> {
+    let mut admits = window.limit.admitting();
+    let mut wanted_bytes = window.limit.max_bytes + HEADER_BYTES;
+    loop {
+        let before = scanner.cursor();
+        let is_seeking = loaded.batches.is_empty() && before.offset < window.offset;
+        let read_bytes = if is_seeking {
+            INTERVAL_BYTES as usize
+        } else {
+            wanted_bytes
+        };
+        let Some(header) = scanner.peek(read_bytes).await? else {
+            return Ok(());
+        };
+        let is_wanted = header.end_offset() > window.offset;
+        if is_wanted && !admits(&header) {
+            return Ok(());
+        }
+        let batch = scanner.next(read_bytes).await?.expect("it has a header");
+        let mut state = log.state_mut();
+        state
+            .segment_mut(window.offset)
+            .expect("files are shared")
+            .index
+            .observe(before, scanner.cursor());
+        if !is_wanted {
+            loaded.start = scanner.cursor();
+            continue;
+        }
+        // The batch's CRC does not cover its leader epoch.
+        let epoch = state.history.epochs.at(header.end_offset() + -1);
+        if header.end_offset() > state.start && header.leader_epoch() != epoch {
+            return Err(scanner.damage_at(
+                before,
+                format_args!("it was written in leader epoch {epoch}"),
+            ));
+        }
+        wanted_bytes = wanted_bytes.saturating_sub(batch.size());
+        loaded.batches.push(batch);
+    }
+}

@@ -1,0 +1,309 @@
+//! The second half of recovery: finds each log's valid end past its snapshot, cuts off what is
+//! torn, appends the journaled batches that continue it, and checkpoints the result.
+//!
+//! Nothing that the last generation needs is changed before the manifest names the new one, so a
+//! crash in here only repeats the work.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::commit::Journal;
+use super::maintenance::for_each;
+use super::{Store, StoreOptions};
+use crate::partition::Progress;
+use crate::protocol::{Offset, PartitionId, TopicId};
+use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
+use crate::storage::log::{
+    Condition, Cut, DirectoryState, Durability, Lease, Log, RollPolicy, Segment, Snapshot,
+};
+use crate::storage::scanner::Scanner;
+use crate::storage::{Layout, Replay, StorageError, layout};
+
+const MAX_READ_BYTES: usize = 2 << 20;
+
+/// A partition that the shard is to hold.
+pub struct Resident {
+    pub id: PartitionId,
+    pub topic_name: Arc<str>,
+    pub roll: RollPolicy,
+    /// `None` if no checkpoint or journal mentions it. It may still have segments.
+    pub replay: Option<Replay>,
+}
+
+/// Removes the directory of every topic that no longer `exists`. No store may hold its logs.
+pub async fn remove_deleted_topics(
+    disk: &impl Disk,
+    layout: &Layout,
+    exists: impl Fn(TopicId) -> bool,
+) -> Result<(), StorageError> {
+    let topics = layout.topics();
+    for name in disk
+        .list(&topics)
+        .await
+        .map_err(StorageError::io("list", &topics))?
+    {
+        if layout::topic_of(&name).is_some_and(|id| !exists(id)) {
+            let path = topics.join(name);
+            disk.remove_directory(&path)
+                .await
+                .map_err(StorageError::io("remove", &path))?;
+        }
+    }
+    Ok(())
+}
+
+impl<D: Disk> Store<D> {
+    /// Opens a shard's store. It may [`run`](Self::run) once the manifest names its generation.
+    pub async fn recover(
+        disk: D,
+        options: StoreOptions,
+        residents: Vec<Resident>,
+        now_ms: i64,
+    ) -> Result<Self, StorageError> {
+        let journal = Journal::open(&disk, &options).await?;
+        let store = Self::new(disk, options, journal);
+
+        let mut directories: BTreeMap<TopicId, BTreeSet<String>> = BTreeMap::new();
+        for resident in &residents {
+            if let std::collections::btree_map::Entry::Vacant(topic) =
+                directories.entry(resident.id.topic)
+            {
+                let path = store
+                    .options
+                    .layout
+                    .topic(&resident.topic_name, resident.id.topic);
+                topic.insert(store.list(&path).await?.into_iter().collect());
+            }
+        }
+        let has_directory =
+            |id: PartitionId| directories[&id.topic].contains(&id.index.to_string());
+        let residents = residents
+            .into_iter()
+            .filter(|resident| resident.replay.is_some() || has_directory(resident.id));
+        for_each(residents, |resident| {
+            store.recover_log(has_directory(resident.id), resident, now_ms)
+        })
+        .await?;
+
+        store.take_checkpoint().await?;
+        store.measure_space().await;
+        store.check_not_failed()?;
+        Ok(store)
+    }
+
+    async fn list(&self, directory: &Path) -> Result<Vec<String>, StorageError> {
+        match self.disk.list(directory).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            listed => listed.map_err(StorageError::io("list", directory)),
+        }
+    }
+
+    async fn recover_log(
+        &self,
+        has_directory: bool,
+        resident: Resident,
+        now_ms: i64,
+    ) -> Result<(), StorageError> {
+        let Resident {
+            id,
+            topic_name,
+            roll,
+            replay,
+        } = resident;
+        let mut replay = replay.unwrap_or_else(|| Replay::empty(id));
+        let directory = self.options.layout.partition(&topic_name, id);
+        let names = if has_directory {
+            self.list(&directory).await?
+        } else {
+            Vec::new()
+        };
+        let files: BTreeSet<_> = names
+            .iter()
+            .filter_map(|name| layout::segment_of(name))
+            .collect();
+
+        let snapshot = &mut replay.snapshot;
+        let start = snapshot.start;
+        snapshot
+            .segments
+            .retain(|segment| segment.end.offset > start || files.contains(&segment.base));
+        let log = Rc::new(Log::new(directory, snapshot));
+        self.logs.borrow_mut().insert(id, log.clone());
+        if let Some(damage) = self.check_files(&log, snapshot, &files).await? {
+            if replay.unfinished_cut.is_some() {
+                return Err(damage);
+            }
+            tracing::error!(
+                "{damage}; the partition is offline until it is restored or its topic is deleted"
+            );
+            log.state_mut().condition = Condition::Damaged(Box::new(replay.into_stranded()));
+            return Ok(());
+        }
+
+        let checkpointed = log.end();
+        self.find_end(&log, &files, replay.unfinished_cut, now_ms)
+            .await?;
+        {
+            let mut state = log.state_mut();
+            if state.end > checkpointed {
+                // The names were not necessarily synced before the crash.
+                state.directory = DirectoryState::Created;
+            }
+            state.durability = Durability::new(Progress {
+                written: state.end,
+                synced: checkpointed,
+            });
+            for batch in replay.batches {
+                if batch.header.base_offset() == state.end {
+                    let lease = self.lease(batch.size() + Lease::BYTES_PER_BATCH);
+                    state.append(batch, lease, roll, now_ms);
+                }
+            }
+            state.route_direct();
+            if start > state.end {
+                // The records that were deleted last had only been written, and are lost anyway.
+                state.cut(Cut::Restart(start));
+            }
+            state.trim(start);
+        }
+
+        let strays: Vec<_> = files
+            .into_iter()
+            .filter(|&base| {
+                log.state()
+                    .segment(base)
+                    .is_none_or(|segment| segment.base() != base)
+            })
+            .collect();
+        for base in strays {
+            self.remove_segment(&log, base).await?;
+        }
+        self.flush(&log).await
+    }
+
+    /// Compares the files with the snapshot. Returns the damage if the log's end is unknown.
+    async fn check_files(
+        &self,
+        log: &Log,
+        snapshot: &Snapshot,
+        files: &BTreeSet<Offset>,
+    ) -> Result<Option<StorageError>, StorageError> {
+        let damage =
+            |base, what| StorageError::corrupt(layout::segment(&log.directory, base), what);
+        let Some((last, earlier)) = snapshot.segments.split_last() else {
+            return Ok(None);
+        };
+        for segment in earlier
+            .iter()
+            .filter(|segment| !files.contains(&segment.base))
+        {
+            let missing = damage(segment.base, "it is missing");
+            tracing::error!(
+                "{missing}; offsets {} to {} cannot be read",
+                segment.base,
+                segment.end.offset + -1
+            );
+        }
+        if !files.contains(&last.base) {
+            return Ok(Some(damage(last.base, "it is missing")));
+        }
+        let file = self
+            .files
+            .open(&self.disk, log, last.base, OpenMode::Existing)
+            .await?;
+        let size = self
+            .disk
+            .size(&file.handle)
+            .await
+            .map_err(StorageError::io("measure", &file.path))?;
+        Ok((size < last.end.position)
+            .then(|| damage(last.base, "it is shorter than when it was synced")))
+    }
+
+    /// Takes into the log every batch in the files that continues it, up to `limit`. The files
+    /// that do not continue it are removed.
+    async fn find_end(
+        &self,
+        log: &Log,
+        files: &BTreeSet<Offset>,
+        limit: Option<Offset>,
+        now_ms: i64,
+    ) -> Result<(), StorageError> {
+        let checkpointed = log.end();
+        if !log.state().segments.is_empty() {
+            self.scan_last_segment(log, limit, now_ms).await?;
+        }
+        for &base in files.range(checkpointed..) {
+            if base == log.end() {
+                log.state_mut().segments.push(Segment::empty(base, now_ms));
+                self.scan_last_segment(log, limit, now_ms).await?;
+                if log.end() > base {
+                    continue;
+                }
+                log.state_mut().segments.pop();
+            }
+            self.remove_segment(log, base).await?;
+        }
+        let last = log.state().segments.last().map(Segment::base);
+        if let (Some(base), Some(_)) = (last, limit) {
+            self.remove_index(log, base).await?;
+        }
+        Ok(())
+    }
+
+    async fn scan_last_segment(
+        &self,
+        log: &Log,
+        limit: Option<Offset>,
+        now_ms: i64,
+    ) -> Result<(), StorageError> {
+        let extent = log
+            .state()
+            .segments
+            .last()
+            .expect("there is one to scan")
+            .extent;
+        let file = self
+            .files
+            .open(&self.disk, log, extent.base, OpenMode::Existing)
+            .await?;
+        let size = self
+            .disk
+            .size(&file.handle)
+            .await
+            .map_err(StorageError::io("measure", &file.path))?;
+        let mut scanner = Scanner::new(&self.disk, &file.handle, &file.path, extent.end, size);
+        let mut read_bytes = BLOCK_BYTES;
+        while limit.is_none_or(|limit| log.end() < limit) {
+            let header = match scanner.next(read_bytes).await {
+                Ok(Some(batch)) if batch.header.leader_epoch() >= log.history().epochs.latest() => {
+                    batch.header
+                }
+                // Past the snapshot, damage is a write that never completed.
+                Ok(_) | Err(StorageError::Corrupt { .. }) => break,
+                Err(error) => return Err(error),
+            };
+            log.state_mut().adopt(&header, now_ms);
+            read_bytes = (2 * read_bytes).min(MAX_READ_BYTES);
+        }
+
+        // What lies beyond may hold whole batches, which must never come to follow new ones.
+        let end = log
+            .state()
+            .segments
+            .last()
+            .expect("still there")
+            .end()
+            .position;
+        if scanner.cursor().position > end || !scanner.only_padding_is_left() {
+            self.disk
+                .truncate(&file.handle, end)
+                .await
+                .map_err(StorageError::io("truncate", &file.path))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! Turns producers away before the disk is full, and waits out a lack of space or file handles.
+//!
+//! The reserve is for what has been accepted already: flushes, checkpoints and the controller.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::{Job, Store};
+use crate::storage::StorageError;
+use crate::storage::disk::Disk;
+use crate::storage::log::Log;
+
+const MAX_UNMEASURED_BYTES: u64 = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct Space {
+    /// This shard's part of the free space above the reserve, when last measured.
+    spare_bytes: Cell<u64>,
+    appended_bytes: Cell<u64>,
+    is_measuring: Cell<bool>,
+    /// Logs whose IO could not start, to be tried again at the next tick.
+    stalled: RefCell<Vec<Rc<Log>>>,
+    is_short: Cell<bool>,
+}
+
+impl Space {
+    pub fn spare_bytes(&self) -> u64 {
+        self.spare_bytes.get()
+    }
+}
+
+impl<D: Disk> Store<D> {
+    /// Whether new batches should be refused. Reads and deletions go on.
+    pub fn is_full(&self) -> bool {
+        self.space.spare_bytes() == 0
+    }
+
+    pub(super) fn count_against_space(&self, bytes: usize) {
+        let space = &self.space;
+        space
+            .appended_bytes
+            .set(space.appended_bytes.get() + bytes as u64);
+        if space.appended_bytes.get() >= (space.spare_bytes() / 2).min(MAX_UNMEASURED_BYTES) {
+            self.start_measuring();
+        }
+    }
+
+    pub(super) fn start_measuring(&self) {
+        if !self.space.is_measuring.replace(true) {
+            self.start(Job::MeasureSpace);
+        }
+    }
+
+    pub(super) async fn measure_space(&self) {
+        let space = &self.space;
+        let root = self.options.layout.root();
+        let was_full = self.is_full() && self.ticks.get() > 0;
+        space.appended_bytes.set(0);
+        match self.disk.free_bytes(root).await {
+            Ok(free) => {
+                let share = free.saturating_sub(self.options.reserve_bytes)
+                    / u64::from(self.options.shards);
+                let unflushed = || {
+                    self.logs
+                        .borrow()
+                        .values()
+                        .map(|log| log.state().unflushed_bytes as u64)
+                        .sum()
+                };
+                // The cache holds all that is unflushed, so far from the reserve it will do.
+                let cached = self.cached_bytes() as u64;
+                let promised = if share > 2 * cached {
+                    cached
+                } else {
+                    unflushed()
+                };
+                space.spare_bytes.set(share.saturating_sub(promised));
+            }
+            Err(error) => {
+                drop(self.fail(StorageError::io("measure the free space of", root)(error)))
+            }
+        }
+        space.is_measuring.set(false);
+        if self.is_full() && !was_full {
+            tracing::warn!(
+                "{} is full: refusing producers; delete topics or records, or free some space",
+                root.display()
+            );
+        }
+    }
+
+    /// Sets a log aside after an error that may pass. Any other stops the store.
+    pub(super) fn stall(&self, log: &Rc<Log>, error: StorageError) {
+        if self.may_pass(error) && !log.listed.stalled.replace(true) {
+            self.space.stalled.borrow_mut().push(log.clone());
+        }
+    }
+
+    /// Whether to try again later what failed before it wrote anything. If not, stops the store.
+    pub(super) fn may_pass(&self, error: StorageError) -> bool {
+        if !error.is_disk_full() && !error.is_out_of_files() {
+            self.fail(error);
+            return false;
+        }
+        if error.is_disk_full() {
+            self.space.spare_bytes.set(0);
+        }
+        if !self.space.is_short.replace(true) {
+            tracing::warn!("{error}; trying again every second");
+        }
+        true
+    }
+
+    pub(super) fn retry_stalled(&self) {
+        let stalled = self.space.stalled.take();
+        if self.is_full() || self.space.appended_bytes.get() > 0 {
+            self.start_measuring();
+        } else if stalled.is_empty() {
+            self.space.is_short.set(false);
+        }
+        for log in stalled {
+            log.listed.stalled.set(false);
+            self.start_flush(&log);
+            self.advance(&log);
+        }
+    }
+}
