@@ -5,10 +5,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::quorum::ControllerHandle;
 use crate::controller::{Change, Outcome, Refusal};
-use crate::metadata::{BrokerSettings, Image, NodeSettings};
-use crate::protocol::{NodeId, ProducerId};
+use crate::metadata::{BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
+use crate::protocol::{NodeId, ProducerId, TopicId};
 
 const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -18,6 +20,7 @@ pub struct Cluster {
     controller: ControllerHandle,
     image: RefCell<Arc<Image>>,
     settings: RefCell<Rc<BrokerSettings>>,
+    topic_settings: RefCell<HashMap<TopicId, Rc<TopicSettings>>>,
     /// The next and the end of the ids that this shard may give out. A restart forgets them.
     producer_ids: Cell<(ProducerId, ProducerId)>,
 }
@@ -35,6 +38,7 @@ impl Cluster {
             node_settings: settings,
             controller,
             image: RefCell::new(image),
+            topic_settings: RefCell::default(),
             producer_ids: Cell::default(),
         }
     }
@@ -56,7 +60,22 @@ impl Cluster {
         self.settings.borrow().clone()
     }
 
+    /// The values in force for a topic, which may be from an earlier image.
+    pub fn topic_settings(&self, topic: &Topic) -> Rc<TopicSettings> {
+        let resolve = || {
+            let image = self.image.borrow();
+            let topic = image.topic_by_id(topic.id).map_or(topic, |current| current);
+            Rc::new(TopicSettings::resolve(&self.node_settings, &image, topic))
+        };
+        self.topic_settings
+            .borrow_mut()
+            .entry(topic.id)
+            .or_insert_with(resolve)
+            .clone()
+    }
+
     pub fn set_image(&self, image: Arc<Image>) {
+        self.topic_settings.take();
         let settings = BrokerSettings::resolve(&self.node_settings, &image);
         self.settings.replace(Rc::new(settings));
         self.image.replace(image);

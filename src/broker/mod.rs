@@ -1,5 +1,27 @@
-//! The broker layer.
+//! The wiring of a node: shards, connections and one handler for each family of APIs.
+//!
+//! A connection stays on one shard and a partition on another, or the same. Shards share nothing
+//! but messages and the immutable metadata image. Rules belong in the pure modules, not here.
 
+mod boot;
 pub mod cluster;
+mod connection;
 pub mod handlers;
+mod images;
+mod listener;
+mod memory;
 pub mod quorum;
+mod replica;
+mod replicas;
+mod routing;
+mod shard;
+mod start;
+mod watch;
+
+pub use start::{Health, Options, Running, StartError, start};
+
+/// The wall clock, as record timestamps count it.
+fn now_ms() -> i64 {
+    let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_epoch.as_millis() as i64
+}

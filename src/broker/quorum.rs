@@ -23,7 +23,7 @@ const FULL_DISK_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum QuorumError {
-    #[error("{0}\n  {remedy}", remedy = remedy(.0))]
+    #[error("{0}\n  {remedy}", remedy = .0.remedy())]
     Storage(#[from] StorageError),
     #[error(transparent)]
     Directory(#[from] DataDirectoryError),
@@ -32,17 +32,6 @@ pub enum QuorumError {
          check that --data-dir has free space and holds one node's files only"
     )]
     Refused(#[from] Refusal),
-}
-
-fn remedy(error: &StorageError) -> &'static str {
-    match error {
-        _ if error.is_disk_full() => "free some space on that file system",
-        StorageError::Io { .. } => "check the drive and the directory's permissions",
-        StorageError::NewerFormat { .. } => "run the release that wrote it, or a later one",
-        StorageError::Corrupt { .. } => {
-            "restore the data directory from a backup, or start afresh with another --data-dir"
-        }
-    }
 }
 
 struct Call {

@@ -4,15 +4,23 @@ mod admin;
 #[cfg(test)]
 mod admin_tests;
 mod alter_configs;
+mod api_versions;
 mod coordinators;
 mod describe_configs;
 mod describe_partitions;
 mod discovery;
+mod fetch;
+mod offsets;
+mod produce;
 mod topics;
 
 pub use alter_configs::{alter_configs, incremental_alter_configs};
+pub use api_versions::api_versions;
 pub use coordinators::{find_coordinator, init_producer_id};
 pub use describe_configs::describe_configs;
 pub use describe_partitions::describe_topic_partitions;
 pub use discovery::{describe_cluster, metadata};
+pub use fetch::fetch;
+pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
+pub use produce::produce;
 pub use topics::{create_partitions, create_topics, delete_topics};

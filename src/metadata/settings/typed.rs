@@ -56,6 +56,7 @@ pub struct TopicSettings {
     pub write_caching: bool,
     pub min_insync_replicas: usize,
     pub compact: bool,
+    pub delete: bool,
 }
 
 impl TopicSettings {
@@ -81,6 +82,7 @@ impl TopicSettings {
             write_caching: layers.parse(&table::WRITE_CACHING),
             min_insync_replicas: layers.parse(&table::MIN_INSYNC_REPLICAS),
             compact: policies.split(',').any(|policy| policy == "compact"),
+            delete: policies.split(',').any(|policy| policy == "delete"),
         }
     }
 }

@@ -1,0 +1,230 @@
+//! ListOffsets, OffsetForLeaderEpoch and DeleteRecords: where a partition begins and ends.
+
+use std::rc::Rc;
+
+use crate::broker::shard::Shard;
+use crate::partition::EpochEnd;
+use crate::protocol::batch::NO_TIMESTAMP;
+use crate::protocol::messages::delete_records::{
+    DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
+    DeleteRecordsTopicResult,
+};
+use crate::protocol::messages::list_offsets::{
+    EARLIEST_LOCAL_TIMESTAMP, EARLIEST_TIMESTAMP, LATEST_TIERED_TIMESTAMP, LATEST_TIMESTAMP,
+    ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
+    ListOffsetsTopicResponse, MAX_TIMESTAMP,
+};
+use crate::protocol::messages::offset_for_leader_epoch::{
+    EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
+    OffsetForLeaderPartition, OffsetForLeaderTopicResult,
+};
+use crate::protocol::{ErrorCode, LeaderEpoch, Offset, PartitionId};
+use crate::storage::StorageError;
+
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+
+pub async fn list_offsets(
+    shard: &Shard,
+    version: i16,
+    request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
+    let questions = request.topics.iter().flat_map(|topic| {
+        let ask = |wanted: &ListOffsetsPartition| {
+            (
+                &*topic.name,
+                wanted.partition_index,
+                (version, wanted.clone()),
+            )
+        };
+        topic.partitions.iter().map(ask)
+    });
+    let mut answers = shard
+        .ask_partitions(questions, find_offset)
+        .await
+        .into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic
+            .partitions
+            .iter()
+            .zip(&mut answers)
+            .map(|(wanted, answer)| ListOffsetsPartitionResponse {
+                partition_index: wanted.partition_index,
+                ..answer.unwrap_or_else(|error_code| ListOffsetsPartitionResponse {
+                    error_code,
+                    ..Default::default()
+                })
+            });
+        ListOffsetsTopicResponse {
+            partitions: partitions.collect(),
+            name: topic.name,
+        }
+    });
+    ListOffsetsResponse {
+        topics: topics.collect(),
+        ..Default::default()
+    }
+}
+
+async fn find_offset(
+    shard: Rc<Shard>,
+    id: PartitionId,
+    (version, wanted): (i16, ListOffsetsPartition),
+) -> Result<ListOffsetsPartitionResponse, ErrorCode> {
+    let (log, epoch, latest) = shard.replicas.with(id, |replica| {
+        let leader = replica.leader(wanted.current_leader_epoch)?;
+        Ok((
+            replica.log.clone(),
+            leader.epoch(),
+            leader.certain_high_watermark(),
+        ))
+    })?;
+    let latest = latest.ok_or(match version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE {
+        true => ErrorCode::OFFSET_NOT_AVAILABLE,
+        false => ErrorCode::LEADER_NOT_AVAILABLE,
+    });
+    let failed = |error| storage_error(&shard, &error);
+    let found = match wanted.timestamp {
+        EARLIEST_TIMESTAMP => Some((log.start(), NO_TIMESTAMP)),
+        LATEST_TIMESTAMP => Some((latest?, NO_TIMESTAMP)),
+        MAX_TIMESTAMP if version >= 7 => {
+            latest?;
+            shard.store.find_max_timestamp(&log).await.map_err(failed)?
+        }
+        EARLIEST_LOCAL_TIMESTAMP if version >= 8 => Some((log.start(), NO_TIMESTAMP)),
+        LATEST_TIERED_TIMESTAMP if version >= 9 => None,
+        ..0 => return Err(ErrorCode::UNSUPPORTED_VERSION),
+        timestamp => match shard
+            .store
+            .find_timestamp(&log, timestamp)
+            .await
+            .map_err(failed)?
+        {
+            None => latest.map(|_| None)?,
+            found => found,
+        },
+    };
+    Ok(found.map_or_else(Default::default, |(offset, timestamp)| {
+        ListOffsetsPartitionResponse {
+            offset,
+            timestamp,
+            leader_epoch: match wanted.timestamp == LATEST_TIMESTAMP || offset >= log.end() {
+                true => epoch,
+                false => log.history().epochs.at(offset),
+            },
+            ..Default::default()
+        }
+    }))
+}
+
+pub async fn offset_for_leader_epoch(
+    shard: &Shard,
+    _: i16,
+    request: OffsetForLeaderEpochRequest,
+) -> OffsetForLeaderEpochResponse {
+    let questions = request.topics.iter().flat_map(|topic| {
+        let ask =
+            |wanted: &OffsetForLeaderPartition| (&*topic.topic, wanted.partition, wanted.clone());
+        topic.partitions.iter().map(ask)
+    });
+    let mut answers = shard
+        .ask_partitions(questions, find_epoch_end)
+        .await
+        .into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic
+            .partitions
+            .iter()
+            .zip(&mut answers)
+            .map(|(wanted, answer)| {
+                let end = answer.ok().flatten();
+                EpochEndOffset {
+                    error_code: answer.err().unwrap_or(ErrorCode::NONE),
+                    partition: wanted.partition,
+                    leader_epoch: end.map_or(LeaderEpoch::NONE, |end| end.epoch),
+                    end_offset: end.map_or(Offset::NONE, |end| end.offset),
+                }
+            });
+        OffsetForLeaderTopicResult {
+            partitions: partitions.collect(),
+            topic: topic.topic,
+        }
+    });
+    OffsetForLeaderEpochResponse {
+        topics: topics.collect(),
+        ..Default::default()
+    }
+}
+
+async fn find_epoch_end(
+    shard: Rc<Shard>,
+    id: PartitionId,
+    wanted: OffsetForLeaderPartition,
+) -> Result<Option<EpochEnd>, ErrorCode> {
+    shard.replicas.with(id, |replica| {
+        let leader = replica.leader(wanted.current_leader_epoch)?;
+        Ok(leader.end_of_epoch(wanted.leader_epoch, &replica.log.history().epochs))
+    })
+}
+
+pub async fn delete_records(
+    shard: &Shard,
+    _: i16,
+    request: DeleteRecordsRequest,
+) -> DeleteRecordsResponse {
+    let questions = request.topics.iter().flat_map(|topic| {
+        topic
+            .partitions
+            .iter()
+            .map(|wanted| (&*topic.name, wanted.partition_index, wanted.offset))
+    });
+    let mut answers = shard.ask_partitions(questions, trim).await.into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic
+            .partitions
+            .iter()
+            .zip(&mut answers)
+            .map(|(wanted, answer)| DeleteRecordsPartitionResult {
+                partition_index: wanted.partition_index,
+                low_watermark: answer.unwrap_or(Offset::NONE),
+                error_code: answer.err().unwrap_or(ErrorCode::NONE),
+            });
+        DeleteRecordsTopicResult {
+            partitions: partitions.collect(),
+            name: topic.name,
+        }
+    });
+    DeleteRecordsResponse {
+        topics: topics.collect(),
+        ..Default::default()
+    }
+}
+
+/// Returns the log's new start.
+async fn trim(shard: Rc<Shard>, id: PartitionId, offset: Offset) -> Result<Offset, ErrorCode> {
+    let log = shard.replicas.with(id, |replica| {
+        replica.leader(LeaderEpoch::NONE)?;
+        match replica.settings().delete {
+            true => Ok(replica.log.clone()),
+            false => Err(ErrorCode::POLICY_VIOLATION),
+        }
+    })?;
+    let start = if offset == Offset::NONE {
+        log.high_watermark()
+    } else {
+        offset
+    };
+    if !(Offset::ZERO..=log.high_watermark()).contains(&start) {
+        return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+    }
+    shard
+        .store
+        .trim(&log, start)
+        .await
+        .map_err(|error| storage_error(&shard, &error))?;
+    Ok(log.start())
+}
+
+fn storage_error(shard: &Shard, error: &StorageError) -> ErrorCode {
+    shard.complain(format_args!("{error}"));
+    ErrorCode::KAFKA_STORAGE_ERROR
+}

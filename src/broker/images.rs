@@ -1,0 +1,90 @@
+//! Brings the shards into line with each new metadata image.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::replica::Replica;
+use super::shard::Shard;
+use crate::metadata::{Delta, Image, Topic};
+use crate::protocol::PartitionId;
+use crate::runtime::{self, Priority};
+use crate::storage::Printable;
+use crate::storage::disk::{DirectDisk, Disk};
+
+/// Returns once every shard serves `image`.
+pub async fn publish(shard: &Shard, image: Arc<Image>) {
+    let old = shard.cluster.image();
+    let delta = Arc::new(Delta::between(&old, &image));
+    let removed: Vec<_> = delta
+        .removed_topics
+        .iter()
+        .map(|topic| shard.layout.topic(&topic.name, topic.id))
+        .collect();
+    let apply = async move |shard: Rc<Shard>| {
+        shard.cluster.set_image(image.clone());
+        adopt(&shard, &image, &delta).await;
+    };
+    shard.mailboxes.ask_all(apply).await;
+    if removed.is_empty() {
+        return;
+    }
+    runtime::spawn_in(Priority::Background, async move {
+        for directory in removed {
+            match DirectDisk.remove_directory(&directory).await {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                    tracing::warn!(
+                        "cannot remove {} until the next start: {error}",
+                        Printable(&directory)
+                    );
+                }
+                _ => {}
+            }
+        }
+    });
+}
+
+/// Opens, updates and closes this shard's replicas.
+pub async fn adopt(shard: &Shard, image: &Image, delta: &Delta) {
+    for topic in &delta.removed_topics {
+        for index in 0..topic.partition_count() {
+            if let Some(mut replica) = shard.replicas.remove(PartitionId {
+                topic: topic.id,
+                index,
+            }) {
+                replica.resign(&shard.store);
+                shard.store.forget(&replica.log).await;
+            }
+        }
+    }
+    let changed: Vec<_> = match delta.settings_changed {
+        true => image.topics().collect(),
+        false => delta
+            .changed_topics
+            .iter()
+            .filter_map(|&id| image.topic_by_id(id))
+            .collect(),
+    };
+    for topic in changed {
+        adopt_topic(shard, image, topic).await;
+    }
+}
+
+async fn adopt_topic(shard: &Shard, image: &Image, topic: &Topic) {
+    let node = shard.cluster.node_id();
+    let settings = shard.cluster.topic_settings(topic);
+    for (index, state) in (0..).zip(&topic.partitions) {
+        if image.shard_of(node, state) == Some(shard.id.0) {
+            let id = PartitionId {
+                topic: topic.id,
+                index,
+            };
+            shard.replicas.ensure(id, || {
+                Replica::new(shard.store.open(&topic.name, id), settings.clone())
+            });
+            shard.replicas.tell(id, |replica| {
+                replica.assume(&shard.store, node, state, &settings)
+            });
+            runtime::yield_if_needed().await;
+        }
+    }
+}

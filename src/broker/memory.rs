@@ -1,0 +1,42 @@
+//! How a shard divides its part of `--memory`.
+//!
+//! Each purpose has its own share, so that waiting for one never blocks what would free it: replies
+//! drain without frames, and the store drains without either.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_lock::Mutex;
+
+use crate::runtime::memory::{Budget, BufferPool};
+
+pub struct Memory {
+    /// Requests, from their first byte until they are answered.
+    pub requests: Rc<Budget>,
+    /// Held by the one request that may exceed its budget, so that some request always finishes.
+    pub overdraft: Arc<Mutex<()>>,
+    /// Replies that have yet to be written.
+    pub replies: Rc<Budget>,
+    pub pool: Arc<BufferPool>,
+}
+
+impl Memory {
+    pub fn new(shard_bytes: usize) -> Self {
+        let sixteenth = shard_bytes / 16;
+        Self {
+            requests: Budget::new(3 * sixteenth),
+            overdraft: Arc::default(),
+            replies: Budget::new(3 * sixteenth),
+            pool: BufferPool::new(sixteenth.min(64 << 20)),
+        }
+    }
+
+    /// The store's share. The last sixteenth is for what is not counted, such as metadata.
+    pub fn store_bytes(shard_bytes: usize) -> usize {
+        shard_bytes / 2
+    }
+
+    pub fn is_contended(&self) -> bool {
+        self.requests.is_contended() || self.replies.is_contended()
+    }
+}

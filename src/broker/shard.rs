@@ -1,0 +1,159 @@
+//! One core's part of the node, and how shards hand each other work.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::cluster::Cluster;
+use super::listener::Connections;
+use super::memory::Memory;
+use super::now_ms;
+use super::replicas::Replicas;
+use crate::runtime::{self, Receiver, ReplyReceiver, Sender, ShardId, Signal};
+use crate::storage::disk::DirectDisk;
+use crate::storage::{Layout, StorageError};
+
+pub type Store = crate::storage::Store<DirectDisk>;
+
+/// Something for a shard to do. It must not take long.
+pub type Task = Box<dyn FnOnce(&Rc<Shard>) + Send>;
+
+const TICK: Duration = Duration::from_secs(1);
+const MAX_TICKS_BETWEEN_EXPIRIES: i64 = 600;
+const MAX_COMPLAINTS_PER_TICK: u32 = 10;
+
+pub struct Shard {
+    pub id: ShardId,
+    pub cluster: Cluster,
+    pub layout: Layout,
+    pub store: Rc<Store>,
+    pub replicas: Replicas,
+    pub memory: Memory,
+    pub connections: Connections,
+    pub mailboxes: Mailboxes,
+    pub lifecycle: Lifecycle,
+}
+
+#[derive(Default)]
+pub struct Lifecycle {
+    complaints: Cell<u32>,
+    has_exited: Cell<bool>,
+    exit: Signal,
+}
+
+impl Shard {
+    /// Serves until [`exit`](Self::exit).
+    pub async fn run(self: Rc<Self>, tasks: Receiver<Task>) {
+        let [for_tasks, for_store, for_progress, for_alarms, for_ticks] =
+            [(); 5].map(|()| self.clone());
+        runtime::spawn(async move {
+            while let Some(task) = tasks.recv().await {
+                task(&for_tasks);
+            }
+        });
+        runtime::spawn(async move { fail_storage(&for_store.store.run().await) });
+        runtime::spawn(async move { for_progress.replicas.follow_store().await });
+        runtime::spawn(async move { for_alarms.replicas.ring_alarms().await });
+        runtime::spawn(async move { for_ticks.tick().await });
+        self.lifecycle
+            .exit
+            .wait_until(|| self.lifecycle.has_exited.get())
+            .await;
+    }
+
+    pub fn exit(&self) {
+        self.lifecycle.has_exited.set(true);
+        self.lifecycle.exit.notify();
+    }
+
+    /// Has a shard run `task`: at once if it is this one. Tasks for one shard keep their order.
+    pub fn on(self: &Rc<Self>, shard: ShardId, task: impl FnOnce(&Rc<Self>) + Send + 'static) {
+        if shard == self.id {
+            task(self);
+        } else {
+            self.mailboxes.send(shard, task);
+        }
+    }
+
+    /// Logs what a client can cause at will, a few times a second at most.
+    pub fn complain(&self, message: std::fmt::Arguments<'_>) {
+        let complaints = &self.lifecycle.complaints;
+        if complaints.replace(complaints.get().saturating_add(1)) < MAX_COMPLAINTS_PER_TICK {
+            tracing::warn!("{message}");
+        }
+    }
+
+    async fn tick(&self) {
+        for tick in 1.. {
+            runtime::sleep(TICK).await;
+            self.store.tick();
+            self.memory.pool.decay();
+            self.lifecycle.complaints.set(0);
+            let expiration_ms = self.cluster.settings().producer_id_expiration_ms;
+            if tick % (expiration_ms / 2000).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {
+                self.replicas
+                    .expire_producers(now_ms().saturating_sub(expiration_ms));
+            }
+        }
+    }
+}
+
+/// Reaches every shard, from any thread.
+#[derive(Clone)]
+pub struct Mailboxes(std::sync::Arc<[Sender<Task>]>);
+
+impl Mailboxes {
+    pub fn new(shards: usize) -> (Self, Vec<Receiver<Task>>) {
+        let (senders, receivers): (Vec<_>, _) = (0..shards).map(|_| runtime::mailbox()).unzip();
+        (Self(senders.into()), receivers)
+    }
+
+    pub fn shards(&self) -> impl ExactSizeIterator<Item = ShardId> + Clone + use<> {
+        (0..self.0.len() as u16).map(ShardId)
+    }
+
+    pub fn send(&self, shard: ShardId, task: impl FnOnce(&Rc<Shard>) + Send + 'static) {
+        self.0[usize::from(shard.0)].send(Box::new(task));
+    }
+
+    /// Runs `work` to its end as a task of its own on a shard, even if the answer is dropped.
+    pub fn ask<T, F>(
+        &self,
+        shard: ShardId,
+        work: impl FnOnce(Rc<Shard>) -> F + Send + 'static,
+    ) -> ReplyReceiver<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+    {
+        let (reply, answer) = runtime::reply();
+        self.send(shard, |shard| {
+            let work = work(shard.clone());
+            runtime::spawn(async move { reply.send(work.await) });
+        });
+        answer
+    }
+
+    /// Runs `work` on every shard at once. A shard that has exited answers `None`.
+    pub async fn ask_all<T, F>(
+        &self,
+        work: impl FnOnce(Rc<Shard>) -> F + Clone + Send + 'static,
+    ) -> Vec<Option<T>>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+    {
+        futures_util::future::join_all(self.shards().map(|shard| self.ask(shard, work.clone())))
+            .await
+    }
+}
+
+fn fail_storage(error: &StorageError) -> ! {
+    fail(format_args!("{error}\n  {}", error.remedy()))
+}
+
+/// Ends the process: after a failed write, only recovery can tell what the disk holds.
+pub fn fail(error: impl std::fmt::Display) -> ! {
+    tracing::error!("stopping: {error}");
+    std::process::exit(1)
+}

@@ -1,0 +1,122 @@
+//! Starts and stops a node, from the thread that owns the process.
+
+use std::rc::Rc;
+use std::sync::{Arc, mpsc};
+
+use futures_lite::future::block_on;
+
+use super::boot::{Boot, boot};
+use super::quorum::QuorumError;
+use super::shard::{Mailboxes, Shard};
+use crate::metadata::NodeSettings;
+use crate::protocol::NodeId;
+use crate::runtime::net::Listener;
+use crate::runtime::{self, LaunchError, Shards};
+use crate::storage::{DataDirectory, StorageError};
+
+pub struct Options {
+    pub data_directory: DataDirectory,
+    pub listener: Listener,
+    pub advertised_host: String,
+    pub advertised_port: u16,
+    pub node: NodeId,
+    pub shards: usize,
+    pub memory_bytes: usize,
+    pub max_open_files: u64,
+    pub settings: NodeSettings,
+}
+
+/// Each shows as the cause, and on a second line the remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
+    #[error(transparent)]
+    Quorum(#[from] QuorumError),
+    #[error("{0}\n  {remedy}", remedy = .0.remedy())]
+    Storage(#[from] StorageError),
+}
+
+/// Recovers the data directory, and returns once the node serves clients. After an error some
+/// shards may still be waiting for the one that failed, so the process should exit.
+pub fn start(options: Options) -> Result<Running, StartError> {
+    let count = options.shards;
+    let (mailboxes, inboxes) = Mailboxes::new(count);
+    let shared = Arc::new(Boot::new(options, mailboxes.clone(), inboxes));
+    let (report, reports) = mpsc::channel();
+    let for_shards = shared.clone();
+    let shards = runtime::launch(count, move |id| {
+        let (shared, report) = (for_shards.clone(), report.clone());
+        async move {
+            match boot(&shared, id).await {
+                Ok((shard, inbox)) => {
+                    report.send(Ok(())).ok();
+                    shard.run(inbox).await;
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        }
+    })?;
+    reports
+        .iter()
+        .take(count)
+        .collect::<Result<(), StartError>>()?;
+    Ok(Running {
+        shards,
+        mailboxes,
+        _directory_lock: shared,
+    })
+}
+
+pub struct Running {
+    shards: Shards,
+    mailboxes: Mailboxes,
+    _directory_lock: Arc<Boot>,
+}
+
+impl Running {
+    pub fn health(&self) -> Health {
+        Health(self.mailboxes.clone())
+    }
+
+    /// Answers the requests already taken, syncs everything, and waits for the shards to end.
+    pub fn stop(self) -> Result<(), StartError> {
+        block_on(
+            self.mailboxes
+                .ask_all(async |shard: Rc<Shard>| shard.connections.close().await),
+        );
+        let checkpoints = block_on(
+            self.mailboxes
+                .ask_all(async |shard: Rc<Shard>| shard.store.checkpoint().await),
+        );
+        self.mailboxes
+            .shards()
+            .for_each(|shard| self.mailboxes.send(shard, |shard| shard.exit()));
+        self.shards.join();
+        Ok(checkpoints
+            .into_iter()
+            .flatten()
+            .collect::<Result<(), _>>()?)
+    }
+}
+
+/// Asks a node how it is, from any thread or runtime.
+#[derive(Clone)]
+pub struct Health(Mailboxes);
+
+impl Health {
+    pub async fn check(&self) -> Result<(), String> {
+        for is_full in self
+            .0
+            .ask_all(async |shard: Rc<Shard>| shard.store.is_full())
+            .await
+        {
+            match is_full {
+                None => return Err("the node is stopping".into()),
+                Some(true) => return Err("the disk is full, and producers are refused".into()),
+                Some(false) => {}
+            }
+        }
+        Ok(())
+    }
+}
