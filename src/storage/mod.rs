@@ -9,6 +9,8 @@ pub mod disk;
 pub mod document;
 mod envelope;
 mod error;
+#[cfg(test)]
+pub mod golden;
 mod journal;
 mod layout;
 mod log;

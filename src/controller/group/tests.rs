@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use super::stored::{StoredEntry, StoredHardState, StoredSnapshot};
 use super::*;
@@ -10,6 +9,7 @@ use crate::metadata::{
 };
 use crate::protocol::{LeaderEpoch, NodeId, PartitionId, ProducerId, TopicId};
 use crate::storage::archive;
+use crate::storage::golden::golden;
 
 struct Member {
     group: Group,
@@ -239,15 +239,6 @@ fn one_of_each_record() -> Vec<Record> {
         Record::TopicRemoved(topic),
         Record::NextProducerId(ProducerId(13)),
     ]
-}
-
-/// A golden file is written once, with `CREATE_GOLDEN=1`, and never again.
-fn golden(name: &str, encoded: &[u8]) -> Vec<u8> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/{name}.bin"));
-    if std::env::var_os("CREATE_GOLDEN").is_some() && !path.exists() {
-        std::fs::write(&path, encoded).unwrap();
-    }
-    std::fs::read(path).unwrap()
 }
 
 #[test]

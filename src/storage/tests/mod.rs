@@ -1,1 +1,8 @@
-//! Tests
+//! The store as a whole, on a disk that loses, tears and reorders what is not synced.
+
+mod crashes;
+mod damage;
+mod formats;
+mod limits;
+mod node;
+mod reads;

@@ -1,6 +1,9 @@
 //! What a partition's leader does in one epoch: when it syncs, what it shows consumers, and when
 //! it answers each producer.
 
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::ops::Range;

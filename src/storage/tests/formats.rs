@@ -1,0 +1,115 @@
+//! The files of format version 1 still open.
+
+use std::path::PathBuf;
+
+use futures_lite::future::block_on;
+
+use super::node::{Node, Setup, layout};
+use crate::protocol::Offset;
+use crate::protocol::batch::sample::Sample;
+use crate::storage::disk::{Disk, OpenMode, SimulatedDisk};
+use crate::storage::golden::golden;
+use crate::storage::log::{Cursor, INTERVAL_BYTES, Index};
+
+fn append(node: &mut Node, partition: usize, value: &str) {
+    let end = node.log(partition).end();
+    node.append_sample(
+        partition,
+        Sample::at(end)
+            .producer(7, 0, end.0 as i32)
+            .value(value.into()),
+    );
+    node.sync(partition);
+}
+
+/// Has a checkpoint, a segment, and a journal with each kind of entry.
+fn killed_node() -> Node {
+    let mut node = Node::fresh(0, Setup::default());
+    ["trimmed", "checkpointed", "cut"]
+        .into_iter()
+        .for_each(|value| append(&mut node, 0, value));
+    node.checkpoint().unwrap();
+    node.trim(0, Offset(1)).unwrap();
+    node.truncate(0, Offset(2)).unwrap();
+    append(&mut node, 0, "journaled");
+    let (store, log) = (node.store(1), node.log(1).clone());
+    node.finish(store.restart(&log, Offset(40))).unwrap();
+    append(&mut node, 1, "restarted");
+    node
+}
+
+#[test]
+fn a_data_directory_opens_with_its_records_and_producers() {
+    let written = killed_node().disk;
+    let segment = "/topics/topic.01010101010101010101010101010101/0/00000000000000000000.log";
+    let files = [
+        ("manifest-v1", layout().manifest(), 4096),
+        ("checkpoint-v1", layout().checkpoint(0, 1), 4096),
+        ("journal-v1", layout().journal(0), 2 << 20),
+        ("segment-v1", PathBuf::from(segment), 4096),
+    ];
+    let disk = SimulatedDisk::new(0);
+    for (name, path, size) in files {
+        let contents = written.contents(&path);
+        let used = contents.iter().rposition(|&byte| byte != 0).unwrap() + 1;
+        let mut contents = golden(name, &contents[..used]);
+        contents.resize(size, 0);
+        block_on(async {
+            for directory in path
+                .ancestors()
+                .skip(1)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .skip(1)
+            {
+                disk.create_directory(directory).await.unwrap();
+            }
+            disk.open(&path, OpenMode::Create).await.unwrap();
+        });
+        disk.overwrite(&path, 0, &contents);
+    }
+
+    let mut node = Node::start(disk, Setup::default(), false).unwrap();
+    let found = [0, 1]
+        .into_iter()
+        .flat_map(|partition| node.read_all(partition).unwrap());
+    let records = found.flat_map(|batch| batch.records().unwrap().map(Result::unwrap));
+    let records: Vec<_> = records
+        .map(|record| (record.offset.0, record.value.unwrap()))
+        .collect();
+    assert_eq!(
+        records,
+        [
+            (1, "checkpointed".into()),
+            (2, "journaled".into()),
+            (40, "restarted".into())
+        ]
+    );
+    let history = node.log(0).history();
+    assert_eq!(
+        history
+            .producers
+            .batches()
+            .map(|batch| batch.first_sequence)
+            .collect::<Vec<_>>(),
+        [0, 1, 2]
+    );
+    assert_eq!(
+        [1, 2].map(|offset| history.epochs.at(Offset(offset)).0),
+        [0, 1]
+    );
+}
+
+#[test]
+fn an_index_file_loads() {
+    let entry = Cursor {
+        offset: Offset(12),
+        position: INTERVAL_BYTES + 34,
+        max_timestamp: 56,
+    };
+    let (mut saved, mut loaded) = (Index::empty(), Index::unloaded());
+    saved.observe(Cursor::first(Offset::ZERO), entry);
+    loaded.load(&golden("index-v1", &saved.save(entry.offset)));
+    assert_eq!(loaded.last_where(|_| true), Some(entry));
+}

@@ -1,0 +1,125 @@
+//! What a store costs, and what it does when disk or memory run short.
+
+use super::node::{LARGE, Node, PARTITIONS, SMALL, Setup, layout};
+use crate::protocol::Offset;
+
+/// Appends until the store turns producers away.
+fn fill(node: &mut Node) {
+    while !node.store(0).is_full() {
+        node.append_synced(0, LARGE);
+    }
+}
+
+fn tick_until_there_is_room(node: &mut Node) {
+    node.tick();
+    let store = node.store(0);
+    node.run_until(|| !store.is_full());
+}
+
+#[test]
+fn one_write_and_one_flush_commit_any_number_of_partitions() {
+    let mut node = Node::fresh(
+        0,
+        Setup {
+            partitions: 200,
+            ..Setup::default()
+        },
+    );
+    let before = (node.disk.write_count(), node.disk.flush_count());
+    for partition in 0..200 {
+        node.append(partition, SMALL);
+        node.request_sync(partition);
+    }
+    (0..200).for_each(|partition| node.sync(partition));
+    assert_eq!(
+        (node.disk.write_count(), node.disk.flush_count()),
+        (before.0 + 1, before.1 + 1)
+    );
+}
+
+#[test]
+fn bulk_data_is_written_once_and_an_empty_partition_has_no_files() {
+    let mut node = Node::fresh(0, Setup::default());
+    let files = node.disk.files().len();
+    node.append_synced(0, LARGE);
+    node.checkpoint().unwrap();
+    assert!(
+        node.disk
+            .contents(layout().journal(0))
+            .iter()
+            .all(|&byte| byte == 0)
+    );
+    assert_eq!(node.disk.files().len(), files + 1);
+}
+
+#[test]
+fn producers_are_refused_short_of_the_reserve_and_deleting_records_lets_them_back() {
+    let mut node = Node::fresh(
+        0,
+        Setup {
+            reserve_bytes: 1 << 20,
+            ..Setup::default()
+        },
+    );
+    let capacity = node.disk.used_bytes() + (3 << 20);
+    node.disk.set_capacity(capacity);
+    node = node.reboot();
+    fill(&mut node);
+    assert!(capacity - node.disk.used_bytes() > 512 << 10);
+    assert!(node.read_all(0).unwrap().len() > 10);
+
+    node.trim(0, node.log(0).end()).unwrap();
+    tick_until_there_is_room(&mut node);
+    node.append_synced(0, LARGE);
+    node.reboot();
+}
+
+#[test]
+fn a_disk_that_fills_without_warning_holds_writes_back_until_there_is_room() {
+    let mut node = Node::fresh(0, Setup::default());
+    node.append_synced(1, LARGE);
+    node.checkpoint().unwrap();
+    node.disk.set_capacity(node.disk.used_bytes());
+    node.append(0, LARGE);
+    node.request_sync(0);
+    let store = node.store(0);
+    node.run_until(|| store.is_full());
+    assert!(node.checkpoint().unwrap_err().is_disk_full());
+    assert_eq!(node.log(0).progress().written, Offset::ZERO);
+    assert_eq!(node.read_all(1).unwrap().len(), 1);
+
+    node.disk.set_capacity(node.disk.used_bytes() + (64 << 10));
+    node.trim(1, Offset(1)).unwrap();
+    node.tick();
+    node.sync(0);
+    assert!(node.failure.is_none());
+    node.disk.set_capacity(1 << 30);
+    assert_eq!(node.reboot().log(0).end(), Offset(1));
+}
+
+#[test]
+fn the_cache_stays_within_its_share_whether_or_not_anybody_reads() {
+    let memory_bytes = 400 << 10;
+    for is_read in [false, true] {
+        let mut node = Node::fresh(
+            0,
+            Setup {
+                memory_bytes,
+                ..Setup::default()
+            },
+        );
+        for turn in 0..300 {
+            node.append_synced(turn % PARTITIONS, 10_000);
+            if is_read {
+                node.read(turn % PARTITIONS, Offset((turn / PARTITIONS) as i64), 1)
+                    .unwrap();
+            }
+            assert!(node.store(0).cached_bytes() <= memory_bytes);
+        }
+        for _ in 0..40 {
+            node.tick();
+            (0..50).for_each(|_| node.step());
+        }
+        assert_eq!(node.store(0).cached_bytes(), 0);
+    }
+}
