@@ -1,1 +1,70 @@
-//! The cli layer.
+//! The `ringwake` command line.
+//!
+//! It exits with 0 after a clean stop, 2 for a mistake in the arguments, and 1 for any other
+//! failure. A failure is one line with the cause and one with the remedy.
+
+mod address;
+mod banner;
+mod failure;
+mod limits;
+mod memory;
+mod signals;
+mod size;
+mod start;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// A Kafka-compatible event-streaming broker on io_uring
+#[derive(Parser)]
+#[command(
+    name = "ringwake",
+    bin_name = "ringwake",
+    version,
+    max_term_width = 100
+)]
+#[command(
+    after_help = "Try `ringwake start`: it serves 127.0.0.1:9092 from ./data with no set-up."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a broker until SIGTERM or Ctrl-C
+    Start(start::Flags),
+}
+
+/// Runs a command line. The first argument is the program's name.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let outcome = match parse(arguments.into_iter().collect()) {
+        Ok(Command::Start(flags)) => start::run(flags),
+        Err(usage) => {
+            usage.print().ok();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            writeln!(io::stderr(), "error: {failure}").ok();
+            failure.exit_code()
+        }
+    }
+}
+
+fn parse(arguments: Vec<OsString>) -> Result<Command, clap::Error> {
+    // No argument needs one, and clap would echo it to the terminal as it is.
+    let has_control = |argument: &&OsString| argument.to_string_lossy().contains(char::is_control);
+    if let Some(argument) = arguments.iter().skip(1).find(has_control) {
+        let message = format!("the argument {argument:?} has a control character");
+        return Err(Arguments::command().error(ErrorKind::InvalidValue, message));
+    }
+    Ok(Arguments::try_parse_from(arguments)?.command)
+}

@@ -1,0 +1,56 @@
+//! What `ringwake start` prints once it serves: where it is, and what to try next.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use super::address::Address;
+use super::size::Size;
+use crate::protocol::NodeId;
+use crate::storage::Printable;
+
+pub(super) struct Banner {
+    pub(super) node: NodeId,
+    pub(super) listening: SocketAddr,
+    pub(super) advertised: Address,
+    pub(super) http: SocketAddr,
+    pub(super) data_directory: PathBuf,
+    pub(super) shards: usize,
+    pub(super) memory: Size,
+}
+
+impl fmt::Display for Banner {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            node,
+            listening,
+            advertised,
+            http,
+            shards,
+            memory,
+            ..
+        } = self;
+        let version = env!("CARGO_PKG_VERSION");
+        let data_directory = Printable(&self.data_directory);
+        write!(
+            formatter,
+            "\
+ringwake {version} is listening on {listening}
+
+  advertised  {advertised}
+  health      http://{http}/health
+  data        {data_directory}
+  node        {node}
+  shards      {shards}
+  memory      up to {memory}
+
+Point any Kafka client at {advertised}, or try:
+
+  echo hello | kcat -P -b {advertised} -t greetings
+  kcat -C -b {advertised} -t greetings -e
+
+Ctrl-C stops it.
+"
+        )
+    }
+}
