@@ -3,3 +3,4 @@
 #![cfg(feature = "broker")]
 
 pub mod harness;
+mod start;
