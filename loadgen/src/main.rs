@@ -1,1 +1,63 @@
-fn main() {}
+//! `ringwake-loadgen` measures any broker that speaks the Kafka protocol, through Ringwake's
+//! public client, and checks that it gives back what it acknowledged.
+//!
+//! A subcommand turns [`options`] into a [`workload`], finds brokers or starts a [`local_broker`],
+//! hands both to the [`runner`], and passes the [`results`] to [`output`].
+
+mod audit;
+mod error;
+mod local_broker;
+mod machine;
+mod options;
+mod output;
+mod payload;
+mod results;
+mod run;
+mod runner;
+mod stop;
+mod units;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use error::{Error, Exit};
+use options::{Command, CommandLine};
+
+/// The broker's allocator, so that a temporary broker performs like the real one.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    if let Some(code) = local_broker::child::serve_if_asked(std::env::args_os()) {
+        return code;
+    }
+    let exit = execute(CommandLine::parse().command).unwrap_or_else(|error| {
+        output::note(&format!("error: {error}"));
+        error.exit()
+    });
+    exit.into()
+}
+
+fn execute(command: Command) -> Result<Exit, Error> {
+    allow_all_open_files();
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::io("start the runtime"))?;
+    let result = match command {
+        Command::Run(options) => runtime.block_on(run::run(&options)),
+    };
+    // A name lookup that hangs must not keep us from exiting.
+    runtime.shutdown_background();
+    result
+}
+
+/// Each producer and consumer has its own sockets. If this fails, opening one says what is wrong.
+fn allow_all_open_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let raised = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    let _ = setrlimit(Resource::Nofile, raised);
+}

@@ -1,0 +1,89 @@
+//! Why a command could not do its job, and the exit codes. A message gives the cause, then the
+//! remedy on a line of its own.
+
+use std::io;
+use std::process::ExitCode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    AuditFailed = 1,
+    /// The code that clap uses too.
+    BadOptions = 2,
+    RunFailed = 3,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Options(String),
+    #[error(
+        "cannot reach a broker at {bootstrap}: {source}\n  check the address and that the broker is running, or leave out --bootstrap to start a temporary one"
+    )]
+    Unreachable {
+        bootstrap: String,
+        source: ringwake::client::Error,
+    },
+    #[error(
+        "topic {0} already exists, and a run trims and deletes its topic\n  choose another --topic, or leave it out"
+    )]
+    TopicExists(String),
+    #[error("cannot {action}: {source}")]
+    Client {
+        action: &'static str,
+        source: ringwake::client::Error,
+    },
+    #[error("cannot trim the topic: {0}\n  if this broker does not delete records, pass --no-trim")]
+    TrimRefused(ringwake::client::Error),
+    #[error(
+        "cannot finish the audit: {unread} records are in the topic, but none could be read for {waited}\n  a longer --timeout waits longer"
+    )]
+    ReadingStalled { unread: String, waited: String },
+    /// The consumer found a bad checksum, or that records it had read were taken back.
+    #[error("the audit failed: {0}")]
+    LogDamaged(ringwake::client::Error),
+    #[error("the temporary broker {0}")]
+    LocalBroker(String),
+    #[error("cannot {action}: {source}")]
+    Io { action: String, source: io::Error },
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    pub fn client(action: &'static str) -> impl FnOnce(ringwake::client::Error) -> Self {
+        move |source| Self::Client { action, source }
+    }
+
+    pub fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io {
+            action: action.into(),
+            source,
+        }
+    }
+
+    /// Whether we gave up on a request that the broker may still carry out.
+    pub fn is_unanswered(&self) -> bool {
+        match self {
+            Self::Client { source, .. } => source.is_retriable(),
+            Self::Interrupted => true,
+            _ => false,
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::Options(_) | Self::TopicExists(_) => Exit::BadOptions,
+            Self::Interrupted => Exit::Interrupted,
+            Self::LogDamaged(_) => Exit::AuditFailed,
+            _ => Exit::RunFailed,
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! The command line, in groups that subcommands can share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+
+use crate::error::Error;
+use crate::units::{self, Rate};
+use crate::workload::{Acks, Compression, Workload};
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  ringwake-loadgen run
+  ringwake-loadgen run --rate 50k --duration 1m --json latency.json
+  ringwake-loadgen run --bootstrap HOST:9092 --replication-factor 3 --record-size 100
+
+Exit codes: 0 done, 1 the audit failed, 2 bad options, 3 the run failed, 130 interrupted.";
+
+/// Load generator for any broker that speaks the Kafka protocol
+#[derive(Parser)]
+#[command(name = "ringwake-loadgen", version, max_term_width = 100)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Measure throughput and latency, and check that every acknowledged record comes back
+    #[command(after_help = RUN_EXAMPLES)]
+    Run(Box<RunOptions>),
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Brokers to drive [default: start a temporary local one]
+    #[arg(
+        long,
+        short,
+        value_name = "HOST:PORT,...",
+        conflicts_with = "LocalBrokerOptions"
+    )]
+    pub bootstrap: Option<String>,
+
+    /// Also write the results to this file; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+
+    /// Give up when a broker has not answered for this long
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
+    pub timeout: Duration,
+
+    /// Name of the topic, which must not exist yet [default: a random one]
+    #[arg(long, value_name = "NAME", value_parser = parse_topic_name)]
+    pub topic: Option<String>,
+
+    #[command(flatten)]
+    pub workload: WorkloadOptions,
+
+    #[command(flatten)]
+    pub local_broker: LocalBrokerOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Load")]
+pub struct WorkloadOptions {
+    /// Records a second over all producers (100k), or bytes (50MB/s) [default: flat out]
+    #[arg(long, short, value_parser = units::parse_rate)]
+    rate: Option<Rate>,
+
+    /// How long to measure
+    #[arg(long, short, value_name = "TIME", default_value = "10s", value_parser = units::parse_duration)]
+    duration: Duration,
+
+    /// How long to run before measuring
+    #[arg(long, alias = "warmup", value_name = "TIME", default_value = "2s", value_parser = units::parse_duration)]
+    warm_up: Duration,
+
+    /// Producers, each with its own connections
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1024))]
+    producers: u32,
+
+    /// Consumers, which divide the partitions among them; 0 skips the audit
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(0..=1024))]
+    consumers: u32,
+
+    /// Size of each record's value
+    #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = units::parse_size, help_heading = "Records")]
+    record_size: u64,
+
+    /// Number of distinct 8-byte keys; 0 sends none
+    #[arg(long, value_name = "N", default_value = "0", value_parser = units::parse_count, help_heading = "Records")]
+    keys: u64,
+
+    /// Share of each value that a codec can remove
+    #[arg(long, value_name = "SHARE", default_value = "50%", value_parser = units::parse_fraction, help_heading = "Records")]
+    compressibility: f64,
+
+    /// Replicas that must have a record before it is acknowledged
+    #[arg(
+        long,
+        default_value = "all",
+        allow_negative_numbers = true,
+        help_heading = "Producers"
+    )]
+    acks: Acks,
+
+    /// Codec for batches
+    #[arg(
+        long,
+        value_name = "CODEC",
+        default_value = "none",
+        help_heading = "Producers"
+    )]
+    compression: Compression,
+
+    /// Largest batch, before compression
+    #[arg(long, value_name = "SIZE", default_value = "256KiB", value_parser = units::parse_size, help_heading = "Producers")]
+    batch_size: u64,
+
+    /// How long a batch waits for more records
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = units::parse_duration, help_heading = "Producers")]
+    linger: Duration,
+
+    /// Most that each producer holds unacknowledged
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = units::parse_size, help_heading = "Producers")]
+    buffer_size: u64,
+
+    /// Partitions of the topic
+    #[arg(long, short, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(1..=100_000), help_heading = "Topic")]
+    partitions: u32,
+
+    /// Replicas of each partition [default: the broker's]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i16::MAX as i64), help_heading = "Topic")]
+    replication_factor: Option<u16>,
+
+    /// A topic setting, such as write.caching=true; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting, help_heading = "Topic")]
+    topic_set: Vec<(String, String)>,
+
+    /// Producers wait while the topic holds this much untrimmed
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = units::parse_size, help_heading = "Topic")]
+    max_backlog: u64,
+
+    /// Keep every record until the run ends, however much disk that takes
+    #[arg(long, conflicts_with = "max_backlog", help_heading = "Topic")]
+    no_trim: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Temporary broker")]
+pub struct LocalBrokerOptions {
+    /// Make its data directory inside this one [default: the first of $TMPDIR, /var/tmp and . that is on a disk]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+
+    /// Its shards [default: half the cores, leaving the rest to the load]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    pub shards: Option<u16>,
+
+    /// Its memory cap [default: the broker's]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    pub memory: Option<u64>,
+
+    /// A broker setting; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+    pub broker_set: Vec<(String, String)>,
+}
+
+impl WorkloadOptions {
+    pub fn to_workload(&self) -> Result<Workload, Error> {
+        let mut workload = Workload {
+            partitions: self.partitions,
+            replication_factor: self.replication_factor,
+            topic_settings: self.topic_set.iter().cloned().collect(),
+            producers: self.producers,
+            consumers: self.consumers,
+            value_bytes: self.record_size,
+            keys: self.keys,
+            compression: self.compression,
+            compressibility: self.compressibility,
+            batch_bytes: self.batch_size,
+            linger: self.linger,
+            buffer_bytes: self.buffer_size,
+            acks: self.acks,
+            records_per_second: None,
+            warm_up: self.warm_up,
+            duration: self.duration,
+            max_backlog_bytes: (!self.no_trim).then_some(self.max_backlog),
+        };
+        workload.records_per_second = self.rate.map(|rate| match rate {
+            Rate::RecordsPerSecond(records) => records,
+            Rate::BytesPerSecond(bytes) => bytes / workload.record_bytes() as f64,
+        });
+        workload.validate()?;
+        Ok(workload)
+    }
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected NAME=VALUE"),
+    }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    let timeout = units::parse_duration(text)?;
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
+    (allowed.contains(&timeout).then_some(timeout)).ok_or("expected from 1s to 1d")
+}
+
+fn parse_topic_name(text: &str) -> Result<String, &'static str> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    ((1..=249).contains(&text.len()) && text.bytes().all(legal))
+        .then(|| text.to_owned())
+        .ok_or("expected 1 to 249 letters, digits, dots, underscores and hyphens")
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    fn parse(options: &str) -> Result<Workload, String> {
+        let words = ["ringwake-loadgen", "run"].into_iter();
+        let line = CommandLine::try_parse_from(words.chain(options.split_whitespace()));
+        let Command::Run(run) = line.map_err(|error| error.to_string())?.command;
+        run.workload
+            .to_workload()
+            .map_err(|error| error.to_string())
+    }
+
+    /// The workload of `ringwake-loadgen run` with these options.
+    pub fn workload(options: &str) -> Workload {
+        parse(options).unwrap()
+    }
+
+    #[test]
+    fn a_rate_in_bytes_counts_keys_and_values() {
+        let workload = workload("--rate 1MB/s --record-size 92 --keys 1k");
+        assert_eq!(workload.records_per_second, Some(10_000.0));
+    }
+
+    #[test]
+    fn acks_takes_kafkas_other_name_for_all() {
+        assert_eq!(workload("--acks -1").acks, Acks::All);
+    }
+
+    #[test]
+    fn a_refusal_names_the_option() {
+        for (options, named) in [
+            ("--record-size 23", "--record-size"),
+            ("--record-size 1GiB", "--record-size"),
+            ("--batch-size 0", "--batch-size"),
+            ("--partitions 2 --consumers 3", "--consumers"),
+            ("--partitions 100000 --producers 11", "--producers"),
+            ("--rate 0", "--rate"),
+            ("--duration 0s", "--duration"),
+            ("--duration 10", "--duration"),
+            ("--timeout 0", "--timeout"),
+            ("--buffer-size 1kB", "--buffer-size"),
+            ("--max-backlog 1kB", "--max-backlog"),
+            ("--max-backlog 1GB --no-trim", "--no-trim"),
+            ("--topic a/b", "--topic"),
+            ("--topic-set retention.ms", "--topic-set"),
+            ("--bootstrap localhost:1 --shards 2", "--shards"),
+        ] {
+            let message = parse(options).unwrap_err();
+            assert!(message.contains(named), "{options}: {message}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! What people see: progress on standard error, and the summary on standard output.
+
+pub mod progress;
+pub mod summary;
+
+use std::io::Write;
+
+/// Escapes control characters but line ends, since brokers and users supply some of the text.
+fn printable(text: &str) -> String {
+    let mut safe = String::new();
+    for character in text.chars() {
+        if character.is_control() && character != '\n' {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// A line on standard error. A closed stream is no reason to skip cleaning up.
+pub fn note(text: &str) {
+    let _ = std::io::stderr().write_all((printable(text) + "\n").as_bytes());
+}
+
+/// A line on standard output.
+pub fn print(text: &str) {
+    let _ = std::io::stdout().write_all((printable(text) + "\n").as_bytes());
+}

@@ -1,0 +1,217 @@
+//! What runs measured. These types are the JSON format: within a version, fields may be added
+//! (with a default, so that older files still read) but never renamed, removed or redefined.
+
+use base64::Engine;
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
+use serde::{Deserialize, Serialize};
+
+use crate::audit::Audit;
+use crate::machine::Machine;
+use crate::workload::Workload;
+
+const FORMAT: &str = "ringwake-loadgen-results";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    pub format: String,
+    pub version: u32,
+    pub loadgen_version: String,
+    /// Where the load generator ran.
+    pub machine: Machine,
+    pub target: Target,
+    pub runs: Vec<Run>,
+}
+
+impl Results {
+    pub fn new(target: Target, runs: Vec<Run>) -> Self {
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            loadgen_version: env!("CARGO_PKG_VERSION").into(),
+            machine: Machine::describe(),
+            target,
+            runs,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every map key is a string") + "\n"
+    }
+}
+
+/// The brokers that were driven.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub bootstrap: String,
+    pub brokers: usize,
+    /// The arguments of `ringwake start` that tuned a temporary broker; `None` for any other.
+    pub local_broker_arguments: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub started_unix_ms: u64,
+    pub workload: Workload,
+    pub topic: String,
+    /// What the topic had, whether asked for or the broker's default.
+    pub replication_factor: usize,
+    pub interrupted: bool,
+    /// The workload's duration, unless the run was interrupted.
+    pub measured_seconds: f64,
+    /// Acknowledged or, with `acks=0`, written to the socket.
+    pub produced: Throughput,
+    pub consumed: Option<Throughput>,
+    pub latency: Latencies,
+    pub audit: Audit,
+    /// Why a producer first gave up on a record.
+    pub first_failure: Option<String>,
+    /// Records that were due at the set rate but never sent.
+    pub unsent_records: u64,
+    /// The longest that any producer waited, in all, for the topic to be trimmed.
+    pub held_back_seconds: f64,
+    pub trimmed_records: u64,
+    pub timeline: Vec<Interval>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Throughput {
+    pub records: u64,
+    pub records_per_second: f64,
+    /// Of keys and values, before compression.
+    pub bytes_per_second: f64,
+}
+
+impl Throughput {
+    pub fn new(records: u64, record_bytes: u64, seconds: f64) -> Self {
+        let records_per_second = if seconds > 0.0 {
+            records as f64 / seconds
+        } else {
+            0.0
+        };
+        Self {
+            records,
+            records_per_second,
+            bytes_per_second: records_per_second * record_bytes as f64,
+        }
+    }
+}
+
+/// Each counts from when a record was due, and is `None` if no record was measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latencies {
+    /// Until the producer took the record. It is part of the other two.
+    pub send_lag: Option<Latency>,
+    pub acknowledgement: Option<Latency>,
+    pub end_to_end: Option<Latency>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub records: u64,
+    pub mean_us: u64,
+    pub p50_us: u64,
+    pub p90_us: u64,
+    pub p99_us: u64,
+    pub p99_9_us: u64,
+    pub p99_99_us: u64,
+    pub max_us: u64,
+    /// All of it, in microseconds: HdrHistogram's compressed V2 encoding, in base64.
+    pub histogram: String,
+}
+
+impl Latency {
+    pub fn from_histogram(micros: &Histogram<u64>) -> Option<Self> {
+        if micros.is_empty() {
+            return None;
+        }
+        let mut encoded = Vec::new();
+        V2DeflateSerializer::new()
+            .serialize(micros, &mut encoded)
+            .expect("counts fit in 63 bits, and a Vec takes any write");
+        Some(Self {
+            records: micros.len(),
+            mean_us: micros.mean().round() as u64,
+            p50_us: micros.value_at_quantile(0.5),
+            p90_us: micros.value_at_quantile(0.9),
+            p99_us: micros.value_at_quantile(0.99),
+            p99_9_us: micros.value_at_quantile(0.999),
+            p99_99_us: micros.value_at_quantile(0.9999),
+            max_us: micros.max(),
+            histogram: base64::engine::general_purpose::STANDARD.encode(encoded),
+        })
+    }
+}
+
+/// What completed in one stretch of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    /// Since the start of the warm-up.
+    pub start_seconds: f64,
+    pub end_seconds: f64,
+    pub produced: Option<Completions>,
+    pub consumed: Option<Completions>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completions {
+    pub records: u64,
+    pub p50_us: u64,
+    pub p99_us: u64,
+    pub max_us: u64,
+}
+
+impl Completions {
+    pub fn from_histogram(micros: &Histogram<u64>) -> Option<Self> {
+        (!micros.is_empty()).then(|| Self {
+            records: micros.len(),
+            p50_us: micros.value_at_quantile(0.5),
+            p99_us: micros.value_at_quantile(0.99),
+            max_us: micros.max(),
+        })
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    const VERSION_1: &str = include_str!("../tests/golden/results-v1.json");
+
+    pub fn golden() -> Results {
+        serde_json::from_str(VERSION_1).unwrap()
+    }
+
+    /// Fields may have been added since; none may have gone or changed.
+    fn assert_kept(old: &Value, new: &Value) {
+        match old {
+            Value::Object(fields) => {
+                for (name, value) in fields {
+                    assert_kept(value, new.get(name).expect(name));
+                }
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    assert_kept(item, &new[index]);
+                }
+            }
+            _ => assert_eq!(old, new),
+        }
+    }
+
+    #[test]
+    fn a_version_1_file_is_read_and_written_with_every_field() {
+        let results = golden();
+        assert_eq!(
+            (results.format.as_str(), results.version),
+            (FORMAT, VERSION)
+        );
+        assert_kept(
+            &VERSION_1.parse().unwrap(),
+            &results.to_json().parse().unwrap(),
+        );
+    }
+}

@@ -1,0 +1,130 @@
+//! The `run` subcommand: one workload, on given brokers or a temporary one.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::audit::Verdict;
+use crate::error::{Error, Exit};
+use crate::local_broker::LocalBroker;
+use crate::options::RunOptions;
+use crate::output::progress::Progress;
+use crate::output::{self, summary};
+use crate::results::{Results, Run, Target};
+use crate::runner::{Event, Runner};
+use crate::stop::Stop;
+use crate::workload::Workload;
+
+const STANDARD_OUTPUT: &str = "-";
+
+pub async fn run(options: &RunOptions) -> Result<Exit, Error> {
+    let workload = options.workload.to_workload()?;
+    let json_to_stdout = options.json.as_deref() == Some(Path::new(STANDARD_OUTPUT));
+    let json_file = options.json.as_deref().filter(|_| !json_to_stdout);
+    if let Some(path) = json_file {
+        check_writable(path)?;
+    }
+    if cfg!(debug_assertions) {
+        output::note(
+            "warning: this is a debug build; use --release for figures that mean anything",
+        );
+    }
+
+    let stop = Stop::on_signals()?;
+    let results = match &options.bootstrap {
+        Some(bootstrap) => measure(options, &workload, bootstrap, &stop).await?,
+        None => measure_locally(options, &workload, &stop).await?,
+    };
+
+    let run = &results.runs[0];
+    output::note("");
+    if json_to_stdout {
+        output::note(&summary::render(run));
+        let written = io::stdout().write_all(results.to_json().as_bytes());
+        written.map_err(Error::io("write the results"))?;
+    } else {
+        output::print(&summary::render(run));
+    }
+    if let Some(path) = json_file {
+        fs::write(path, results.to_json())
+            .map_err(Error::io(format!("write {}", path.display())))?;
+    }
+    Ok(exit_for(run))
+}
+
+/// Finds out before the run, not after it, and leaves the file as it was.
+fn check_writable(path: &Path) -> Result<(), Error> {
+    let existed = path.symlink_metadata().is_ok();
+    let opened = OpenOptions::new().append(true).create(true).open(path);
+    let checked = opened.and_then(|_| {
+        if existed {
+            Ok(())
+        } else {
+            fs::remove_file(path)
+        }
+    });
+    checked
+        .map_err(|error| Error::Options(format!("cannot write --json {}: {error}", path.display())))
+}
+
+async fn measure_locally(
+    options: &RunOptions,
+    workload: &Workload,
+    stop: &Stop,
+) -> Result<Results, Error> {
+    if workload.replication_factor.is_some_and(|factor| factor > 1) {
+        return Err(Error::Options(
+            "--replication-factor above 1 needs a cluster, and the temporary broker is one node\n  give the cluster's address with --bootstrap".into(),
+        ));
+    }
+    // The backlog, and as much again in segments that are only partly trimmed.
+    let disk_bytes = workload.max_backlog_bytes.unwrap_or(0).saturating_mul(2);
+    let starting = LocalBroker::start(&options.local_broker, disk_bytes);
+    let mut broker = stop.unless_requested(starting).await?;
+    let address = broker.address().to_owned();
+    output::note(&format!(
+        "Started a temporary broker on {address}\n  process {}, data in {}",
+        broker.process_id(),
+        broker.directory().display()
+    ));
+
+    let measured = tokio::select! {
+        measured = measure(options, workload, &address, stop) => measured,
+        error = broker.died() => return Err(error),
+    };
+    // Its death explains more than the client's error does.
+    broker.check_running()?;
+    let mut results = measured?;
+    results.target.local_broker_arguments = Some(broker.tuning().to_vec());
+    Ok(results)
+}
+
+async fn measure(
+    options: &RunOptions,
+    workload: &Workload,
+    bootstrap: &str,
+    stop: &Stop,
+) -> Result<Results, Error> {
+    let connecting = Runner::connect(bootstrap, options.timeout, stop.clone());
+    let runner = stop.unless_requested(connecting).await?;
+    let target = Target {
+        bootstrap: bootstrap.to_owned(),
+        brokers: stop.unless_requested(runner.count_brokers()).await?,
+        local_broker_arguments: None,
+    };
+    let progress = Progress::new(workload);
+    let observe = |event: Event<'_>| progress.handle(event);
+    let run = runner
+        .run(workload, options.topic.clone(), &observe)
+        .await?;
+    Ok(Results::new(target, vec![run]))
+}
+
+fn exit_for(run: &Run) -> Exit {
+    match run.audit.verdict {
+        Verdict::Failed | Verdict::Inconclusive => Exit::AuditFailed,
+        _ if run.audit.failed > 0 => Exit::RunFailed,
+        _ if run.interrupted => Exit::Interrupted,
+        _ => Exit::Success,
+    }
+}

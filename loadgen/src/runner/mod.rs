@@ -1,0 +1,304 @@
+//! Runs one workload against some brokers, from creating its topic to removing it.
+//!
+//! The runner prints nothing and does not know who started the brokers. It reports [`Event`]s as
+//! it goes and returns a [`Run`].
+
+mod alarm;
+mod backlog;
+mod clock;
+mod consume;
+mod deliveries;
+mod meter;
+mod produce;
+mod schedule;
+mod state;
+mod timeline;
+mod topic;
+mod trim;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ringwake::client::Client;
+use tokio::sync::watch;
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::MissedTickBehavior;
+
+use crate::audit::{Audit, ReceivedLedger};
+use crate::error::Error;
+use crate::results::{Interval, Latencies, Latency, Run, Throughput};
+use crate::stop::Stop;
+use crate::workload::{Acks, Workload};
+use produce::Produced;
+use state::{RunState, Side};
+use timeline::Timeline;
+use topic::Topic;
+
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long removing the topic may take once the run has failed or been abandoned.
+const HURRIED_REMOVAL: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    WarmingUp,
+    Measuring,
+    /// Nothing more is due; the last records are being acknowledged and read.
+    Finishing,
+}
+
+pub enum Event<'a> {
+    Started {
+        topic: &'a str,
+    },
+    /// Once a second.
+    Sampled {
+        phase: Phase,
+        interval: &'a Interval,
+    },
+    /// A stop was requested, and the run is finishing early.
+    Stopping,
+    TopicLeftBehind {
+        topic: &'a str,
+        error: &'a Error,
+    },
+}
+
+pub struct Runner {
+    client: Client,
+    timeout: Duration,
+    stop: Stop,
+}
+
+impl Runner {
+    /// `timeout` is how long the brokers may be away before a run gives up on them.
+    pub async fn connect(bootstrap: &str, timeout: Duration, stop: Stop) -> Result<Self, Error> {
+        let connecting = Client::builder(bootstrap)
+            .client_id("ringwake-loadgen")
+            .request_timeout(timeout)
+            .operation_timeout(timeout)
+            .connect();
+        let client = connecting.await.map_err(|error| match error.kind() {
+            ringwake::client::ErrorKind::InvalidArgument => {
+                Error::Options(format!("--bootstrap: {error}"))
+            }
+            _ => Error::Unreachable {
+                bootstrap: bootstrap.to_owned(),
+                source: error,
+            },
+        })?;
+        Ok(Self {
+            client,
+            timeout,
+            stop,
+        })
+    }
+
+    pub async fn count_brokers(&self) -> Result<usize, Error> {
+        let described = self.client.admin().describe_cluster().await;
+        let cluster = described.map_err(Error::client("describe the cluster"))?;
+        Ok(cluster.brokers.len())
+    }
+
+    /// Runs the workload on a new topic, named at random unless `topic` is given.
+    pub async fn run(
+        &self,
+        workload: &Workload,
+        topic: Option<String>,
+        observe: &impl Fn(Event<'_>),
+    ) -> Result<Run, Error> {
+        let name = topic.unwrap_or_else(|| format!("ringwake-loadgen-{:08x}", fastrand::u32(..)));
+        // The first request to stop lets this finish, or the topic could appear with no owner.
+        let creating = Topic::create(self.client.admin(), name.clone(), workload);
+        let created = self.stop.unless_abandoned(creating).await;
+        let topic = created.inspect_err(|error| {
+            // Without an answer it may exist, but we cannot tell that it is ours to delete.
+            if error.is_unanswered() {
+                observe(Event::TopicLeftBehind {
+                    topic: &name,
+                    error,
+                });
+            }
+        })?;
+
+        let driving = self.drive(workload, &topic, observe);
+        let result = self.stop.unless_abandoned(driving).await;
+
+        let out_of_patience = async {
+            if result.is_ok() {
+                self.stop.abandoned().await;
+            }
+            tokio::time::sleep(HURRIED_REMOVAL).await;
+            Error::io("delete the topic")(std::io::ErrorKind::TimedOut.into())
+        };
+        let removed = tokio::select! {
+            removed = topic.remove() => removed,
+            error = out_of_patience => Err(error),
+        };
+        if let Err(error) = &removed {
+            let topic = topic.name();
+            observe(Event::TopicLeftBehind { topic, error });
+        }
+        result
+    }
+
+    async fn drive(
+        &self,
+        workload: &Workload,
+        topic: &Topic,
+        observe: &impl Fn(Event<'_>),
+    ) -> Result<Run, Error> {
+        let (client, name) = (&self.client, topic.name());
+        let replication_factor = topic.replication_factor().await?;
+        let mut consumers = Vec::new();
+        for id in 0..workload.consumers {
+            let consumer = consume::connect(client, workload, name, id).await;
+            consumers.push(consumer.map_err(Error::client("start a consumer"))?);
+        }
+        let mut producers = Vec::new();
+        for _ in 0..workload.producers {
+            let producer = produce::connect(client, workload, name, self.timeout).await;
+            producers.push(producer.map_err(Error::client("start a producer"))?);
+        }
+        if self.stop.is_requested() {
+            return Err(Error::Interrupted);
+        }
+
+        observe(Event::Started { topic: name });
+        let state = Arc::new(RunState::start(workload, name));
+        let (finish_reading, finish) = watch::channel(());
+        // Dropping a set aborts its tasks, so none outlives an error.
+        let mut reading: JoinSet<_> = (consumers.into_iter().zip(0..))
+            .map(|(consumer, id)| consume::consume(state.clone(), consumer, id, finish.clone()))
+            .collect();
+        let mut writing: JoinSet<_> = (producers.into_iter().zip(0..))
+            .map(|(producer, id)| produce::produce(state.clone(), producer, id))
+            .collect();
+
+        let write_and_drain = async {
+            let produced = join_all(&mut writing).await?;
+            // At a low rate the last record is due well before the end.
+            while state.clock.now() < state.clock.measured().end {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            if workload.consumers > 0 {
+                consume::drain(&state, topic, self.timeout).await?;
+            }
+            finish_reading.send_replace(());
+            Ok(produced)
+        };
+        let mut timeline = Timeline::new(&state);
+        let (produced, received) = tokio::select! {
+            done = async { tokio::try_join!(write_and_drain, join_all(&mut reading)) } => done?,
+            failed = trim::keep_trimming(&state, topic) => match failed? {},
+            never = keep_sampling(&state, &mut timeline, observe) => match never {},
+            never = self.end_on_request(&state, observe) => match never {},
+        };
+        let timeline = timeline.finish(&state);
+        Ok(summarise(
+            &state,
+            replication_factor,
+            produced,
+            &received,
+            timeline,
+        ))
+    }
+
+    async fn end_on_request(&self, state: &RunState, observe: &impl Fn(Event<'_>)) -> Infallible {
+        self.stop.requested().await;
+        state.clock.end_now();
+        observe(Event::Stopping);
+        std::future::pending().await
+    }
+}
+
+async fn keep_sampling(
+    state: &RunState,
+    timeline: &mut Timeline,
+    observe: &impl Fn(Event<'_>),
+) -> Infallible {
+    let first = tokio::time::Instant::now() + SAMPLE_INTERVAL;
+    let mut ticks = tokio::time::interval_at(first, SAMPLE_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    loop {
+        ticks.tick().await;
+        let interval = &timeline.sample(state);
+        let middle = (interval.start_seconds + interval.end_seconds) / 2.0;
+        let measured = state.clock.measured();
+        let phase = if middle >= clock::seconds(measured.end) {
+            Phase::Finishing
+        } else if middle >= clock::seconds(measured.start) {
+            Phase::Measuring
+        } else {
+            Phase::WarmingUp
+        };
+        observe(Event::Sampled { phase, interval });
+    }
+}
+
+/// Every task's result, or the first error.
+async fn join_all<T: 'static>(tasks: &mut JoinSet<Result<T, Error>>) -> Result<Vec<T>, Error> {
+    let mut results = Vec::new();
+    while let Some(joined) = tasks.join_next().await {
+        let joined = joined.map_err(JoinError::into_panic);
+        results.push(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+    }
+    Ok(results)
+}
+
+fn summarise(
+    state: &RunState,
+    replication_factor: usize,
+    produced: Vec<Produced>,
+    received: &[ReceivedLedger],
+    timeline: Vec<Interval>,
+) -> Run {
+    let workload = &state.workload;
+    let measured = state.clock.measured();
+    let measured_seconds = clock::seconds(measured.end.saturating_sub(measured.start));
+    let measure = |side: &Side| {
+        let (mut records, mut latency) = (0, meter::histogram());
+        for meter in side.meters() {
+            records += meter.measured_records;
+            meter::merge(&mut latency, &meter.measured_latency);
+        }
+        let throughput = Throughput::new(records, workload.record_bytes(), measured_seconds);
+        (throughput, Latency::from_histogram(&latency))
+    };
+    let (produced_throughput, acknowledgement) = measure(&state.produced);
+    let (consumed_throughput, end_to_end) = measure(&state.consumed);
+
+    let mut send_lag = meter::histogram();
+    let (mut unsent_records, mut held_back_nanos, mut first_failure) = (0, 0, None);
+    let mut sent = Vec::new();
+    for producer in produced {
+        meter::merge(&mut send_lag, &producer.send_lag);
+        unsent_records += producer.unsent_records;
+        held_back_nanos = held_back_nanos.max(producer.held_back_nanos);
+        first_failure = first_failure.or(producer.first_failure);
+        sent.push(producer.ledger);
+    }
+
+    Run {
+        started_unix_ms: state.clock.unix_ms(0),
+        workload: workload.clone(),
+        topic: state.topic.clone(),
+        replication_factor,
+        interrupted: measured.end < clock::nanos(workload.warm_up + workload.duration),
+        measured_seconds,
+        produced: produced_throughput,
+        consumed: (workload.consumers > 0).then_some(consumed_throughput),
+        latency: Latencies {
+            send_lag: Latency::from_histogram(&send_lag),
+            acknowledgement: acknowledgement.filter(|_| workload.acks != Acks::None),
+            end_to_end,
+        },
+        audit: Audit::reconcile(workload.acks, &sent, received),
+        first_failure,
+        unsent_records,
+        held_back_seconds: clock::seconds(held_back_nanos),
+        trimmed_records: state.trimmed_records.load(Relaxed),
+        timeline,
+    }
+}

@@ -1,0 +1,76 @@
+//! The run's own topic. A [`Topic`] comes only from creating one, and nothing else here trims or
+//! deletes, so a topic that the run did not create is never touched.
+
+use ringwake::client::{Admin, ErrorKind, NewTopic, OffsetQuery};
+
+use crate::error::Error;
+use crate::workload::Workload;
+
+pub struct Topic {
+    admin: Admin,
+    name: String,
+    partitions: i32,
+}
+
+impl Topic {
+    pub async fn create(admin: Admin, name: String, workload: &Workload) -> Result<Self, Error> {
+        let partitions = workload.partitions as i32;
+        let mut topic = NewTopic::new(name.as_str()).partitions(partitions);
+        if let Some(factor) = workload.replication_factor {
+            topic = topic.replication_factor(factor as i16);
+        }
+        for (setting, value) in workload.all_topic_settings() {
+            topic = topic.config(setting, value);
+        }
+        match admin.create_topic(topic).await {
+            Ok(()) => Ok(Self {
+                admin,
+                name,
+                partitions,
+            }),
+            Err(error) if error.kind() == ErrorKind::TopicExists => Err(Error::TopicExists(name)),
+            Err(error) if error.kind() == ErrorKind::InvalidArgument => {
+                Err(Error::Options(format!("the broker refuses {error}")))
+            }
+            Err(error) => Err(Error::client("create the topic")(error)),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub async fn replication_factor(&self) -> Result<usize, Error> {
+        let described = self.admin.describe_topic(&self.name).await;
+        let topic = described.map_err(Error::client("describe the topic"))?;
+        let first = topic.partitions.first();
+        Ok(first.map_or(0, |partition| partition.replicas.len()))
+    }
+
+    /// The high watermarks, by partition.
+    pub async fn end_offsets(&self) -> Result<Vec<i64>, Error> {
+        let listed = (self.admin)
+            .list_offsets(&self.name, 0..self.partitions, OffsetQuery::Latest)
+            .await
+            .map_err(Error::client("find the end of the topic"))?;
+        Ok(listed.iter().map(|end| end.offset.unwrap_or(0)).collect())
+    }
+
+    /// Deletes the records below an offset in each of some partitions.
+    pub async fn trim(&self, before: Vec<(i32, i64)>) -> Result<(), Error> {
+        match self.admin.delete_records(&self.name, before).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.is_retriable() => Err(Error::client("trim the topic")(error)),
+            Err(error) => Err(Error::TrimRefused(error)),
+        }
+    }
+
+    pub async fn remove(&self) -> Result<(), Error> {
+        match self.admin.delete_topic(&self.name).await {
+            Err(error) if error.kind() != ErrorKind::UnknownTopic => {
+                Err(Error::client("delete the topic")(error))
+            }
+            _ => Ok(()),
+        }
+    }
+}

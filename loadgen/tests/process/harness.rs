@@ -1,0 +1,221 @@
+//! Starts the load generator and brokers for it, each in a directory of its own.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use ringwake::client::Client;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_ringwake-loadgen");
+/// Reached only by a test that has already failed.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn scratch_directory() -> TempDir {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("ringwake-loadgen-");
+    builder.tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+pub fn signal(process_id: u32, signal: Signal) {
+    kill_process(Pid::from_raw(process_id as i32).unwrap(), signal).unwrap();
+}
+
+pub fn is_running(process_id: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{process_id}/status"));
+    status.is_ok_and(|status| !status.contains("(zombie)"))
+}
+
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(
+            started.elapsed() < PATIENCE,
+            "timed out waiting until {what}"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A running `ringwake-loadgen run`.
+pub struct Loadgen {
+    process: Child,
+    lines: Receiver<String>,
+    stderr: String,
+    directory: TempDir,
+}
+
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Null if none was written.
+    pub json: Value,
+}
+
+impl Loadgen {
+    /// On a temporary broker.
+    pub fn local(options: &str) -> Self {
+        Self::start(&format!(
+            "--data-dir=broker --shards=1 --memory=256MiB {options}"
+        ))
+    }
+
+    pub fn against(broker: &Broker, options: &str) -> Self {
+        Self::start(&format!("--bootstrap={} {options}", broker.address))
+    }
+
+    pub fn start(options: &str) -> Self {
+        let directory = scratch_directory();
+        std::fs::create_dir(directory.path().join("broker")).unwrap();
+        let mut process = Command::new(PROGRAM)
+            .args(["run", "--json=results.json"])
+            .args(options.split_whitespace())
+            .current_dir(directory.path())
+            .stdout(std::fs::File::create(directory.path().join("stdout")).unwrap())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let stderr = BufReader::new(process.stderr.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            (stderr.lines().map_while(Result::ok)).try_for_each(|line| sender.send(line))
+        });
+        Self {
+            process,
+            lines,
+            stderr: String::new(),
+            directory,
+        }
+    }
+
+    /// The rest of the next line on standard error that contains `text`.
+    pub fn wait_for(&mut self, text: &str) -> String {
+        loop {
+            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
+                panic!("no line with {text:?} after:\n{}", self.stderr);
+            };
+            self.stderr += &format!("{line}\n");
+            if let Some((_, rest)) = line.split_once(text) {
+                return rest.to_owned();
+            }
+        }
+    }
+
+    pub fn wait_for_broker_process(&mut self) -> u32 {
+        let rest = self.wait_for("  process ");
+        rest.split(',').next().unwrap().parse().unwrap()
+    }
+
+    pub fn signal(&self, kind: Signal) {
+        signal(self.process.id(), kind);
+    }
+
+    /// What is in the `--data-dir` of [`Self::local`].
+    pub fn broker_files(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.directory.path().join("broker")).unwrap();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    #[track_caller]
+    pub fn expect_exit(&mut self, code: i32) -> Outcome {
+        wait_until("the run ends", || {
+            self.process.try_wait().unwrap().is_some()
+        });
+        self.stderr
+            .extend(self.lines.iter().map(|line| line + "\n"));
+        let read = |name| std::fs::read_to_string(self.directory.path().join(name));
+        let outcome = Outcome {
+            code: self.process.wait().unwrap().code(),
+            stdout: read("stdout").unwrap(),
+            stderr: self.stderr.clone(),
+            json: read("results.json").map_or(Value::Null, |text| text.parse().unwrap()),
+        };
+        assert_eq!(
+            outcome.code,
+            Some(code),
+            "{}{}",
+            outcome.stderr,
+            outcome.stdout
+        );
+        outcome
+    }
+}
+
+impl Drop for Loadgen {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Outcome {
+    pub fn run(&self) -> &Value {
+        &self.json["runs"][0]
+    }
+
+    /// A number in the run's results, by a path such as `/audit/lost`.
+    #[track_caller]
+    pub fn number(&self, path: &str) -> f64 {
+        let number = self.run().pointer(path).and_then(Value::as_f64);
+        number.unwrap_or_else(|| panic!("no number at {path} in {:#}", self.json))
+    }
+}
+
+/// A broker that outlives the runs against it, with a client of the test's own.
+pub struct Broker {
+    process: Child,
+    pub address: String,
+    pub client: Client,
+    pub runtime: tokio::runtime::Runtime,
+    _directory: TempDir,
+}
+
+impl Broker {
+    pub fn start() -> Self {
+        let directory = scratch_directory();
+        let output = directory.path().join("output");
+        let process = Command::new(PROGRAM)
+            .arg("--be-temporary-broker")
+            .arg(directory.path())
+            .args(["start", "--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0"])
+            .args(["--data-dir=data", "--shards=1", "--memory=256MiB"])
+            .current_dir(directory.path())
+            .stdin(Stdio::piped())
+            .stdout(std::fs::File::create(&output).unwrap())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut address = String::new();
+        wait_until("the broker serves", || {
+            let text = std::fs::read_to_string(&output).unwrap();
+            let rest = text.split_once("127.0.0.1:").map_or("", |(_, rest)| rest);
+            let port = rest.split_once(|character: char| !character.is_ascii_digit());
+            port.map(|(port, _)| address = format!("127.0.0.1:{port}"))
+                .is_some()
+        });
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        Self {
+            process,
+            client: runtime.block_on(Client::connect(&address)).unwrap(),
+            address,
+            runtime,
+            _directory: directory,
+        }
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.id()
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

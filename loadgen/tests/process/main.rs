@@ -1,0 +1,5 @@
+//! The load generator as a whole process, against real brokers.
+
+mod harness;
+mod local;
+mod remote;
