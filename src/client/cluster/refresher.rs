@@ -1,5 +1,6 @@
 //! Keeps the metadata of one producer's or consumer's topics fresh, one request at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,19 +13,20 @@ const MIN_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Refresher {
     cluster: Arc<Cluster>,
-    auto_create: bool,
     wanted: bool,
+    /// Only topics that records wait for, so that an idle producer revives no deleted topic.
+    to_create: BTreeSet<Arc<str>>,
     running: bool,
     finished_at: Option<Instant>,
     created_at: Instant,
 }
 
 impl Refresher {
-    pub fn new(cluster: Arc<Cluster>, auto_create: bool) -> Self {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
         Self {
             cluster,
-            auto_create,
             wanted: false,
+            to_create: BTreeSet::new(),
             running: false,
             finished_at: None,
             created_at: Instant::now(),
@@ -33,6 +35,12 @@ impl Refresher {
 
     pub fn want(&mut self) {
         self.wanted = true;
+    }
+
+    /// Has the next request create the topic, if it does not exist.
+    pub fn want_created(&mut self, topic: &Arc<str>) {
+        self.wanted = true;
+        self.to_create.insert(topic.clone());
     }
 
     /// When the next request is due, unless one is under way.
@@ -54,11 +62,23 @@ impl Refresher {
     ) -> Option<BoxFuture<'static, ()>> {
         self.due_at().filter(|due_at| *due_at <= now)?;
         (self.wanted, self.running) = (false, true);
-        let (cluster, topics, auto_create) = (self.cluster.clone(), topics(), self.auto_create);
+        let (cluster, topics) = (self.cluster.clone(), topics());
+        let to_create = std::mem::take(&mut self.to_create);
         Some(Box::pin(async move {
-            let topics: Vec<&str> = topics.iter().map(|topic| &**topic).collect();
+            let refresh = async {
+                let topics: Vec<&str> = topics.iter().map(|topic| &**topic).collect();
+                cluster.refresh(&topics, false).await?;
+                let to_create = to_create.iter().map(|topic| &**topic);
+                let missing: Vec<_> = to_create
+                    .filter(|topic| cluster.view().route(topic).is_err())
+                    .collect();
+                if missing.is_empty() {
+                    return Ok(());
+                }
+                cluster.refresh(&missing, true).await
+            };
             // Whatever needed it fails again, and so asks again.
-            if let Err(error) = cluster.refresh(&topics, auto_create).await {
+            if let Err(error) = refresh.await {
                 tracing::debug!(%error, "cannot refresh metadata");
             }
         }))

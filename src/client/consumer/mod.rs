@@ -134,11 +134,8 @@ impl Consumer {
 
     /// [Assigns](Self::assign) every partition that the topic has now.
     pub async fn assign_topic(&mut self, topic: &str, from: Position) -> Result<()> {
-        check_topic_name(topic)?;
-        let attempt = || self.cluster.fresh_route(topic);
-        let route = self.cluster.attempts().repeat(attempt).await?;
-        self.assign(topic, 0..route.leaders.len() as i32, from)
-            .await
+        let count = self.partition_count(topic).await?;
+        self.assign(topic, 0..count, from).await
     }
 
     /// Moves within an assigned partition, and returns the new position.
@@ -225,6 +222,14 @@ impl Consumer {
         self.tokens.get(topic)?.get(&partition).copied()
     }
 
+    /// As a broker gives it now.
+    async fn partition_count(&self, topic: &str) -> Result<i32> {
+        check_topic_name(topic)?;
+        let attempt = || self.cluster.fresh_route(topic);
+        let route = self.cluster.attempts().repeat(attempt).await?;
+        Ok(route.leaders.len() as i32)
+    }
+
     async fn resolve(
         &self,
         topic: &str,
@@ -248,6 +253,10 @@ impl Consumer {
             }
             Position::Offset(offset) => {
                 check_range("the offset", offset, 0..=i64::MAX)?;
+                // What the client has cached may be an earlier topic of this name.
+                if !self.tokens.contains_key(topic) {
+                    self.partition_count(topic).await?;
+                }
                 for partition in partitions {
                     self.cluster.route_to(topic, *partition, false).await?;
                 }

@@ -128,7 +128,7 @@ impl Fetcher {
             brokers: BTreeMap::new(),
             events: FuturesUnordered::new(),
             view: cluster.watch(),
-            refresher: Refresher::new(cluster.clone(), false),
+            refresher: Refresher::new(cluster.clone()),
             prefetch: Arc::new(Prefetch::new(settings.prefetch_bytes)),
             last_request: 0,
             wake_at: None,

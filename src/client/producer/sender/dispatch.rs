@@ -32,6 +32,10 @@ impl Sender {
                 continue;
             }
             if let Some(dial) = broker.link.dial(&self.shared.cluster, node, now) {
+                // Hanging up is the only way to refuse a batch that asks for no acknowledgement.
+                if broker.link.serial() > 0 {
+                    self.refresher.want();
+                }
                 self.events.push(
                     dial.map(move |outcome| Event::Dialled(node, outcome))
                         .boxed(),

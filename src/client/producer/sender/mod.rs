@@ -5,6 +5,7 @@
 //! batches, not the partitions, but for a sweep ten times a second while anything is buffered.
 
 mod dispatch;
+mod enrolment;
 mod sweep;
 
 use std::cmp::Reverse;
@@ -18,6 +19,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 
+use self::enrolment::Enrolment;
 use super::accumulator::{Ledger, Slot};
 use super::delivery::Receipt;
 use super::queue::{Channel, Identity, Next, Queue};
@@ -26,7 +28,6 @@ use super::{BatchReport, Shared};
 use crate::client::cluster::{Leader, Link, Refresher, View};
 use crate::client::connection::Connection;
 use crate::client::{Error, ErrorKind, Result, lock};
-use crate::protocol::messages::init_producer_id::InitProducerIdRequest;
 use crate::protocol::messages::produce::ProduceResponse;
 use crate::protocol::{Batch, NodeId, TopicId};
 
@@ -39,9 +40,7 @@ pub struct Sender {
     events: FuturesUnordered<BoxFuture<'static, Event>>,
     view: watch::Receiver<View>,
     refresher: Refresher,
-    identity: Option<Identity>,
-    asking_for_identity: bool,
-    identity_error: Option<Error>,
+    enrolment: Enrolment,
     /// Set while anything is buffered.
     sweep_at: Option<Instant>,
     _alive: watch::Sender<()>,
@@ -96,10 +95,8 @@ impl Sender {
             timers: BinaryHeap::new(),
             events: FuturesUnordered::new(),
             view: cluster.watch(),
-            refresher: Refresher::new(cluster.clone(), shared.settings.auto_create_topics),
-            identity: None,
-            asking_for_identity: false,
-            identity_error: None,
+            refresher: Refresher::new(cluster.clone()),
+            enrolment: Enrolment::default(),
             sweep_at: None,
             _alive: alive,
             shared,
@@ -225,10 +222,10 @@ impl Sender {
             return None;
         }
         let Some(node) = lane.leader.node else {
-            self.refresher.want();
+            self.seek_leader(slot);
             return None;
         };
-        if !lane.queue.adopt(self.identity) {
+        if !lane.queue.adopt(self.enrolment.identity) {
             self.ask_for_identity();
             return None;
         }
@@ -255,6 +252,14 @@ impl Sender {
             self.timers.push(Reverse((ready_at, slot)));
         }
         None
+    }
+
+    fn seek_leader(&mut self, slot: Slot) {
+        if self.shared.settings.auto_create_topics {
+            self.refresher.want_created(&self.lanes[slot].topic);
+        } else {
+            self.refresher.want();
+        }
     }
 
     fn fire_timers(&mut self, now: Instant) {
@@ -287,29 +292,6 @@ impl Sender {
             .min()
     }
 
-    fn ask_for_identity(&mut self) {
-        if std::mem::replace(&mut self.asking_for_identity, true) {
-            return;
-        }
-        let cluster = self.shared.cluster.clone();
-        self.events.push(Box::pin(async move {
-            let request = InitProducerIdRequest {
-                transactional_id: None,
-                transaction_timeout_ms: i32::MAX,
-                ..Default::default()
-            };
-            let attempt = || async {
-                let response = cluster.ask_any(&request).await?;
-                Error::check(response.error_code, None)?;
-                Ok(Identity {
-                    id: response.producer_id,
-                    epoch: response.producer_epoch,
-                })
-            };
-            Event::Identified(cluster.attempts().repeat(attempt).await)
-        }));
-    }
-
     fn handle(&mut self, event: Event) {
         let now = Instant::now();
         match event {
@@ -331,23 +313,7 @@ impl Sender {
             } => {
                 self.handle_reply(node, version, passengers, reply, now);
             }
-            Event::Identified(outcome) => {
-                self.asking_for_identity = false;
-                self.identity_error = outcome.as_ref().err().cloned();
-                self.identity = outcome.ok().or(self.identity);
-                let refusal = self
-                    .identity_error
-                    .clone()
-                    .filter(|error| !error.is_retriable());
-                for slot in 0..self.lanes.len() {
-                    if let Some(error) = &refusal
-                        && !self.lanes[slot].queue.adopt(self.identity)
-                    {
-                        self.give_up(slot, None, |_| error.clone());
-                    }
-                    self.schedule(slot, now);
-                }
-            }
+            Event::Identified(outcome) => self.handle_identity(outcome, now),
             Event::Refreshed => self.refresher.finish(now),
         }
     }

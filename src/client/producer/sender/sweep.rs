@@ -33,8 +33,9 @@ impl Sender {
                 continue;
             };
             if lane.leader.node.is_none() {
-                self.refresher.want();
+                self.seek_leader(slot);
             }
+            let lane = &self.lanes[slot];
             if let Some(channel) = lane.queue.in_flight_on() {
                 // Waiting out the request timeout would hold up a partition that has moved on.
                 let moved = lane
@@ -95,10 +96,10 @@ impl Sender {
                 Err(error) => error,
             });
         };
-        if self.asking_for_identity {
-            let cause = self.identity_error.clone();
-            return cause.or_else(|| Some(Error::timed_out("no broker gave a producer id", None)));
-        }
-        self.brokers.get(&node)?.link.last_error().cloned()
+        let unreachable = self
+            .brokers
+            .get(&node)
+            .and_then(|broker| broker.link.last_error());
+        unreachable.cloned().or_else(|| self.enrolment.obstacle())
     }
 }
