@@ -2,5 +2,6 @@
 
 #![cfg(feature = "broker")]
 
+mod client;
 pub mod harness;
 mod start;
