@@ -84,6 +84,7 @@ impl Segment {
 
     pub fn extend(&mut self, header: &BatchHeader) {
         let before = self.extent.end;
+        assert_eq!(header.base_offset(), before.offset);
         self.extent.end = before.after(header);
         self.index.observe(before, self.extent.end);
     }

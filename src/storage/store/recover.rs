@@ -17,7 +17,7 @@ use crate::partition::Progress;
 use crate::protocol::{Offset, PartitionId, TopicId};
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 use crate::storage::log::{
-    Condition, Cut, DirectoryState, Durability, Lease, Log, RollPolicy, Segment, Snapshot,
+    Condition, Cut, DirectoryState, Durability, Extent, Lease, Log, RollPolicy, Segment, Snapshot,
 };
 use crate::storage::scanner::Scanner;
 use crate::storage::{Layout, Replay, StorageError, layout};
@@ -127,9 +127,12 @@ impl<D: Disk> Store<D> {
 
         let snapshot = &mut replay.snapshot;
         let start = snapshot.start;
-        snapshot
-            .segments
-            .retain(|segment| segment.end.offset > start || files.contains(&segment.base));
+        // Segments below the start may have been removed since, and a crash can undo any removal.
+        let is_removed =
+            |segment: &Extent| segment.end.offset <= start && !files.contains(&segment.base);
+        if let Some(last_removed) = snapshot.segments.iter().rposition(is_removed) {
+            snapshot.segments.drain(..=last_removed);
+        }
         let log = Rc::new(Log::new(directory, snapshot));
         self.logs.borrow_mut().insert(id, log.clone());
         if let Some(damage) = self.check_files(&log, snapshot, &files).await? {

@@ -113,7 +113,7 @@ fn power_may_fail_at_any_step_of_recovery_too() {
 
 #[test]
 fn kills_and_power_cuts_may_follow_each_other_while_the_shard_count_changes() {
-    let seeds = std::env::var("RINGWAKE_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("RINGWAKE_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         let mut random = Rng::with_seed(seed);
         let mut node = Node::fresh(seed, Setup::default());
