@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::replica::Replica;
 use super::shard::Shard;
-use crate::metadata::{Delta, Image, Topic};
+use crate::metadata::{Delta, Image, Topic, TopicSettings};
 use crate::protocol::PartitionId;
 use crate::runtime::{self, Priority};
 use crate::storage::Printable;
@@ -20,11 +20,17 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
         .iter()
         .map(|topic| shard.layout.topic(&topic.name, topic.id))
         .collect();
-    let apply = async move |shard: Rc<Shard>| {
-        shard.cluster.set_image(image.clone());
-        adopt(&shard, &image, &delta).await;
-    };
-    shard.mailboxes.ask_all(apply).await;
+    // No client hears of a partition before its owner is ready: its first batch would be refused,
+    // and its second taken.
+    let for_owners = image.clone();
+    shard
+        .mailboxes
+        .ask_all(async move |shard: Rc<Shard>| adopt(&shard, &for_owners, &delta).await)
+        .await;
+    shard
+        .mailboxes
+        .ask_all(async move |shard: Rc<Shard>| shard.cluster.set_image(image))
+        .await;
     if removed.is_empty() {
         return;
     }
@@ -71,7 +77,11 @@ pub async fn adopt(shard: &Shard, image: &Image, delta: &Delta) {
 
 async fn adopt_topic(shard: &Shard, image: &Image, topic: &Topic) {
     let node = shard.cluster.node_id();
-    let settings = shard.cluster.topic_settings(topic);
+    let settings = Rc::new(TopicSettings::resolve(
+        shard.cluster.node_settings(),
+        image,
+        topic,
+    ));
     for (index, state) in (0..).zip(&topic.partitions) {
         if image.shard_of(node, state) == Some(shard.id.0) {
             let id = PartitionId {

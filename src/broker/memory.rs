@@ -10,6 +10,8 @@ use async_lock::Mutex;
 
 use crate::runtime::memory::{Budget, BufferPool};
 
+const BYTES_PER_PRODUCER: usize = 512;
+
 pub struct Memory {
     /// Requests, from their first byte until they are answered.
     pub requests: Rc<Budget>,
@@ -18,6 +20,8 @@ pub struct Memory {
     /// Replies that have yet to be written.
     pub replies: Rc<Budget>,
     pub pool: Arc<BufferPool>,
+    /// How many producers the partitions may remember before they forget silent ones early.
+    pub max_producers: usize,
 }
 
 impl Memory {
@@ -28,10 +32,11 @@ impl Memory {
             overdraft: Arc::default(),
             replies: Budget::new(3 * sixteenth),
             pool: BufferPool::new(sixteenth.min(64 << 20)),
+            max_producers: sixteenth / BYTES_PER_PRODUCER,
         }
     }
 
-    /// The store's share. The last sixteenth is for what is not counted, such as metadata.
+    /// The store's share. The last sixteenth is for producer state and metadata.
     pub fn store_bytes(shard_bytes: usize) -> usize {
         shard_bytes / 2
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
@@ -13,6 +13,8 @@ use super::replica::Replica;
 use super::shard::Store;
 use crate::protocol::{ErrorCode, PartitionId};
 use crate::runtime::{self, Signal};
+
+const MAX_ALARM_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Replicas {
     store: Rc<Store>,
@@ -54,6 +56,8 @@ impl Replicas {
         if let Some(due) = replica.poll_timeout()
             && replica.alarm.is_none_or(|alarm| due < alarm)
         {
+            // An alarm that is overtaken stays in the heap until it is due.
+            let due = due.min(Instant::now() + MAX_ALARM_DELAY);
             replica.alarm = Some(due);
             if self.next_alarm().is_none_or(|next| due < next) {
                 self.earlier_alarm.notify();
@@ -70,6 +74,15 @@ impl Replicas {
             Ok(())
         });
         told.ok();
+    }
+
+    /// Counts each producer once for every partition that remembers it.
+    pub fn producer_count(&self) -> usize {
+        self.by_id
+            .borrow()
+            .values()
+            .map(|replica| replica.log.history().producers.count())
+            .sum()
     }
 
     pub fn expire_producers(&self, silent_since_ms: i64) {

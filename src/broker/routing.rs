@@ -4,12 +4,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use futures_util::StreamExt;
 
 use super::shard::Shard;
 use crate::metadata::{Image, Topic};
 use crate::protocol::{ErrorCode, PartitionId, TopicId};
-use crate::runtime::ShardId;
+use crate::runtime::{self, ShardId};
 
 /// How many partitions of one request a shard works on at a time, where that takes IO.
 const CONCURRENT_PARTITIONS: usize = 256;
@@ -52,7 +53,8 @@ impl Shard {
         })
     }
 
-    /// Puts a question to the owner of each named partition. The answers keep the order.
+    /// Puts a question to the owner of each named partition. The answers keep the order,
+    /// and a partition named again is refused.
     pub async fn ask_partitions<'a, Q, A, F>(
         &self,
         questions: impl Iterator<Item = (&'a str, i32, Q)>,
@@ -65,10 +67,16 @@ impl Shard {
     {
         let image = self.cluster.image();
         let mut answers = Vec::new();
+        let mut seen = HashSet::default();
         let mut by_shard = ByShard::default();
         for (name, index, question) in questions {
             let route =
                 find_topic(&image, name, None).and_then(|topic| self.route(&image, topic, index));
+            let route = route.and_then(|route| {
+                seen.insert(route.id)
+                    .then_some(route)
+                    .ok_or(ErrorCode::INVALID_REQUEST)
+            });
             if let Ok(route) = route {
                 by_shard.push(route.shard, answers.len(), (route.id, question));
             }
@@ -83,8 +91,10 @@ impl Shard {
                  items,
              }| {
                 let work = async move |owner: Rc<Self>| {
-                    let answers = futures_util::stream::iter(items)
-                        .map(|(id, question)| answer(owner.clone(), id, question));
+                    let answers = futures_util::stream::iter(items).map(async |(id, question)| {
+                        runtime::yield_if_needed().await;
+                        answer(owner.clone(), id, question).await
+                    });
                     answers
                         .buffered(CONCURRENT_PARTITIONS)
                         .collect::<Vec<_>>()
@@ -137,6 +147,11 @@ impl<T> ByShard<T> {
             });
         self.0[found].places.push(place);
         self.0[found].items.push(item);
+    }
+
+    /// How many shards have a share.
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 }
 

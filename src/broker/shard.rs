@@ -19,7 +19,10 @@ pub type Store = crate::storage::Store<DirectDisk>;
 pub type Task = Box<dyn FnOnce(&Rc<Shard>) + Send>;
 
 const TICK: Duration = Duration::from_secs(1);
-const MAX_TICKS_BETWEEN_EXPIRIES: i64 = 600;
+const MAX_TICKS_BETWEEN_EXPIRIES: i64 = 60;
+/// When producers outgrow their memory they expire this soon, which is still well after a client
+/// has given up retrying.
+const SHORT_EXPIRATION_MS: i64 = 10 * 60 * 1000;
 const MAX_COMPLAINTS_PER_TICK: u32 = 10;
 
 pub struct Shard {
@@ -91,8 +94,14 @@ impl Shard {
             self.lifecycle.complaints.set(0);
             let expiration_ms = self.cluster.settings().producer_id_expiration_ms;
             if tick % (expiration_ms / 2000).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {
+                let is_crowded = self.replicas.producer_count() > self.memory.max_producers;
+                let limit_ms = if is_crowded {
+                    SHORT_EXPIRATION_MS
+                } else {
+                    i64::MAX
+                };
                 self.replicas
-                    .expire_producers(now_ms().saturating_sub(expiration_ms));
+                    .expire_producers(now_ms().saturating_sub(expiration_ms.min(limit_ms)));
             }
         }
     }

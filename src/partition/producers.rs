@@ -47,6 +47,10 @@ impl Producers {
         producers
     }
 
+    pub fn count(&self) -> usize {
+        self.batches.len()
+    }
+
     pub fn batches(&self) -> impl Iterator<Item = &ProducerBatch> {
         self.batches.values().flatten()
     }

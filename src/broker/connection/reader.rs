@@ -81,9 +81,9 @@ impl<'a> Reader<'a> {
         Ok(Inbound { frame, admission })
     }
 
-    /// Fails when the client hangs up, as long as what it sent before that fits the scratch buffer.
+    /// Fails if the client hangs up with no further request sent.
     pub async fn notice_hangup(&mut self) -> Result<(), Hangup> {
-        self.fill(SCRATCH_BYTES).await?;
+        self.fill(1).await?;
         std::future::pending().await
     }
 

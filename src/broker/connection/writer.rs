@@ -2,15 +2,20 @@
 
 use std::io::IoSlice;
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
 use super::stall::StallWatch;
 use super::{Connection, Hangup, Pending};
 use crate::broker::shard::Shard;
+use crate::runtime;
 
 /// Once this much is ready, it is written without looking for more.
 const MAX_GATHERED_BYTES: usize = 64 << 10;
+/// A batch in a reply keeps its whole Produce request alive, which nobody pays for once the cache
+/// has let go. So what a slow reader has not taken after this long is copied.
+const MAX_SHARING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Gathered {
@@ -25,10 +30,12 @@ impl Connection {
         let mut head = None;
         let mut is_open = true;
         while self.is_reading.get() || self.in_flight.get() > 0 {
-            let gathered = self.gather(&mut head).await;
+            let mut gathered = self.gather(&mut head).await;
             // After a hangup, requests still run to their end: the memory they hold is in use.
             if is_open {
-                let written = self.write(shard, &gathered).await;
+                let written = self
+                    .write(shard, std::mem::take(&mut gathered.chunks))
+                    .await;
                 if let Some(hangup) = written.err().or(gathered.hangup) {
                     self.report(shard, &hangup);
                     self.stop_reading();
@@ -78,20 +85,41 @@ impl Connection {
         gathered
     }
 
-    async fn write(&self, shard: &Shard, gathered: &Gathered) -> Result<(), Hangup> {
-        let _charge = shard.memory.replies.charge(gathered.bytes);
+    async fn write(&self, shard: &Shard, chunks: Vec<Bytes>) -> Result<(), Hangup> {
+        let _charge = shard
+            .memory
+            .replies
+            .charge(chunks.iter().map(Bytes::len).sum());
         let mut watch = StallWatch::new(&shard.memory, "reply");
-        let mut slices: Vec<_> = gathered
-            .chunks
-            .iter()
-            .map(|chunk| IoSlice::new(chunk))
-            .collect();
+        let mut slices: Vec<_> = chunks.iter().map(|chunk| IoSlice::new(chunk)).collect();
         let mut unwritten = &mut slices[..];
+        let writing = self.write_all(&mut watch, &mut unwritten);
+        if let Some(written) = runtime::timeout_at(Instant::now() + MAX_SHARING_TIME, writing).await
+        {
+            return written;
+        }
+        let rest = unwritten
+            .iter()
+            .map(|slice| &slice[..])
+            .collect::<Vec<_>>()
+            .concat();
+        drop(slices);
+        drop(chunks);
+        self.write_all(&mut watch, &mut &mut [IoSlice::new(&rest)][..])
+            .await
+    }
+
+    /// Cancel-safe: `unwritten` keeps what is left.
+    async fn write_all(
+        &self,
+        watch: &mut StallWatch<'_>,
+        unwritten: &mut &mut [IoSlice<'_>],
+    ) -> Result<(), Hangup> {
         while !unwritten.is_empty() {
             let written = watch
                 .transfer(self.stream.write_vectored(unwritten))
                 .await?;
-            IoSlice::advance_slices(&mut unwritten, written);
+            IoSlice::advance_slices(unwritten, written);
         }
         Ok(())
     }

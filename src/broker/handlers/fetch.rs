@@ -17,6 +17,7 @@ use crate::protocol::messages::fetch::{
 };
 use crate::protocol::{Batch, ErrorCode, LeaderEpoch, Offset, PartitionId, Records};
 use crate::runtime;
+use crate::storage::disk::BLOCK_BYTES;
 use crate::storage::{Log, ReadLimit};
 
 const FIRST_VERSION_WITH_IDS: i16 = 13;
@@ -109,10 +110,6 @@ async fn look(
     max_bytes: usize,
     watch: Option<Weak<Watch>>,
 ) -> Vec<Outcome> {
-    let replies = &shard.memory.replies;
-    let max_bytes = max_bytes.min((replies.available() / 8).max(MIN_GRANT_BYTES));
-    let _granted = replies.reserve(max_bytes).await;
-
     let image = shard.cluster.image();
     let mut outcomes = Vec::new();
     let mut by_shard = ByShard::default();
@@ -132,11 +129,15 @@ async fn look(
                 .unwrap_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)));
         }
     }
+    // Owners read side by side, so each may need the whole limit unless memory is short.
+    let (replies, owners) = (&shard.memory.replies, by_shard.len().max(1));
+    let owner_bytes = max_bytes.min((replies.available() / 8).max(MIN_GRANT_BYTES) / owners);
+    let _granted = replies.reserve(owner_bytes * owners).await;
     let asked = by_shard.into_iter().map(|share| {
         let (reply, answer) = runtime::reply();
         let watch = watch.clone();
         shard.on(share.shard, move |owner| {
-            let (outcomes, cold) = read_cached(owner, &share.items, max_bytes, watch);
+            let (outcomes, cold) = read_cached(owner, &share.items, owner_bytes, watch);
             if cold.is_empty() {
                 reply.send(outcomes);
             } else {
@@ -203,7 +204,10 @@ fn read_cached(
             match shard.store.read_cached(log, offset, limit) {
                 Some(batches) => spent_bytes += fetched.take(offset, batches),
                 None => {
-                    spent_bytes += limit.max_bytes.min(log.bytes_after(offset)).max(1);
+                    spent_bytes += limit
+                        .max_bytes
+                        .min(log.bytes_after(offset))
+                        .max(BLOCK_BYTES);
                     let log = log.clone();
                     cold.push(ColdRead {
                         place,

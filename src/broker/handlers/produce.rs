@@ -22,10 +22,7 @@ use crate::storage::Lease;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
-/// An answer frees a request's memory, so a short timeout must not let producers outrun the disk.
-const MIN_TIMEOUT: Duration = Duration::from_secs(1);
-/// As in Kafka, a request's timeout is for replication, not for the leader's own write.
-const LEADER_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// How much is checked between looks at the clock.
 const CHECKED_BYTES_PER_YIELD: usize = 64 << 10;
 
@@ -40,14 +37,12 @@ pub async fn produce(
     request: ProduceRequest,
     frame_bytes: usize,
 ) -> impl Future<Output = ProduceResponse> + use<> {
-    let (acks, timeout) = match request.acks {
-        -1 => (
-            Ok(Acks::All),
-            MIN_TIMEOUT.max(Duration::from_millis(request.timeout_ms.max(0) as u64)),
-        ),
-        0 | 1 => (Ok(Acks::Leader), LEADER_TIMEOUT),
-        _ => (Err(ErrorCode::INVALID_REQUIRED_ACKS), Duration::ZERO),
+    let acks = match request.acks {
+        -1 => Ok(Acks::All),
+        0 | 1 => Ok(Acks::Leader),
+        _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
     };
+    let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64);
     let image = shard.cluster.image();
     let mut by_shard = ByShard::default();
     let mut response = ProduceResponse::default();
@@ -163,7 +158,7 @@ fn append(
     timeout: Duration,
     reply: ReplySender<Outcomes>,
 ) {
-    let held_bytes = release_frame(&mut batches, frame_bytes);
+    let held_bytes = Batch::release_buffer(&mut batches, |(_, batch)| batch, frame_bytes);
     let now = Instant::now();
     let delivery = Delivery {
         acks,
@@ -182,24 +177,6 @@ fn append(
             delivery.receipt.record(place, Err(code));
         }
     }
-}
-
-/// Copies the batches out of a frame of which they are a small part, and returns the memory that
-/// they then hold.
-fn release_frame(batches: &mut [(PartitionId, Batch)], frame_bytes: usize) -> usize {
-    let bytes: usize = batches.iter().map(|(_, batch)| batch.body.len()).sum();
-    if 4 * bytes >= frame_bytes {
-        return frame_bytes;
-    }
-    let mut copy = Vec::with_capacity(bytes);
-    batches
-        .iter()
-        .for_each(|(_, batch)| copy.extend_from_slice(&batch.body));
-    let mut copy = Bytes::from(copy);
-    for (_, batch) in batches {
-        batch.body = copy.split_to(batch.body.len());
-    }
-    bytes
 }
 
 /// Fills in one owner's outcomes. `places` count the partitions of all topics, and increase.

@@ -13,6 +13,9 @@ use super::watermark::Watermark;
 use super::{EpochEnd, Epochs, Progress};
 use crate::protocol::{ErrorCode, LeaderEpoch, Offset};
 
+/// How far the deadline of a batch that waits for this node's disk is put off at a time.
+const DISK_PATIENCE: Duration = Duration::from_secs(1);
+
 /// Who must have a batch before it is acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acks {
@@ -55,6 +58,17 @@ struct Waiting<W> {
     needs_sync: bool,
     deadline: Instant,
     waiter: W,
+}
+
+impl<W> Waiting<W> {
+    fn is_stored(&self, progress: Progress) -> bool {
+        self.end
+            <= if self.needs_sync {
+                progress.synced
+            } else {
+                progress.written
+            }
+    }
 }
 
 #[derive(Debug)]
@@ -181,6 +195,13 @@ impl<W> Leader<W> {
         if self.flush_due().is_some_and(|due| due <= now) {
             self.request_sync();
         }
+        // As in Kafka, the timeout is for replication and not for our own disk. An answer frees the
+        // request's memory, and producers could otherwise outrun a slow disk without bound.
+        for waiting in &mut self.waiting {
+            if waiting.deadline <= now && !waiting.is_stored(self.progress) {
+                waiting.deadline = now + DISK_PATIENCE;
+            }
+        }
         self.answer(ErrorCode::REQUEST_TIMED_OUT, |waiting| {
             waiting.deadline <= now
         });
@@ -215,12 +236,8 @@ impl<W> Leader<W> {
         }
         let committed = self.watermark.offset();
         self.answer(ErrorCode::NONE, |waiting| {
-            let stored = if waiting.needs_sync {
-                progress.synced
-            } else {
-                progress.written
-            };
-            waiting.end <= stored && (waiting.acks == Acks::Leader || waiting.end <= committed)
+            waiting.is_stored(progress)
+                && (waiting.acks == Acks::Leader || waiting.end <= committed)
         });
     }
 

@@ -121,13 +121,11 @@ fn a_retry_is_answered_when_its_original_would_be() {
 }
 
 #[test]
-fn a_waiter_fails_at_its_deadline_or_when_the_leader_resigns() {
+fn a_waiter_outlasts_a_slow_disk_but_fails_when_the_leader_resigns() {
     let mut partition = Partition::new(POLICY);
     partition.produce(0, Acks::All);
-    assert_eq!(
-        partition.wait(),
-        [Action::Answer(0, ErrorCode::REQUEST_TIMED_OUT)]
-    );
+    assert_eq!(partition.wait(), []);
+    assert_eq!(partition.store(1, 1), committed(0));
     partition.produce(1, Acks::All);
     partition.leader.resign();
     assert_eq!(

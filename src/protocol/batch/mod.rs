@@ -83,6 +83,28 @@ impl Batch {
         target[HEADER_BYTES..self.size()].copy_from_slice(&self.body);
     }
 
+    /// Copies the batches of `items` out of a buffer of which they are a small part, so that they do
+    /// not keep it alive. Returns the memory that they then hold.
+    pub fn release_buffer<T>(
+        items: &mut [T],
+        batch: impl Fn(&mut T) -> &mut Self,
+        buffer_bytes: usize,
+    ) -> usize {
+        let bytes: usize = items.iter_mut().map(|item| batch(item).body.len()).sum();
+        if 4 * bytes >= buffer_bytes {
+            return buffer_bytes;
+        }
+        let mut copy = Vec::with_capacity(bytes);
+        items
+            .iter_mut()
+            .for_each(|item| copy.extend_from_slice(&batch(item).body));
+        let mut copy = Bytes::from(copy);
+        for batch in items.iter_mut().map(batch) {
+            batch.body = copy.split_to(batch.body.len());
+        }
+        bytes
+    }
+
     /// A copy of the batch as it is on the wire.
     pub fn to_bytes(&self) -> Bytes {
         [self.header.as_bytes(), &self.body].concat().into()

@@ -310,6 +310,7 @@ impl State {
         self.checkpointed = self.checkpointed.min(self.end);
         self.durability = Durability::new(Progress::at(self.end));
         self.tail = Tail::default();
+        (self.unrouted_bytes, self.unflushed_bytes) = (0, 0);
         match cut {
             Cut::At(cursor) => {
                 self.history.truncate(self.end);

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
+use futures_util::future::join_all;
 
 use super::Store;
 use super::maintenance::{Done, for_each};
@@ -59,8 +60,10 @@ impl<D: Disk> Store<D> {
 
     pub(super) async fn apply_edits(&self) {
         let mut planned = Vec::new();
-        for edit in self.take_edits() {
-            match self.plan(&edit.log, edit.change).await {
+        let edits = self.take_edits();
+        let plans = join_all(edits.iter().map(|edit| self.plan(&edit.log, edit.change))).await;
+        for (edit, plan) in edits.into_iter().zip(plans) {
+            match plan {
                 Ok(Some(note)) => planned.push((edit, note)),
                 other => drop(edit.done.send(other.map(drop))),
             }

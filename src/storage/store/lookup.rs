@@ -119,6 +119,7 @@ impl<D: Disk> Store<D> {
             if let ControlFlow::Break(found) = batches.iter().try_for_each(&mut visit) {
                 return Ok(Some(found));
             }
+            crate::runtime::yield_if_needed().await;
         }
     }
 }

@@ -141,9 +141,7 @@ impl<D: Disk> Store<D> {
         self.logs.borrow_mut().remove(&log.id());
         log.state_mut().condition = Condition::Forgotten;
         let _files = log.files.write().await;
-        let mut state = log.state_mut();
-        state.unrouted_bytes = 0;
-        for segment in state.cut(Cut::Restart(Offset::ZERO)) {
+        for segment in log.state_mut().cut(Cut::Restart(Offset::ZERO)) {
             self.files.close(log.id(), segment.base());
         }
     }

@@ -188,9 +188,11 @@ impl<D: Disk> Store<D> {
         };
         match scan(log, &mut scanner, window, &mut loaded).await {
             // Damage is reported to the reader that gets as far as it.
-            Err(error) if loaded.batches.is_empty() => Err(error),
-            _ => Ok(Some(loaded)),
+            Err(error) if loaded.batches.is_empty() => return Err(error),
+            _ => {}
         }
+        Batch::release_buffer(&mut loaded.batches, |batch| batch, INTERVAL_BYTES as usize);
+        Ok(Some(loaded))
     }
 }
 

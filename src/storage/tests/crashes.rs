@@ -66,7 +66,8 @@ fn power_may_fail_at_any_step() {
 
 #[test]
 fn taking_out_any_kind_of_sync_loses_something() {
-    let kinds: [(&str, fn(&Path) -> bool); 5] = [
+    type Matches = fn(&Path) -> bool;
+    let kinds: [(&str, Matches); 5] = [
         ("journals", |path| {
             path.extension() == Some("journal".as_ref())
         }),
@@ -232,4 +233,33 @@ fn a_topic_made_again_under_its_old_name_gets_nothing_from_the_journal() {
     };
     let node = Node::start(node.disk.reboot(), recreated, false).unwrap();
     assert_eq!(node.log(0).end(), Offset::ZERO);
+}
+
+#[test]
+fn a_start_beyond_what_survived_leaves_an_empty_log_that_takes_writes() {
+    let mut lost_its_tail = false;
+    for seed in 0..4 {
+        let mut node = Node::fresh(
+            seed,
+            Setup {
+                segment_bytes: 10 << 20,
+                ..Setup::default()
+            },
+        );
+        node.append_synced(0, LARGE);
+        node.checkpoint().unwrap();
+        (0..9).for_each(|_| node.append_synced(0, 118_000));
+        node.append(0, LARGE);
+        let log = node.log(0).clone();
+        node.run_until(|| log.high_watermark() == Offset(11));
+        lost_its_tail |= log.progress().synced < Offset(11);
+        node.trim(0, Offset(11)).unwrap();
+        let mut node = node.reboot();
+        assert_eq!(
+            (node.log(0).start(), node.log(0).end()),
+            (Offset(11), Offset(11))
+        );
+        node.append_synced(0, SMALL);
+    }
+    assert!(lost_its_tail);
 }
