@@ -4,12 +4,14 @@
 mod epochs;
 mod history;
 mod leader;
+mod messages;
 mod producers;
 mod watermark;
 
 pub use epochs::{EpochEnd, EpochStart, Epochs};
 pub use history::History;
 pub use leader::{Acks, Action, Append, Leader, Policy};
+pub use messages::Proposal;
 pub use producers::{ProducerBatch, Producers};
 
 use crate::protocol::Offset;

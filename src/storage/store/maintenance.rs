@@ -157,7 +157,7 @@ impl<D: Disk> Store<D> {
         };
         let mark = checkpoint.mark;
         let mut changed = Vec::new();
-        let logs: Vec<_> = self.logs.borrow().values().cloned().collect();
+        let logs = self.logs();
         for some in logs.chunks(256) {
             for (log, snapshot) in some.iter().filter_map(|log| Some((log, log.snapshot()?))) {
                 if log.state().checkpointed < snapshot.end {

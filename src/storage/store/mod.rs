@@ -136,6 +136,10 @@ impl<D: Disk> Store<D> {
         log.clone()
     }
 
+    pub fn logs(&self) -> Vec<Rc<Log>> {
+        self.logs.borrow().values().cloned().collect()
+    }
+
     /// Lets go of a deleted topic's log. Once this returns, its files may be removed.
     pub async fn forget(&self, log: &Log) {
         self.logs.borrow_mut().remove(&log.id());
