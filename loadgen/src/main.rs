@@ -1,12 +1,12 @@
 //! `ringwake-loadgen` measures any broker that speaks the Kafka protocol, through Ringwake's
 //! public client, and checks that it gives back what it acknowledged.
 //!
-//! A subcommand turns [`options`] into a [`workload`], finds brokers or starts a [`local_broker`],
+//! A subcommand turns [`options`] into a [`workload`], finds brokers or starts a [`local_cluster`],
 //! hands both to the [`runner`], and passes the [`results`] to [`output`].
 
 mod audit;
 mod error;
-mod local_broker;
+mod local_cluster;
 mod machine;
 mod options;
 mod output;
@@ -31,7 +31,7 @@ use options::{Command, CommandLine};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if let Some(code) = local_broker::child::serve_if_asked(std::env::args_os()) {
+    if let Some(code) = local_cluster::child::serve_if_asked(std::env::args_os()) {
         return code;
     }
     let exit = execute(CommandLine::parse().command).unwrap_or_else(|error| {

@@ -9,6 +9,8 @@ use crate::error::Error;
 use crate::units::{self, Rate};
 use crate::workload::{Acks, Compression, Workload};
 
+const MAX_LOCAL_NODES: u16 = 7;
+
 const RUN_EXAMPLES: &str = "\
 Examples:
   ringwake-loadgen run
@@ -149,23 +151,42 @@ pub struct WorkloadOptions {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Temporary broker")]
+#[command(next_help_heading = "Temporary brokers")]
 pub struct LocalBrokerOptions {
-    /// Make its data directory inside this one [default: the first of $TMPDIR, /var/tmp and . that is on a disk]
+    /// How many to start [default: as many as a partition has replicas]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MAX_LOCAL_NODES)))]
+    pub nodes: Option<u16>,
+
+    /// Keep their data inside this directory [default: the first of $TMPDIR, /var/tmp and . that is on a disk]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
 
-    /// Its shards [default: half the cores, leaving the rest to the load]
+    /// Shards of each [default: half the cores among them, leaving the rest to the load]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     pub shards: Option<u16>,
 
-    /// Its memory cap [default: the broker's]
+    /// Memory cap of each [default: a quarter of RAM among them]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     pub memory: Option<u64>,
 
     /// A broker setting; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
     pub broker_set: Vec<(String, String)>,
+}
+
+impl LocalBrokerOptions {
+    /// How many nodes to start for partitions with this many replicas.
+    pub fn node_count(&self, replicas: u16) -> Result<u16, Error> {
+        match self.nodes {
+            Some(nodes) if nodes < replicas => Err(Error::Options(format!(
+                "--replication-factor {replicas} is more than --nodes {nodes}\n  each replica needs a node of its own"
+            ))),
+            None if replicas > MAX_LOCAL_NODES => Err(Error::Options(format!(
+                "--replication-factor {replicas} needs more than the {MAX_LOCAL_NODES} nodes that a temporary cluster can have"
+            ))),
+            nodes => Ok(nodes.unwrap_or(replicas)),
+        }
+    }
 }
 
 impl WorkloadOptions {

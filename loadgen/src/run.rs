@@ -1,4 +1,4 @@
-//! The `run` subcommand: one workload, on given brokers or a temporary one.
+//! The `run` subcommand: one workload, on given brokers or temporary ones.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::audit::Verdict;
 use crate::error::{Error, Exit};
-use crate::local_broker::LocalBroker;
+use crate::local_cluster::LocalCluster;
 use crate::options::RunOptions;
 use crate::output::progress::Progress;
 use crate::output::{self, summary};
@@ -16,6 +16,8 @@ use crate::stop::Stop;
 use crate::workload::Workload;
 
 const STANDARD_OUTPUT: &str = "-";
+/// What Ringwake gives a topic, if it has the nodes.
+const DEFAULT_REPLICAS: u16 = 3;
 
 pub async fn run(options: &RunOptions) -> Result<Exit, Error> {
     let workload = options.workload.to_workload()?;
@@ -72,30 +74,24 @@ async fn measure_locally(
     workload: &Workload,
     stop: &Stop,
 ) -> Result<Results, Error> {
-    if workload.replication_factor.is_some_and(|factor| factor > 1) {
-        return Err(Error::Options(
-            "--replication-factor above 1 needs a cluster, and the temporary broker is one node\n  give the cluster's address with --bootstrap".into(),
-        ));
-    }
+    let replicas = workload.replication_factor;
+    let node_count = options.local_broker.node_count(replicas.unwrap_or(1))?;
+    let copies = u64::from(replicas.unwrap_or(node_count.min(DEFAULT_REPLICAS)));
     // The backlog, and as much again in segments that are only partly trimmed.
-    let disk_bytes = workload.max_backlog_bytes.unwrap_or(0).saturating_mul(2);
-    let starting = LocalBroker::start(&options.local_broker, disk_bytes);
-    let mut broker = stop.unless_requested(starting).await?;
-    let address = broker.address().to_owned();
-    output::note(&format!(
-        "Started a temporary broker on {address}\n  process {}, data in {}",
-        broker.process_id(),
-        broker.directory().display()
-    ));
+    let disk_bytes = (workload.max_backlog_bytes.unwrap_or(0)).saturating_mul(2 * copies);
+    let starting = LocalCluster::start(&options.local_broker, node_count, disk_bytes);
+    let mut cluster = stop.unless_requested(starting).await?;
+    let address = cluster.bootstrap();
+    output::note(&cluster.describe());
 
     let measured = tokio::select! {
         measured = measure(options, workload, &address, stop) => measured,
-        error = broker.died() => return Err(error),
+        error = cluster.died() => return Err(error),
     };
-    // Its death explains more than the client's error does.
-    broker.check_running()?;
+    // A node's death explains more than the client's error does.
+    cluster.check_running()?;
     let mut results = measured?;
-    results.target.local_broker_arguments = Some(broker.tuning().to_vec());
+    results.target.local_broker_arguments = Some(cluster.tuning().to_vec());
     Ok(results)
 }
 

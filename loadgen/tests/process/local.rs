@@ -189,7 +189,11 @@ fn a_setting_that_the_broker_refuses_is_named() {
 
 #[test]
 fn bad_options_are_refused_before_anything_starts() {
-    for options in ["--record-size 1", "--duration 10", "--replication-factor 3"] {
+    for options in [
+        "--record-size 1",
+        "--duration 10",
+        "--replication-factor 3 --nodes 2",
+    ] {
         let outcome = Loadgen::local(options).expect_exit(2);
         let (option, _) = options.split_once(' ').unwrap();
         assert!(outcome.stderr.contains(option), "{}", outcome.stderr);

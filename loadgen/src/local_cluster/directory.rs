@@ -1,4 +1,4 @@
-//! Where a temporary broker keeps its data: on a real disk, with room for the run.
+//! Where a local cluster keeps its data: on a real disk, with room for the run.
 
 use std::path::{Path, PathBuf};
 

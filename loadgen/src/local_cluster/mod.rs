@@ -1,0 +1,146 @@
+//! A temporary Ringwake cluster on loopback. Each node is a child process, which is this same
+//! program, and keeps its ports over a restart. One node alone runs without peer flags.
+//!
+//! Dropping the cluster kills the processes and removes their data. If we are killed first, the
+//! children do both.
+
+pub mod child;
+mod cores;
+mod directory;
+mod node;
+mod ports;
+
+use std::path::Path;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::error::Error;
+use crate::machine::{self, Machine};
+use crate::options::LocalBrokerOptions;
+use crate::units::MIB;
+use child::Child;
+pub use node::Node;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The fields are dropped in this order, so nothing writes while the directory is removed.
+pub struct LocalCluster {
+    nodes: Vec<Node>,
+    /// Removes the directory if we are killed while every node is down.
+    _janitor: Child,
+    directory: TempDir,
+    tuning: Vec<String>,
+}
+
+impl LocalCluster {
+    /// Returns once every node serves. `disk_bytes` is the room that all of them need together.
+    pub async fn start(
+        options: &LocalBrokerOptions,
+        node_count: u16,
+        disk_bytes: u64,
+    ) -> Result<Self, Error> {
+        let node_count = usize::from(node_count);
+        let directory = directory::create(options.data_dir.as_deref(), disk_bytes)?;
+        let janitor = Child::spawn(&mut child::command(directory.path()))?;
+        let shared_out = || (machine::cores().div_ceil(2) / node_count).max(1);
+        let shards = options.shards.map_or_else(shared_out, usize::from);
+        let tuning = tuning_arguments(options, node_count, shards);
+        let ports = ports::choose(node_count)?;
+        let nodes = (0..node_count)
+            .map(|index| Node::new(directory.path(), index, &ports, shards, &tuning))
+            .collect();
+        let mut cluster = Self {
+            nodes,
+            _janitor: janitor,
+            directory,
+            tuning,
+        };
+        cluster.restart().await?;
+        Ok(cluster)
+    }
+
+    /// Starts every node that is down, and returns once all serve.
+    pub async fn restart(&mut self) -> Result<(), Error> {
+        // None serves before a quorum has formed, so all are started before any is waited for.
+        for node in self.nodes.iter_mut().filter(|node| node.is_down()) {
+            node.spawn()?;
+        }
+        loop {
+            let mut all_serve = true;
+            for node in &mut self.nodes {
+                all_serve &= node.has_started()?;
+            }
+            if all_serve {
+                return Ok(());
+            }
+            tokio::time::sleep(node::POLL_INTERVAL).await;
+        }
+    }
+
+    /// Every node's address, with commas between.
+    pub fn bootstrap(&self) -> String {
+        let addresses: Vec<String> = self.nodes.iter().map(Node::address).collect();
+        addresses.join(",")
+    }
+
+    /// In order of their ids, which count from 1.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub fn nodes_mut(&mut self) -> &mut [Node] {
+        &mut self.nodes
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// The arguments of `ringwake start` that bear on a node's speed.
+    pub fn tuning(&self) -> &[String] {
+        &self.tuning
+    }
+
+    /// Tells the user what was started, and where.
+    pub fn describe(&self) -> String {
+        let processes = self.nodes.iter().filter_map(Node::process_id);
+        let processes: Vec<String> = processes.map(|id| id.to_string()).collect();
+        let (what, noun) = match self.nodes.len() {
+            1 => ("broker".to_owned(), "process"),
+            count => (format!("cluster of {count} nodes"), "processes"),
+        };
+        format!(
+            "Started a temporary {what} on {}\n  {noun} {}, data in {}",
+            self.bootstrap(),
+            processes.join(" "),
+            self.directory().display()
+        )
+    }
+
+    /// Waits until a node ends by itself, which none should, and explains it.
+    pub async fn died(&mut self) -> Error {
+        loop {
+            if let Err(error) = self.check_running() {
+                return error;
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Fails if a node has ended that we did not end.
+    pub fn check_running(&mut self) -> Result<(), Error> {
+        self.nodes.iter_mut().try_for_each(Node::check_running)
+    }
+}
+
+fn tuning_arguments(options: &LocalBrokerOptions, node_count: usize, shards: usize) -> Vec<String> {
+    // A broker takes a quarter of RAM by default. Together the nodes should take no more.
+    let share = || Machine::describe().memory_bytes / 4 / node_count as u64 / MIB * MIB;
+    let memory = options.memory.or_else(|| (node_count > 1).then(share));
+    let mut arguments = vec![format!("--shards={shards}")];
+    arguments.extend(memory.map(|bytes| format!("--memory={bytes}")));
+    let settings = options.broker_set.iter();
+    arguments.extend(settings.map(|(name, value)| format!("--set={name}={value}")));
+    arguments
+}

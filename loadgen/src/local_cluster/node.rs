@@ -1,0 +1,201 @@
+//! One node of a local cluster: its process, if it has one just now, its data and its log.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::child::{self, Child};
+use super::cores;
+use super::ports::{HOST, Ports};
+use crate::error::{Error, Exit};
+use crate::units;
+
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// For starting, and for a clean stop.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LOG_LINES_SHOWN: usize = 8;
+
+pub struct Node {
+    index: usize,
+    is_alone: bool,
+    port: u16,
+    shards: usize,
+    cluster_directory: PathBuf,
+    arguments: Vec<String>,
+    /// `None` while it is down because we ended it.
+    process: Option<Child>,
+    spawned: Instant,
+}
+
+impl Node {
+    /// The node that has `ports[index]`. It is down until it is spawned.
+    pub(super) fn new(
+        cluster_directory: &Path,
+        index: usize,
+        ports: &[Ports],
+        shards: usize,
+        tuning: &[String],
+    ) -> Self {
+        let own = ports[index];
+        let is_alone = ports.len() == 1;
+        let mut arguments = vec![
+            format!("--listen={HOST}:{}", own.kafka),
+            format!("--http-listen={HOST}:{}", own.http),
+        ];
+        if !is_alone {
+            let voter = |(id, ports): (usize, &Ports)| format!("{id}@{HOST}:{}", ports.peer);
+            let voters: Vec<String> = (1..).zip(ports).map(voter).collect();
+            arguments.extend([
+                format!("--node-id={}", index + 1),
+                format!("--peer-listen={HOST}:{}", own.peer),
+                format!("--voters={}", voters.join(",")),
+            ]);
+        }
+        arguments.extend_from_slice(tuning);
+        Self {
+            index,
+            is_alone,
+            port: own.kafka,
+            shards,
+            cluster_directory: cluster_directory.to_owned(),
+            arguments,
+            process: None,
+            spawned: Instant::now(),
+        }
+    }
+
+    pub fn id(&self) -> i32 {
+        self.index as i32 + 1
+    }
+
+    pub fn address(&self) -> String {
+        format!("{HOST}:{}", self.port)
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
+    }
+
+    /// What it has logged, over all its starts.
+    pub fn log_path(&self) -> PathBuf {
+        self.path(".log")
+    }
+
+    /// Ends it with SIGKILL.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Ends it with SIGTERM, as a service manager would. Fails unless it stops cleanly.
+    pub async fn stop(&mut self) -> Result<(), Error> {
+        self.signal(Signal::TERM)?;
+        let asked = Instant::now();
+        while let Some(process) = &mut self.process {
+            match process.exit_status()? {
+                Some(status) if status.success() => self.process = None,
+                Some(status) => return Err(self.failure(&format!("stopped with {status}"))),
+                None if asked.elapsed() > PATIENCE => return Err(self.too_slow("stop")),
+                None => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        }
+        Ok(())
+    }
+
+    /// Halts it with SIGSTOP. Its connections stay open, as on a host that hangs.
+    pub fn freeze(&mut self) -> Result<(), Error> {
+        self.signal(Signal::STOP)
+    }
+
+    pub fn thaw(&mut self) -> Result<(), Error> {
+        self.signal(Signal::CONT)
+    }
+
+    /// Kills it and removes its data, as if its disk had been replaced.
+    pub fn wipe(&mut self) -> Result<(), Error> {
+        self.kill();
+        fs::remove_dir_all(self.path("")).map_err(Error::io("wipe a node's data"))
+    }
+
+    pub(super) fn is_down(&self) -> bool {
+        self.process.is_none()
+    }
+
+    pub(super) fn spawn(&mut self) -> Result<(), Error> {
+        let open = || -> io::Result<_> {
+            let mut log = File::options();
+            let log = log.create(true).append(true).open(self.log_path())?;
+            Ok((File::create(self.path(".output"))?, log))
+        };
+        let (output, log) = open().map_err(Error::io("create the temporary broker's log"))?;
+        let mut command = child::command(&self.cluster_directory);
+        command.args(["start", "--data-dir"]).arg(self.path(""));
+        command.args(&self.arguments).stdout(output).stderr(log);
+        let mut spawn = || Child::spawn(&mut command);
+        self.process = Some(if self.is_alone {
+            spawn()?
+        } else {
+            cores::on_share(self.index, self.shards, spawn)?
+        });
+        self.spawned = Instant::now();
+        Ok(())
+    }
+
+    /// Whether it has printed its banner, which it does once it serves. Fails if it never will.
+    pub(super) fn has_started(&mut self) -> Result<bool, Error> {
+        self.check_running()?;
+        let has_started = read(&self.path(".output")).contains(&self.address());
+        if !has_started && self.spawned.elapsed() > PATIENCE {
+            return Err(self.too_slow("start"));
+        }
+        Ok(has_started)
+    }
+
+    pub(super) fn check_running(&mut self) -> Result<(), Error> {
+        let Some(process) = &mut self.process else {
+            return Ok(());
+        };
+        match process.exit_status()? {
+            Some(status) if status.code() == Some(Exit::BadOptions as i32) => {
+                let refusal = self.failure("refuses its options");
+                Err(Error::Options(refusal.to_string()))
+            }
+            Some(status) => Err(self.failure(&format!("ended with {status}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<(), Error> {
+        // The id of a process that has been waited for may be another's by now.
+        self.check_running()?;
+        (self.process.as_ref()).map_or(Ok(()), |process| process.signal(signal))
+    }
+
+    fn too_slow(&self, action: &str) -> Error {
+        let waited = units::span(PATIENCE.as_secs_f64());
+        self.failure(&format!("did not {action} in {waited}"))
+    }
+
+    fn failure(&self, what: &str) -> Error {
+        let headline = if self.is_alone {
+            what.to_owned()
+        } else {
+            format!("{} {what}", self.id())
+        };
+        let log = read(&self.log_path());
+        let lines: Vec<&str> = log.lines().collect();
+        let last_lines = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
+        Error::LocalBroker([&[headline.as_str()], last_lines].concat().join("\n  | "))
+    }
+
+    fn path(&self, suffix: &str) -> PathBuf {
+        let name = format!("node-{}{suffix}", self.id());
+        self.cluster_directory.join(name)
+    }
+}
+
+fn read(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
