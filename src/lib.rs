@@ -19,6 +19,8 @@ mod metadata;
 #[cfg(feature = "broker")]
 mod partition;
 #[cfg(feature = "broker")]
+mod peer;
+#[cfg(feature = "broker")]
 mod runtime;
 #[cfg(feature = "broker")]
 mod storage;
@@ -37,6 +39,6 @@ pub mod internals {
     expose!(protocol);
     #[cfg(feature = "broker")]
     expose!(
-        broker, cli, controller, metadata, partition, runtime, storage
+        broker, cli, controller, metadata, partition, peer, runtime, storage
     );
 }

@@ -7,7 +7,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, IoSlice, Read};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
 use glommio::io::PollableFd;
@@ -80,7 +80,7 @@ impl Acceptor {
     }
 }
 
-/// A new connection, on its way to the shard that will serve it.
+/// A connection on its way to the shard that will serve it.
 #[derive(Debug)]
 pub struct Accepted {
     socket: TcpStream,
@@ -147,6 +147,19 @@ impl Stream {
         Ok(length)
     }
 
+    /// Like `read`, filling each of `buffers` before the next.
+    pub async fn read_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        yield_if_needed().await;
+        let length = self
+            .reading
+            .attempt(&self.socket, |mut socket| socket.read_vectored(buffers))
+            .await?;
+        if (1..buffers.iter().map(|buffer| buffer.len()).sum()).contains(&length) {
+            self.reading.clear();
+        }
+        Ok(length)
+    }
+
     /// Waits until `read` has something to report, so that an idle connection needs no buffer.
     ///
     /// After a short read this makes no system call. After one that filled its buffer, only a peek
@@ -173,6 +186,14 @@ impl Stream {
             self.writing.clear();
         }
         Ok(length)
+    }
+
+    /// Takes the connection off this shard, so that another can attach it.
+    pub fn detach(self) -> Accepted {
+        Accepted {
+            socket: self.socket.into_inner(),
+            peer: self.peer,
+        }
     }
 
     /// Ends both directions, which wakes any task that waits to read or write. What has been

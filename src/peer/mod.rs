@@ -1,0 +1,20 @@
+//! The node-to-node protocol: a handshake, then frames. docs/peer-protocol.md specifies it.
+//!
+//! A [`Link`] exists only once both ends have proved the secret, and until then every read has a
+//! fixed size.
+
+mod connect;
+mod credentials;
+mod error;
+mod frame;
+mod handshake;
+mod link;
+mod serve;
+
+pub use connect::{accept, dial};
+pub use credentials::{Credentials, Secret, SecretError, is_loopback};
+pub use error::PeerError;
+pub use frame::{FrameError, InFrame, MAX_FRAME_BYTES, OutFrame};
+pub use handshake::{Purpose, Refusal, Versions};
+pub use link::{DetachedLink, Link};
+pub use serve::serve;
