@@ -85,6 +85,7 @@ specimens! { source:
     bool => source.rng.bool(),
     i8 => source.rng.i8(..),
     i16 => source.rng.i16(..),
+    u16 => source.rng.u16(..),
     i32 => source.rng.i32(..),
     i64 => source.rng.i64(..),
     ErrorCode => Self(source.next()),
