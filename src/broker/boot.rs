@@ -70,6 +70,7 @@ impl Boot {
                 peer_address: None,
                 rack: None,
                 shards,
+                shared_settings: options.settings.shared(),
             },
             settings: Arc::new(options.settings),
             shard_memory_bytes: options.memory_bytes / options.shards,

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::controller::{
-    Change, Event, Group, History, Reason, Refusal, Registration, Request, Store, Ticket, Verdict,
+    CLUSTER_VERSIONS, Change, Event, Group, History, Reason, Refusal, Registration, Request, Store,
+    Ticket, Verdict,
 };
 use crate::metadata::Image;
 use crate::runtime::{self, Receiver, ReplySender, Sender};
@@ -93,11 +94,28 @@ impl<D: Disk> Quorum<D> {
         let (mut store, mut group) = Store::open(disk, &path, history, directory_id, seed).await?;
         store.persist(&mut group).await?;
 
-        let request = Request::from(Change::RegisterNode {
-            registration,
-            directory_id,
-            cluster_id,
-        });
+        let node = registration.node;
+        let changes = vec![
+            Change::RegisterNode {
+                registration,
+                directory_id,
+                cluster_id,
+                start_id: seed,
+                // A lone node has no other replica to prefer.
+                may_have_lost_writes: false,
+                cluster_versions: CLUSTER_VERSIONS,
+            },
+            Change::ActivateNode {
+                node,
+                incarnation: group.image().node(node).map_or(1, |it| it.incarnation + 1),
+                log_ends: Vec::new(),
+                damaged: Vec::new(),
+            },
+        ];
+        let request = Request {
+            changes,
+            validate_only: false,
+        };
         group.handle_request(Ticket(0), &request, store.room_bytes(true).await?);
         store.persist(&mut group).await?;
         while let Some(event) = group.poll_event() {

@@ -11,8 +11,8 @@ mod store;
 mod verdict;
 
 pub use decide::{
-    Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS, check_topic_name, decide,
-    is_internal_topic,
+    CLUSTER_VERSIONS, Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS,
+    check_topic_name, decide, is_internal_topic,
 };
 pub use group::{Event, Group, GroupError, LogRecord, Ticket, Write};
 pub use request::{

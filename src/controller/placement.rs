@@ -19,22 +19,24 @@ struct Candidate<'a> {
 }
 
 /// The nodes of `count` more partitions of `topic`, each with its preferred leader first.
-/// Fails, with the number of active nodes, if they are fewer than `replicas`.
+/// There is no placement with fewer nodes than `replicas`, or with none that is active.
 pub fn spread(
     image: &Image,
     topic: Option<&Topic>,
     count: usize,
     replicas: usize,
-) -> Result<Vec<Vec<NodeId>>, usize> {
-    let mut candidates = candidates(image, topic);
-    if candidates.len() < replicas.max(1) {
-        return Err(candidates.len());
+) -> Option<Vec<Vec<NodeId>>> {
+    let mut candidates = candidates(image, topic, replicas);
+    if candidates.len() < replicas || !candidates.iter().any(|it| image.is_active(it.id)) {
+        return None;
     }
     let placed = (0..count).map(|_| place(&mut candidates, replicas));
-    Ok(placed.collect())
+    Some(placed.collect())
 }
 
-fn candidates<'a>(image: &'a Image, topic: Option<&Topic>) -> Vec<Candidate<'a>> {
+/// The active nodes, and as many others as it takes to make `replicas`. If any others are needed,
+/// every partition is on every candidate, so each has an active replica.
+fn candidates<'a>(image: &'a Image, topic: Option<&Topic>, replicas: usize) -> Vec<Candidate<'a>> {
     let mut loads = BTreeMap::<NodeId, Load>::new();
     for partition in topic.into_iter().flat_map(|topic| &topic.partitions) {
         for (position, replica) in partition.replicas.iter().enumerate() {
@@ -45,8 +47,17 @@ fn candidates<'a>(image: &'a Image, topic: Option<&Topic>) -> Vec<Candidate<'a>>
             }
         }
     }
-    let active = image.nodes().filter(|it| it.status == NodeStatus::Active);
-    active
+    let (mut nodes, mut away): (Vec<_>, Vec<_>) = image
+        .nodes()
+        .partition(|it| it.status == NodeStatus::Active);
+    away.sort_by_key(|node| {
+        let load = image.load(node.id);
+        load.leaders + load.followers
+    });
+    away.truncate(replicas.saturating_sub(nodes.len()));
+    nodes.extend(away);
+    nodes
+        .into_iter()
         .map(|node| {
             let in_topic = loads.get(&node.id).copied().unwrap_or_default();
             let overall = image.load(node.id);
@@ -67,7 +78,7 @@ fn place(nodes: &mut [Candidate<'_>], replicas: usize) -> Vec<NodeId> {
     let count = nodes.len();
     let leader = (0..count)
         .min_by_key(|&at| (nodes[at].in_topic.leaders, nodes[at].elsewhere.leaders))
-        .expect("there is an active node");
+        .expect("there is a candidate");
     // Followers are tried and listed from one node further on with each partition that the
     // leader gets. So when it fails, its partitions do not all fall to one successor.
     let turn = (nodes[leader].in_topic.leaders + nodes[leader].elsewhere.leaders) as usize;
@@ -86,7 +97,7 @@ fn place(nodes: &mut [Candidate<'_>], replicas: usize) -> Vec<NodeId> {
                 let (here, elsewhere) = (node.in_topic.followers, node.elsewhere.followers);
                 (rack_mates, here, elsewhere)
             })
-            .expect("there are as many active nodes as replicas");
+            .expect("there are as many candidates as replicas");
         nodes[follower].in_topic.followers += 1;
         chosen.push(follower);
     }
@@ -109,7 +120,7 @@ pub fn seat(image: &Image, assignments: &[Vec<NodeId>]) -> (Vec<PartitionState>,
     };
     let partitions = assignments.iter().map(|nodes| {
         let isr: Vec<_> = (nodes.iter().copied())
-            .filter(|&node| is_active(image, node))
+            .filter(|&node| image.is_active(node))
             .collect();
         PartitionState {
             replicas: nodes.iter().enumerate().map(&mut take_slot).collect(),
@@ -117,14 +128,13 @@ pub fn seat(image: &Image, assignments: &[Vec<NodeId>]) -> (Vec<PartitionState>,
             leader_epoch: LeaderEpoch(0),
             isr,
             eligible: Vec::new(),
+            uncertain: Vec::new(),
+            incomplete: Vec::new(),
+            successor: None,
             revision: 0,
         }
     });
     let partitions = partitions.collect();
     let records = counters.into_iter().map(Record::Slots).collect();
     (partitions, records)
-}
-
-pub fn is_active(image: &Image, node: NodeId) -> bool {
-    (image.node(node)).is_some_and(|node| node.status == NodeStatus::Active)
 }

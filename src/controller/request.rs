@@ -2,7 +2,8 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::protocol::{NodeId, TopicId};
+use crate::partition::Proposal;
+use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
 /// Each change gets a verdict of its own, and those accepted take effect together.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -14,12 +15,18 @@ pub struct Request {
 
 impl Request {
     /// Whether it may use the disk space held in reserve: without it, a node with a full disk
-    /// could not start, serve producers, or be relieved of a topic.
+    /// could not start, fail over, serve producers, or be relieved of a topic.
     pub fn is_essential(&self) -> bool {
         self.changes.iter().all(|change| {
             matches!(
                 change,
-                Change::RegisterNode { .. } | Change::AllocateProducerIds | Change::DeleteTopic(_)
+                Change::RegisterNode { .. }
+                    | Change::ActivateNode { .. }
+                    | Change::FenceNode { .. }
+                    | Change::StopNode { .. }
+                    | Change::AlterPartition { .. }
+                    | Change::AllocateProducerIds
+                    | Change::DeleteTopic(_)
             )
         })
     }
@@ -36,13 +43,56 @@ impl From<Change> for Request {
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Change {
-    /// A node has started. The first to do so founds the cluster.
+    /// A node has started, and is fenced until it is activated. The first founds the cluster.
     RegisterNode {
         registration: Registration,
         directory_id: u64,
         /// The cluster that its data directory belongs to, unless that is new.
         cluster_id: Option<String>,
+        /// Random for each start. A repeat is answered, not redone.
+        start_id: u64,
+        /// It stopped uncleanly, and its host has booted since.
+        may_have_lost_writes: bool,
+        /// The lowest and highest that its release works with.
+        cluster_versions: (u16, u16),
     },
+    /// A fenced node has recovered its logs, or is back in touch.
+    ActivateNode {
+        node: NodeId,
+        incarnation: u64,
+        /// The last epoch and the end of each log. Needed only where the node is an uncertain
+        /// replica; there, a log that is not listed counts as empty.
+        log_ends: Vec<(PartitionId, LeaderEpoch, Offset)>,
+        /// The logs that are damaged now.
+        damaged: Vec<PartitionId>,
+    },
+    /// A node is out of touch.
+    FenceNode {
+        node: NodeId,
+        incarnation: u64,
+    },
+    /// A node is about to stop, and wants successors for the partitions it leads.
+    StopNode {
+        node: NodeId,
+        incarnation: u64,
+    },
+    /// If it names the partition's leader, epoch and revision, the revision rises even when the
+    /// proposal is refused. So no delayed copy of it can take effect later.
+    AlterPartition {
+        id: PartitionId,
+        leader: NodeId,
+        leader_epoch: LeaderEpoch,
+        revision: u32,
+        proposal: Proposal,
+    },
+    /// Starts a hand-over to the preferred leader; or, if `unclean`, gives a leaderless partition
+    /// the best replica there is, though it may lack acknowledged records.
+    ElectLeader {
+        id: PartitionId,
+        unclean: bool,
+    },
+    /// Starts a hand-over to every preferred leader that is in sync.
+    BalanceLeaders,
     AllocateProducerIds,
     CreateTopic(NewTopic),
     GrowTopic {
@@ -70,6 +120,8 @@ pub struct Registration {
     pub peer_address: Option<String>,
     pub rack: Option<String>,
     pub shards: u16,
+    /// From [`NodeSettings::shared`](crate::metadata::NodeSettings::shared).
+    pub shared_settings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]

@@ -71,7 +71,17 @@ pub enum Reason {
     UnknownTopicId,
     OverLimit,
     WrongCluster,
+    /// Another data directory has the id, and is not fenced. That passes if it is gone for good.
     NodeIdTaken,
+    UnsupportedVersion,
+    /// The node has registered again since, or never did.
+    StaleIncarnation,
+    /// The partition has another leader, epoch or revision by now.
+    StaleProposal,
+    IneligibleReplica,
+    ElectionNotNeeded,
+    PreferredLeaderUnavailable,
+    NoReplicaAvailable,
     /// Nothing was changed.
     DiskFull,
     /// Nothing was changed; the leader may be asked.
@@ -102,6 +112,13 @@ impl Reason {
             Self::OverLimit => ErrorCode::POLICY_VIOLATION,
             Self::WrongCluster => ErrorCode::INCONSISTENT_CLUSTER_ID,
             Self::NodeIdTaken => ErrorCode::DUPLICATE_BROKER_REGISTRATION,
+            Self::UnsupportedVersion => ErrorCode::UNSUPPORTED_VERSION,
+            Self::StaleIncarnation => ErrorCode::STALE_BROKER_EPOCH,
+            Self::StaleProposal => ErrorCode::INVALID_UPDATE_VERSION,
+            Self::IneligibleReplica => ErrorCode::INELIGIBLE_REPLICA,
+            Self::ElectionNotNeeded => ErrorCode::ELECTION_NOT_NEEDED,
+            Self::PreferredLeaderUnavailable => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
+            Self::NoReplicaAvailable => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
             Self::DiskFull => ErrorCode::KAFKA_STORAGE_ERROR,
             Self::NotLeader => ErrorCode::NOT_CONTROLLER,
             Self::Undecided => ErrorCode::REQUEST_TIMED_OUT,

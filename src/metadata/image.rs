@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{ClusterIdentity, Node, Overrides, PartitionState, Record, SlotCounters, Topic};
+use super::{
+    ClusterIdentity, Node, NodeStatus, Overrides, PartitionState, Record, RoleChanges,
+    SlotCounters, Topic,
+};
 use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,6 +46,8 @@ pub enum RecordError {
     TopicExists(TopicId),
     #[error("a record names partition {} of topic {}, which does not exist", .0.index, .0.topic)]
     UnknownPartition(PartitionId),
+    #[error("a record gives partition {} of topic {} no roles", .0.index, .0.topic)]
+    NoRoles(PartitionId),
     #[error("a record gives node {0} no shards")]
     NoShards(NodeId),
 }
@@ -78,6 +83,10 @@ impl Image {
 
     pub fn node(&self, id: NodeId) -> Option<&Node> {
         self.nodes.get(&id)
+    }
+
+    pub fn is_active(&self, node: NodeId) -> bool {
+        (self.node(node)).is_some_and(|node| node.status == NodeStatus::Active)
     }
 
     pub fn slots(&self, node: NodeId) -> SlotCounters {
@@ -118,6 +127,21 @@ impl Image {
 
     pub fn partition(&self, id: PartitionId) -> Option<&PartitionState> {
         self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// Of every topic.
+    pub fn partitions(&self) -> impl Iterator<Item = &PartitionState> {
+        self.topics().flat_map(|topic| &topic.partitions)
+    }
+
+    /// Whether `node` still leads a partition that has a successor. Visits every partition.
+    pub fn awaits_hand_over(&self, node: NodeId) -> bool {
+        (self.partitions()).any(|it| it.leader == Some(node) && it.successor.is_some())
+    }
+
+    /// Whether balancing the leaders would start a hand-over. Visits every partition.
+    pub fn has_misplaced_leaders(&self) -> bool {
+        self.partitions().any(PartitionState::is_misplaced)
     }
 
     /// The shard of `node` that owns its replica of the partition, if it has one.
@@ -176,7 +200,6 @@ impl Image {
             Record::Slots((node, counters)) => {
                 self.slots.insert(node, counters);
             }
-            Record::LeadershipRenewed(node) => self.renew_leadership(node),
             Record::TopicCreated((id, name)) => self.create_topic(id, name.into())?,
             Record::TopicRemoved(id) => self.remove_topic(id)?,
             Record::TopicSettings((id, pairs)) => {
@@ -192,14 +215,7 @@ impl Image {
                 }
                 self.put(topic);
             }
-            Record::PartitionChanged((id, state)) => {
-                let mut topic = self.copy_of(id.topic)?;
-                let unknown = RecordError::UnknownPartition(id);
-                self.count(topic.partition(id.index).ok_or(unknown)?, -1);
-                self.count(&state, 1);
-                topic.partitions.set(id.index as usize, state);
-                self.put(topic);
-            }
+            Record::RolesChanged(changes) => self.change_roles(&changes)?,
         }
         Ok(())
     }
@@ -231,19 +247,22 @@ impl Image {
         Ok(())
     }
 
-    fn renew_leadership(&mut self, node: NodeId) {
-        let is_led = |partition: &PartitionState| partition.leader == Some(node);
-        for topic in self.topics_by_id.clone().values() {
-            if !topic.partitions.iter().any(is_led) {
-                continue;
+    fn change_roles(&mut self, changes: &RoleChanges) -> Result<(), RecordError> {
+        let mut next = self.clone();
+        for (id, listed) in &changes.topics {
+            let mut topic = next.copy_of(*id)?;
+            for &(index, position) in listed {
+                let id = PartitionId { topic: *id, index };
+                let roles = changes.roles.get(position as usize);
+                let state = usize::try_from(index).ok();
+                let state = state.and_then(|index| topic.partitions.get_mut(index));
+                let state = state.ok_or(RecordError::UnknownPartition(id))?;
+                state.assume(roles.ok_or(RecordError::NoRoles(id))?);
             }
-            let mut topic = Topic::clone(topic);
-            for partition in topic.partitions.iter_mut().filter(|state| is_led(state)) {
-                partition.leader_epoch.0 += 1;
-                partition.revision = partition.revision.wrapping_add(1);
-            }
-            self.put(topic);
+            next.put(topic);
         }
+        *self = next;
+        Ok(())
     }
 
     fn copy_of(&self, id: TopicId) -> Result<Topic, RecordError> {

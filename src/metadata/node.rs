@@ -11,6 +11,8 @@ pub struct Node {
     pub directory_id: u64,
     /// Counts the node's starts, from 1.
     pub incarnation: u64,
+    /// Random for each start, so that a repeated registration is recognised.
+    pub start_id: u64,
     /// Where clients reach it.
     pub host: String,
     pub port: u16,
@@ -20,14 +22,18 @@ pub struct Node {
     /// Never zero.
     pub shards: u16,
     pub status: NodeStatus,
+    /// The lowest and highest cluster version that its release works with.
+    pub cluster_versions: (u16, u16),
+    /// Its `--set` values of the settings that all nodes must agree on.
+    pub shared_settings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum NodeStatus {
     Active,
-    /// Still serving, but takes no new partitions.
+    /// Still serving while it hands its partitions over. It follows in no ISR.
     Stopping,
-    /// Out of touch: takes no new partitions and is hidden from clients.
+    /// Out of touch or still starting: leads nothing, is in no ISR, and is hidden from clients.
     Fenced,
 }
 

@@ -4,10 +4,12 @@
 //! An rkyv layout cannot grow. Every variant is stored boxed, so all have one size, and a new
 //! one at the end leaves older files readable. Never change or reorder a variant.
 
+use std::collections::BTreeMap;
+
 use rkyv::with::AsBox;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Node, PartitionState, SlotCounters};
+use super::{Node, PartitionState, Roles, SlotCounters};
 use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -18,8 +20,6 @@ pub enum Record {
     /// Adds a node or replaces what is known of it.
     Node(#[rkyv(with = AsBox)] Node),
     Slots(#[rkyv(with = AsBox)] (NodeId, SlotCounters)),
-    /// Starts a new epoch in every partition that the node leads.
-    LeadershipRenewed(#[rkyv(with = AsBox)] NodeId),
     /// Adds a topic by id and name, with no partitions yet.
     TopicCreated(#[rkyv(with = AsBox)] (TopicId, String)),
     /// Replaces all of a topic's own settings.
@@ -27,7 +27,8 @@ pub enum Record {
     TopicRemoved(#[rkyv(with = AsBox)] TopicId),
     /// Adds partitions after a topic's last.
     PartitionsAdded(#[rkyv(with = AsBox)] (TopicId, Vec<PartitionState>)),
-    PartitionChanged(#[rkyv(with = AsBox)] (PartitionId, PartitionState)),
+    /// Also raises the revision of each partition that it names.
+    RolesChanged(#[rkyv(with = AsBox)] RoleChanges),
     /// Every producer id below this one has been given out.
     NextProducerId(#[rkyv(with = AsBox)] ProducerId),
 }
@@ -35,6 +36,33 @@ pub enum Record {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct ClusterIdentity {
     pub id: String,
-    /// The newest formats that nodes may write.
+    /// The cluster version: the newest formats that nodes may write.
     pub format_version: u16,
+}
+
+/// New roles for many partitions, at eight bytes for each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct RoleChanges {
+    pub(super) roles: Vec<Roles>,
+    /// Each partition's index, and the position of its roles.
+    pub(super) topics: Vec<(TopicId, Vec<(i32, u32)>)>,
+}
+
+/// Shortest when each topic's partitions come together.
+impl FromIterator<(PartitionId, Roles)> for RoleChanges {
+    fn from_iter<I: IntoIterator<Item = (PartitionId, Roles)>>(changed: I) -> Self {
+        let mut changes = Self::default();
+        let mut positions = BTreeMap::new();
+        for (id, roles) in changed {
+            let position = *positions.entry(roles).or_insert_with_key(|roles| {
+                changes.roles.push(roles.clone());
+                changes.roles.len() as u32 - 1
+            });
+            match changes.topics.last_mut() {
+                Some((topic, listed)) if *topic == id.topic => listed.push((id.index, position)),
+                _ => changes.topics.push((id.topic, vec![(id.index, position)])),
+            }
+        }
+        changes
+    }
 }

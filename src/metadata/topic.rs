@@ -1,12 +1,11 @@
-//! A topic and its partitions. [`PartitionState`] and [`Replica`] are stored, so their layouts
-//! are fixed.
+//! A topic and its partitions. All but [`Topic`] are stored, so their layouts are fixed.
 
 use std::sync::Arc;
 
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Overrides;
-use crate::protocol::{LeaderEpoch, NodeId, TopicId};
+use crate::protocol::{LeaderEpoch, NodeId, Offset, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -41,10 +40,16 @@ pub struct PartitionState {
     pub replicas: Vec<Replica>,
     pub leader: Option<NodeId>,
     pub leader_epoch: LeaderEpoch,
-    /// The in-sync replicas.
+    /// The in-sync replicas. Empty exactly when there is no leader.
     pub isr: Vec<NodeId>,
     /// Replicas outside the ISR that still hold every committed record (KIP-966).
     pub eligible: Vec<NodeId>,
+    /// Replicas that would be eligible, had they not perhaps lost unsynced writes.
+    pub uncertain: Vec<UncertainReplica>,
+    /// Replicas with a new disk or known damage, until they are in sync again.
+    pub incomplete: Vec<NodeId>,
+    /// The in-sync follower that the leader is to hand over to.
+    pub successor: Option<NodeId>,
     /// Counts this partition's changes, for compare-and-set.
     pub revision: u32,
 }
@@ -53,6 +58,60 @@ impl PartitionState {
     pub fn replica_on(&self, node: NodeId) -> Option<&Replica> {
         self.replicas.iter().find(|replica| replica.node == node)
     }
+
+    pub fn preferred_leader(&self) -> Option<NodeId> {
+        Some(self.replicas.first()?.node)
+    }
+
+    /// Whether the preferred leader is in sync, yet no hand-over to it or another is under way.
+    pub fn is_misplaced(&self) -> bool {
+        let is_ready = |node| self.leader != Some(node) && self.isr.contains(&node);
+        self.successor.is_none() && self.preferred_leader().is_some_and(is_ready)
+    }
+
+    pub fn roles(&self) -> Roles {
+        Roles {
+            leader: self.leader,
+            is_new_epoch: false,
+            isr: self.isr.clone(),
+            eligible: self.eligible.clone(),
+            uncertain: self.uncertain.clone(),
+            incomplete: self.incomplete.clone(),
+            successor: self.successor,
+        }
+    }
+
+    pub(super) fn assume(&mut self, roles: &Roles) {
+        self.leader = roles.leader;
+        self.leader_epoch.0 += i32::from(roles.is_new_epoch);
+        self.isr.clone_from(&roles.isr);
+        self.eligible.clone_from(&roles.eligible);
+        self.uncertain.clone_from(&roles.uncertain);
+        self.incomplete.clone_from(&roles.incomplete);
+        self.successor = roles.successor;
+        self.revision = self.revision.wrapping_add(1);
+    }
+}
+
+/// The fields of a [`PartitionState`] that elections and ISR changes set. Nothing here is
+/// particular to one partition, so the thousands in a failover share a few of these.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Archive, Serialize, Deserialize)]
+pub struct Roles {
+    pub leader: Option<NodeId>,
+    /// The leader has just been elected.
+    pub is_new_epoch: bool,
+    pub isr: Vec<NodeId>,
+    pub eligible: Vec<NodeId>,
+    pub uncertain: Vec<UncertainReplica>,
+    pub incomplete: Vec<NodeId>,
+    pub successor: Option<NodeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Archive, Serialize, Deserialize)]
+pub struct UncertainReplica {
+    pub node: NodeId,
+    /// The last epoch and the end of its log, once it has recovered and said so.
+    pub log_end: Option<(LeaderEpoch, Offset)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]

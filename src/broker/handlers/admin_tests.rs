@@ -44,6 +44,7 @@ fn with_node(settings: &[(&str, &str)], test: impl AsyncFnOnce(&Cluster, &Simula
             peer_address: None,
             rack: None,
             shards: 2,
+            shared_settings: settings.shared(),
         };
         let opened = Quorum::open(disk.clone(), &directory, registration).await;
         let quorum = opened.unwrap();

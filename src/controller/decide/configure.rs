@@ -20,11 +20,13 @@ impl Draft<'_> {
         };
         let new = self.edited(level, start, edits)?;
         if new != *old {
+            let before = self.image.clone();
             let pairs = new.into_iter().collect();
             self.write(match topic {
                 Some(id) => Record::TopicSettings((id, pairs)),
                 None => Record::ClusterSettings(pairs),
             });
+            self.follow_settings(&before);
         }
         Ok(Outcome::Done)
     }

@@ -1,10 +1,13 @@
 //! The controller's rules: an image and a request go in, records and verdicts come out. Pure.
 //!
 //! Each change is judged against the image as the changes before it left it, and is checked in
-//! full before it writes a record, so a refused change leaves no trace.
+//! full before it writes a record, so a refused change leaves no trace. The one exception is a
+//! leader's proposal, whose refusal raises the partition's revision.
 
 mod configure;
+mod election;
 mod nodes;
+mod partitions;
 #[cfg(test)]
 pub(super) mod tests;
 mod topics;
@@ -12,11 +15,12 @@ mod topics;
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+pub use nodes::CLUSTER_VERSIONS;
 pub use topics::{MAX_PARTITIONS, MAX_TOPICS, check_topic_name, is_internal_topic};
 
 use super::{Change, Outcome, Refusal, Request, Target, TopicSelector, Verdict};
-use crate::metadata::{Image, Record, Topic};
-use crate::protocol::{ProducerId, TopicId};
+use crate::metadata::{Image, Record, Roles, Topic};
+use crate::protocol::{PartitionId, ProducerId, TopicId};
 
 pub const MAX_CHANGES_PER_REQUEST: usize = 10_000;
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -34,6 +38,7 @@ pub fn decide(image: &Image, request: &Request, random: &mut Rng) -> Decision {
     let mut draft = Draft {
         image: image.clone(),
         records: Vec::new(),
+        staged: BTreeMap::new(),
         random,
     };
     let verdicts = if request.changes.len() > MAX_CHANGES_PER_REQUEST {
@@ -56,6 +61,8 @@ pub fn decide(image: &Image, request: &Request, random: &mut Rng) -> Decision {
 struct Draft<'a> {
     image: Image,
     records: Vec<Record>,
+    /// Roles that are decided but not yet in the image, so that one record can hold them all.
+    staged: BTreeMap<PartitionId, Roles>,
     random: &'a mut Rng,
 }
 
@@ -80,12 +87,21 @@ impl Draft<'_> {
             }
             self.judge(change)
         });
-        verdicts.collect()
+        let verdicts = verdicts.collect();
+        self.write_staged();
+        verdicts
     }
 
     fn subject<'c>(&self, change: &'c Change) -> Option<Subject<'c>> {
         let name = match change {
-            Change::RegisterNode { .. } | Change::AllocateProducerIds => return None,
+            Change::RegisterNode { .. }
+            | Change::ActivateNode { .. }
+            | Change::FenceNode { .. }
+            | Change::StopNode { .. }
+            | Change::AlterPartition { .. }
+            | Change::ElectLeader { .. }
+            | Change::BalanceLeaders
+            | Change::AllocateProducerIds => return None,
             Change::DeleteTopic(TopicSelector::Id(id)) => return Some(Subject::Topic(*id)),
             Change::Configure { target, .. } => match target {
                 Target::Cluster => return Some(Subject::ClusterSettings),
@@ -100,11 +116,40 @@ impl Draft<'_> {
 
     fn judge(&mut self, change: &Change) -> Verdict {
         match change {
+            Change::AlterPartition { id, .. } | Change::ElectLeader { id, .. }
+                if !self.staged.contains_key(id) => {}
+            _ => self.write_staged(),
+        }
+        match change {
             Change::RegisterNode {
                 registration,
                 directory_id,
                 cluster_id,
-            } => self.register_node(registration, *directory_id, cluster_id.as_deref()),
+                start_id,
+                may_have_lost_writes,
+                cluster_versions,
+            } => {
+                let node =
+                    nodes::starting(registration, *directory_id, *start_id, *cluster_versions);
+                self.register_node(node, cluster_id.as_deref(), *may_have_lost_writes)
+            }
+            Change::ActivateNode {
+                node,
+                incarnation,
+                log_ends,
+                damaged,
+            } => self.activate_node(*node, *incarnation, log_ends, damaged),
+            Change::FenceNode { node, incarnation } => self.fence_node(*node, *incarnation),
+            Change::StopNode { node, incarnation } => self.stop_node(*node, *incarnation),
+            Change::AlterPartition {
+                id,
+                leader,
+                leader_epoch,
+                revision,
+                proposal,
+            } => self.alter_partition(*id, (*leader, *leader_epoch, *revision), proposal),
+            Change::ElectLeader { id, unclean } => self.elect_leader(*id, *unclean),
+            Change::BalanceLeaders => self.balance_leaders(),
             Change::AllocateProducerIds => Ok(self.allocate_producer_ids()),
             Change::CreateTopic(topic) => self.create_topic(topic),
             Change::GrowTopic {
@@ -132,6 +177,13 @@ impl Draft<'_> {
         let applied = self.image.apply(record.clone());
         applied.expect("a change is checked against the image before it is written");
         self.records.push(record);
+    }
+
+    fn write_staged(&mut self) {
+        if !self.staged.is_empty() {
+            let changes = std::mem::take(&mut self.staged).into_iter().collect();
+            self.write(Record::RolesChanged(changes));
+        }
     }
 
     fn topic(&self, name: &str) -> Result<&Topic, Refusal> {

@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::controller::{Edit, Layout, NewTopic, Operation, Reason, Registration};
-use crate::metadata::{Delta, Node, NodeStatus, PartitionState};
-use crate::protocol::{LeaderEpoch, NodeId};
+use crate::metadata::{Delta, PartitionState};
+use crate::protocol::NodeId;
 
 pub fn register(node: i32, rack: Option<&str>) -> Change {
     Change::RegisterNode {
@@ -14,9 +14,22 @@ pub fn register(node: i32, rack: Option<&str>) -> Change {
             peer_address: None,
             rack: rack.map(str::to_owned),
             shards: 3,
+            shared_settings: Vec::new(),
         },
         directory_id: node as u64,
         cluster_id: None,
+        start_id: 0,
+        may_have_lost_writes: false,
+        cluster_versions: CLUSTER_VERSIONS,
+    }
+}
+
+pub fn activate(node: i32, incarnation: u64) -> Change {
+    Change::ActivateNode {
+        node: NodeId(node),
+        incarnation,
+        log_ends: Vec::new(),
+        damaged: Vec::new(),
     }
 }
 
@@ -82,6 +95,7 @@ impl Controller {
         };
         for node in 1..=count {
             controller.accept(register(node, None));
+            controller.accept(activate(node, 1));
         }
         controller
     }
@@ -250,33 +264,6 @@ fn settings_are_edited_all_together_or_not_at_all() {
 }
 
 #[test]
-fn a_restarted_node_leads_in_a_new_epoch() {
-    let mut controller = Controller::with_nodes(2);
-    let cluster_id = controller.image.cluster_id().to_owned();
-    controller.accept(create("t", 2, 2));
-    controller.accept(register(2, None));
-    let epochs: Vec<_> = controller.partitions().map(|it| it.leader_epoch).collect();
-    assert_eq!(epochs, [LeaderEpoch(0), LeaderEpoch(1)]);
-    assert_eq!(controller.image.node(NodeId(2)).unwrap().incarnation, 2);
-    assert_eq!(controller.image.cluster_id(), cluster_id);
-}
-
-#[test]
-fn another_directory_or_cluster_cannot_register() {
-    let mut controller = Controller::with_nodes(1);
-    let Change::RegisterNode { registration, .. } = register(1, None) else {
-        unreachable!()
-    };
-    let claim = |directory_id, cluster_id: Option<&str>| Change::RegisterNode {
-        registration: registration.clone(),
-        directory_id,
-        cluster_id: cluster_id.map(str::to_owned),
-    };
-    controller.refuse(claim(9, None), Reason::NodeIdTaken);
-    controller.refuse(claim(1, Some("other")), Reason::WrongCluster);
-}
-
-#[test]
 fn leaders_and_replicas_spread_over_nodes_and_shards() {
     for (count, replicas) in [(1, 1), (3, 1), (3, 2), (3, 3), (4, 3), (5, 2), (7, 3)] {
         for (topics, partitions) in [(1, 100), (100, 1), (9, 11)] {
@@ -309,6 +296,7 @@ fn the_replicas_of_a_partition_are_in_different_racks() {
     let mut controller = Controller::with_nodes(0);
     for (node, rack) in (1..).zip(["a", "a", "b", "b", "c", "c"]) {
         controller.accept(register(node, Some(rack)));
+        controller.accept(activate(node, 1));
     }
     controller.accept(create("t", 24, 3));
     for partition in controller.partitions() {
@@ -316,20 +304,6 @@ fn the_replicas_of_a_partition_are_in_different_racks() {
         assert_eq!(spread(partition.isr.iter().map(rack)), (3, 0));
     }
     assert!(spread(controller.partitions().flat_map(|it| &it.isr)).1 <= 2);
-}
-
-#[test]
-fn a_fenced_node_gets_no_new_partition() {
-    let mut controller = Controller::with_nodes(2);
-    let fenced = Node {
-        status: NodeStatus::Fenced,
-        ..controller.image.node(NodeId(1)).unwrap().clone()
-    };
-    controller.image.apply(Record::Node(fenced)).unwrap();
-    controller.refuse(create("u", 1, 2), Reason::InvalidReplicationFactor);
-    controller.accept(create("u", 3, 1));
-    controller.accept(assign(&[(0, &[1, 2])]));
-    assert!(controller.partitions().all(|it| it.isr == [NodeId(2)]));
 }
 
 #[test]
@@ -341,7 +315,10 @@ fn after_any_history_snapshots_and_deltas_agree_with_the_image() {
         let changes = (0..random.usize(1..30)).map(|_| {
             let name = format!("t{}", random.u32(..300));
             match random.u32(..40) {
-                0 => register(random.i32(1..=3), None),
+                0 => Change::FenceNode {
+                    node: NodeId(random.i32(2..=3)),
+                    incarnation: 1,
+                },
                 1 => Change::AllocateProducerIds,
                 2..12 => delete(&name),
                 _ => create(&name, random.i32(1..4), random.i16(1..=3)),

@@ -161,11 +161,15 @@ impl Draft<'_> {
         count: usize,
         replicas: usize,
     ) -> Result<Vec<Vec<NodeId>>, Refusal> {
-        placement::spread(&self.image, topic, count, replicas).map_err(|active| {
-            Reason::InvalidReplicationFactor.because(format!(
-                "a replication factor of {replicas} needs as many active nodes, \
-                 and the cluster has {active}"
-            ))
+        placement::spread(&self.image, topic, count, replicas).ok_or_else(|| {
+            let message = match self.image.nodes().len() {
+                nodes if nodes < replicas => format!(
+                    "a replication factor of {replicas} needs as many nodes, \
+                     and the cluster has {nodes}"
+                ),
+                _ => "no node is active".to_owned(),
+            };
+            Reason::InvalidReplicationFactor.because(message)
         })
     }
 
@@ -203,7 +207,7 @@ impl Draft<'_> {
                 return invalid(format!("a partition is assigned to node {node} twice"));
             }
         }
-        if !(nodes.iter()).any(|&node| placement::is_active(&self.image, node)) {
+        if !(nodes.iter()).any(|&node| self.image.is_active(node)) {
             return invalid("each partition needs a replica on an active node".to_owned());
         }
         Ok(())

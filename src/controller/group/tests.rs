@@ -3,11 +3,12 @@ use std::collections::BTreeMap;
 use super::stored::{StoredEntry, StoredHardState, StoredSnapshot};
 use super::*;
 use crate::controller::Change;
-use crate::controller::decide::tests::{create, register};
+use crate::controller::decide::tests::{activate, create, register};
 use crate::metadata::{
     ClusterIdentity, Node, NodeStatus, PartitionState, Record, Replica, SlotCounters,
+    UncertainReplica,
 };
-use crate::protocol::{LeaderEpoch, NodeId, PartitionId, ProducerId, TopicId};
+use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId};
 use crate::storage::archive;
 use crate::storage::golden::golden;
 
@@ -128,6 +129,7 @@ fn a_verdict_waits_until_the_commit_it_rests_on_is_stored() {
     let mut voters = Voters::new(1);
     voters.settle();
     voters.ask(0, register(1, None));
+    voters.ask(0, activate(1, 1));
     let first = voters.submit(0, create("t", 1, 1));
     let second = voters.submit(0, create("t", 1, 1));
     let group = &mut voters.members[0].group;
@@ -146,6 +148,7 @@ fn a_leader_that_is_cut_off_promises_nothing_and_its_entry_is_replaced() {
     let mut voters = Voters::new(3);
     let old = voters.elect();
     assert_eq!(voters.ask(old, register(1, None)), None);
+    voters.ask(old, activate(1, 1));
     let refusal = voters.ask((old + 1) % 3, create("misdirected", 1, 1));
     assert_eq!(refusal, Some(Reason::NotLeader));
 
@@ -171,6 +174,7 @@ fn a_follower_behind_the_compacted_log_catches_up_from_a_snapshot() {
     let follower = (leader + 1) % 3;
     voters.members[follower].is_cut_off = true;
     voters.ask(leader, register(1, None));
+    voters.ask(leader, activate(1, 1));
     voters.ask(leader, create("a", 2, 1));
     voters.members[leader].stored = voters.members[leader].group.compact();
     voters.ask(leader, create("b", 2, 1));
@@ -207,6 +211,12 @@ fn one_of_each_record() -> Vec<Record> {
         leader_epoch: LeaderEpoch(5),
         isr: vec![node],
         eligible: vec![NodeId(6)],
+        uncertain: vec![UncertainReplica {
+            node: NodeId(14),
+            log_end: Some((LeaderEpoch(15), Offset(16))),
+        }],
+        incomplete: vec![NodeId(17)],
+        successor: Some(NodeId(18)),
         revision: 7,
     };
     let slots = SlotCounters {
@@ -223,19 +233,25 @@ fn one_of_each_record() -> Vec<Record> {
             id: node,
             directory_id: 10,
             incarnation: 11,
+            start_id: 19,
             host: "localhost".into(),
             port: 9092,
             peer_address: Some("localhost:9093".into()),
             rack: Some("east".into()),
             shards: 12,
             status: NodeStatus::Stopping,
+            cluster_versions: (20, 21),
+            shared_settings: settings.clone(),
         }),
         Record::Slots((node, slots)),
-        Record::LeadershipRenewed(node),
         Record::TopicCreated((topic, "orders".into())),
         Record::TopicSettings((topic, settings)),
         Record::PartitionsAdded((topic, vec![partition.clone()])),
-        Record::PartitionChanged((PartitionId { topic, index: 0 }, partition)),
+        Record::RolesChanged(
+            [(PartitionId { topic, index: 0 }, partition.roles())]
+                .into_iter()
+                .collect(),
+        ),
         Record::TopicRemoved(topic),
         Record::NextProducerId(ProducerId(13)),
     ]

@@ -1,7 +1,7 @@
 use futures_lite::future::block_on;
 
 use super::*;
-use crate::controller::decide::tests::{create, delete, register};
+use crate::controller::decide::tests::{activate, create, delete, register};
 use crate::controller::{Change, Event, Reason, Request, Ticket};
 use crate::metadata::Image;
 use crate::storage::disk::{BLOCK_BYTES, SimulatedDisk};
@@ -28,6 +28,7 @@ impl Controller {
     fn with_a_topic(disk: &SimulatedDisk) -> Self {
         let mut controller = Self::open(disk, false).unwrap();
         assert_eq!(controller.ask(register(1, None)).unwrap(), None);
+        assert_eq!(controller.ask(activate(1, 1)).unwrap(), None);
         assert_eq!(controller.ask(create("first", 2, 1)).unwrap(), None);
         controller
     }
@@ -57,11 +58,11 @@ fn run_history(disk: &SimulatedDisk, images: &mut Vec<Image>) -> Result<(), Stor
     let mut controller = Controller::open(disk, false)?;
     let changes = [
         register(1, None),
+        activate(1, 1),
         create("a", 3, 1),
         Change::AllocateProducerIds,
         create("large", 200, 1),
         delete("a"),
-        register(1, None),
         create("a", 1, 1),
     ];
     for (position, change) in changes.into_iter().enumerate() {

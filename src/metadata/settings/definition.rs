@@ -61,6 +61,11 @@ impl Setting {
         matches!(self.scope, Scope::Topic(_))
     }
 
+    /// Whether its `--set` value is agreed between the nodes.
+    pub fn is_shared(&self) -> bool {
+        super::table::SHARED.iter().any(|it| it.name == self.name)
+    }
+
     /// Its names in `--set` and in broker resources, in order of precedence.
     pub fn broker_names(&self) -> impl Iterator<Item = BrokerName> {
         let (own, synonyms) = match self.scope {

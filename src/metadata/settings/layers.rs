@@ -55,20 +55,23 @@ impl<'a> Layers<'a> {
             value: value.into(),
             scale: 1,
         });
-        let levels = [
-            (Source::Cluster, self.image.overrides()),
-            (Source::Node, &self.node.overrides),
-        ];
-        let inherited = levels.into_iter().flat_map(move |(source, overrides)| {
-            setting.broker_names().filter_map(move |synonym| {
-                Some(Assignment {
-                    source,
-                    name: synonym.name,
-                    value: overrides.get(synonym.name)?.into(),
-                    scale: synonym.scale,
+        let inherited = [Source::Cluster, Source::Node]
+            .into_iter()
+            .flat_map(move |source| {
+                setting.broker_names().filter_map(move |synonym| {
+                    let value = match source {
+                        Source::Cluster => self.image.overrides().get(synonym.name),
+                        _ if setting.is_shared() => self.most_cautious(synonym.name),
+                        _ => self.node.overrides.get(synonym.name),
+                    };
+                    Some(Assignment {
+                        source,
+                        name: synonym.name,
+                        value: value?.into(),
+                        scale: synonym.scale,
+                    })
                 })
-            })
-        });
+            });
         let default = Assignment {
             source: Source::Default,
             name: setting.broker_name(),
@@ -84,6 +87,13 @@ impl<'a> Layers<'a> {
     pub fn in_force(self, setting: &'static Setting) -> Assignment<'a> {
         let first = self.assignments(setting).next();
         first.expect("every setting has a default")
+    }
+
+    /// Of the values that nodes have registered for `name`: the highest number, or false.
+    fn most_cautious(self, name: &str) -> Option<&'a String> {
+        let registered = self.image.nodes().flat_map(|node| &node.shared_settings);
+        let values = registered.filter(|it| it.0 == name).map(|it| &it.1);
+        values.max_by_key(|value| (value.parse::<i64>().ok(), *value == "false"))
     }
 
     pub(super) fn parse<T: FromStr>(self, setting: &'static Setting) -> T {

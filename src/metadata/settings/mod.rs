@@ -18,7 +18,7 @@ pub use definition::{BrokerName, Fallback, Kind, Scope, Setting};
 pub use layers::{Assignment, Layers, Source};
 pub use reference::reference;
 pub use table::TABLE;
-pub use typed::{BrokerSettings, TopicSettings};
+pub use typed::{BrokerSettings, ElectionSettings, TopicSettings};
 pub use validate::{Level, SettingError};
 
 /// Values by name, as given at one level.
@@ -42,6 +42,15 @@ impl NodeSettings {
             overrides.insert(name.to_owned(), value);
         }
         Ok(Self { overrides })
+    }
+
+    /// The values that the node registers, because all nodes must agree on them.
+    pub fn shared(&self) -> Vec<(String, String)> {
+        let names = table::SHARED.iter().map(|setting| setting.broker_name());
+        let given = names.filter_map(|name| self.overrides.get_key_value(name));
+        given
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
     }
 
     /// A line to log for each of these settings that does nothing yet.

@@ -19,7 +19,6 @@ const NEVER: &str = "9223372036854775807";
 const NO_RETENTION: &str = "records stay until DeleteRecords or the topic's deletion removes them";
 const NO_COMPACTION: &str = "logs are not compacted";
 const NO_GROUPS: &str = "there are no consumer groups";
-const NO_PEERS: &str = "a cluster has one node";
 
 const fn named(name: &'static str) -> BrokerName {
     scaled(name, 1)
@@ -61,11 +60,14 @@ macro_rules! table {
     };
 }
 
+/// Elections rest on these, so each has one value in the whole cluster even when it comes from
+/// `--set`: a node registers its own, and all nodes use the most cautious of those registered.
+pub(super) static SHARED: [&Setting; 2] = [&MIN_INSYNC_REPLICAS, &UNCLEAN_LEADER_ELECTION];
+
 table! {
     HEARTBEAT_INTERVAL_MS {
         "broker.heartbeat.interval.ms", Node, Int(10, INT_MAX), Fixed("200"),
         "How often the node tells the controller that it is alive.",
-        no_effect: NO_PEERS,
     }
     DISK_RESERVE_BYTES {
         "log.disk.reserve.bytes", Node, Long(0, LONG_MAX), Fixed("268435456"),
@@ -85,14 +87,17 @@ table! {
         "auto.create.topics.enable", Cluster, Boolean, Fixed("true"),
         "Whether a Metadata request that allows it creates the unknown topics it names.",
     }
+    AUTO_LEADER_REBALANCE {
+        "auto.leader.rebalance.enable", Cluster, Boolean, Fixed("true"),
+        "Whether a partition goes back to its preferred leader once that replica is in sync.",
+    }
     SESSION_TIMEOUT_MS {
         "broker.session.timeout.ms", Cluster, Int(100, INT_MAX), Fixed("1200"),
         "How long a node may be silent before others take over its partitions.",
-        no_effect: NO_PEERS,
     }
     DEFAULT_REPLICATION_FACTOR {
         "default.replication.factor", Cluster, Int(1, i16::MAX as i64),
-        Derived("3, or the number of nodes if fewer", up_to_three_replicas),
+        Derived("3, or the number of registered nodes if fewer", up_to_three_replicas),
         "The replicas of a topic that is created without a replication factor.",
     }
     FETCH_MAX_BYTES {
@@ -103,6 +108,10 @@ table! {
         "group.initial.rebalance.delay.ms", Cluster, Int(0, INT_MAX), Fixed("3000"),
         "How long a new group waits for more members before its first rebalance.",
         no_effect: NO_GROUPS,
+    }
+    LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS {
+        "leader.imbalance.check.interval.seconds", Cluster, Long(1, INT_MAX), Fixed("5"),
+        "How often the controller looks for partitions to give back to their preferred leaders.",
     }
     RETENTION_CHECK_INTERVAL_MS {
         "log.retention.check.interval.ms", Cluster, Long(1, LONG_MAX), Fixed("300000"),
@@ -122,9 +131,8 @@ table! {
         "How long a partition remembers an idempotent producer that has stopped writing to it.",
     }
     REPLICA_LAG_TIME_MAX_MS {
-        "replica.lag.time.max.ms", Cluster, Long(100, LONG_MAX), Fixed("30000"),
+        "replica.lag.time.max.ms", Cluster, Long(100, LONG_MAX), Fixed("10000"),
         "How long a follower may lag before it leaves the in-sync replicas.",
-        no_effect: NO_PEERS,
     }
 
     CLEANUP_POLICY {
@@ -196,7 +204,8 @@ table! {
     MIN_INSYNC_REPLICAS {
         "min.insync.replicas", Topic(&[named("min.insync.replicas")]), Int(1, INT_MAX),
         Derived("2 with three or more replicas, else 1", two_of_three_replicas),
-        "With fewer in-sync replicas than this, a partition refuses acks=all writes.",
+        "With fewer in-sync replicas than this, a partition refuses acks=all writes and shows \
+         consumers nothing new. A value above the replication factor counts as that factor.",
     }
     RETENTION_BYTES {
         "retention.bytes", Topic(&[named("log.retention.bytes")]), Long(-1, LONG_MAX), Fixed("-1"),
@@ -228,7 +237,6 @@ table! {
         "unclean.leader.election.enable", Topic(&[named("unclean.leader.election.enable")]),
         Boolean, Fixed("false"),
         "Whether a replica that may lack acknowledged records can lead when no other can.",
-        no_effect: NO_PEERS,
     }
     WRITE_CACHING {
         "write.caching", Topic(&[named("log.write.caching")]), Boolean, Fixed("false"),

@@ -16,6 +16,11 @@ pub struct BrokerSettings {
     /// Per shard.
     pub journal_bytes: u64,
     pub disk_reserve_bytes: u64,
+    pub replica_lag_time_ms: u64,
+    pub session_timeout_ms: u64,
+    pub heartbeat_interval_ms: u64,
+    pub auto_leader_rebalance: bool,
+    pub leader_imbalance_check_interval_ms: u64,
 }
 
 impl BrokerSettings {
@@ -32,6 +37,12 @@ impl BrokerSettings {
             producer_id_expiration_ms: layers.parse(&table::PRODUCER_ID_EXPIRATION_MS),
             journal_bytes: layers.parse(&table::JOURNAL_BYTES),
             disk_reserve_bytes: layers.parse(&table::DISK_RESERVE_BYTES),
+            replica_lag_time_ms: layers.parse(&table::REPLICA_LAG_TIME_MAX_MS),
+            session_timeout_ms: layers.parse(&table::SESSION_TIMEOUT_MS),
+            heartbeat_interval_ms: layers.parse(&table::HEARTBEAT_INTERVAL_MS),
+            auto_leader_rebalance: layers.parse(&table::AUTO_LEADER_REBALANCE),
+            leader_imbalance_check_interval_ms: 1000
+                * layers.parse::<u64>(&table::LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS),
         }
     }
 }
@@ -54,7 +65,9 @@ pub struct TopicSettings {
     pub flush_ms: i64,
     pub flush_messages: u64,
     pub write_caching: bool,
+    /// May exceed the number of replicas, which then takes its place.
     pub min_insync_replicas: usize,
+    pub unclean_election: bool,
     pub compact: bool,
     pub delete: bool,
 }
@@ -81,6 +94,7 @@ impl TopicSettings {
             flush_messages: layers.parse(&table::FLUSH_MESSAGES),
             write_caching: layers.parse(&table::WRITE_CACHING),
             min_insync_replicas: layers.parse(&table::MIN_INSYNC_REPLICAS),
+            unclean_election: layers.parse(&table::UNCLEAN_LEADER_ELECTION),
             compact: policies.split(',').any(|policy| policy == "compact"),
             delete: policies.split(',').any(|policy| policy == "delete"),
         }
@@ -94,5 +108,28 @@ impl Default for TopicSettings {
             image: &Image::default(),
             topic: None,
         })
+    }
+}
+
+/// What the controller needs of a topic's settings. They follow from the image alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ElectionSettings {
+    /// Never above the number of replicas.
+    pub min_insync_replicas: usize,
+    pub unclean_election: bool,
+}
+
+impl ElectionSettings {
+    pub fn resolve(image: &Image, topic: &Topic) -> Self {
+        let layers = Layers {
+            node: &NodeSettings::default(),
+            image,
+            topic: Some(topic),
+        };
+        let minimum: usize = layers.parse(&table::MIN_INSYNC_REPLICAS);
+        Self {
+            min_insync_replicas: minimum.min(topic.replication_factor()),
+            unclean_election: layers.parse(&table::UNCLEAN_LEADER_ELECTION),
+        }
     }
 }

@@ -1,0 +1,202 @@
+//! Who leads one partition, who is in sync, and who could lead without losing a record.
+//!
+//! - The ISR holds the leader and active followers, and is empty when there is no leader.
+//! - There are eligible and uncertain replicas only while the ISR is below its minimum. The high
+//!   watermark stands still then, so they go on holding everything below it (KIP-966).
+//! - Each election starts a new epoch, also when it is won by the last leader.
+
+use std::collections::BTreeMap;
+
+use crate::metadata::settings::ElectionSettings;
+use crate::metadata::{Image, PartitionState, Roles, UncertainReplica};
+use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
+
+/// What a replica may have lost since it was last heard from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Loss {
+    Nothing,
+    UnsyncedWrites,
+    /// It has a new disk, or known damage.
+    Log,
+}
+
+/// How many partitions each node leads or is about to.
+#[derive(Default)]
+pub(super) struct Tally(BTreeMap<NodeId, i32>);
+
+impl Tally {
+    pub fn of<'a>(partitions: impl IntoIterator<Item = &'a PartitionState>) -> Self {
+        let mut tally = Self::default();
+        for state in partitions {
+            tally.transfer(None, state.successor.or(state.leader));
+        }
+        tally
+    }
+
+    pub fn get(&self, node: NodeId) -> i32 {
+        self.0.get(&node).copied().unwrap_or(0)
+    }
+
+    pub fn transfer(&mut self, from: Option<NodeId>, to: Option<NodeId>) {
+        for (node, change) in [(from, -1), (to, 1)] {
+            if let Some(node) = node {
+                *self.0.entry(node).or_default() += change;
+            }
+        }
+    }
+}
+
+/// One partition's roles while they are being revised.
+pub(super) struct Election<'a> {
+    pub id: PartitionId,
+    /// As it was before.
+    pub state: &'a PartitionState,
+    pub roles: Roles,
+    image: &'a Image,
+    settings: ElectionSettings,
+}
+
+impl<'a> Election<'a> {
+    pub fn new(
+        image: &'a Image,
+        settings: ElectionSettings,
+        id: PartitionId,
+        state: &'a PartitionState,
+    ) -> Self {
+        Self {
+            id,
+            state,
+            roles: state.roles(),
+            image,
+            settings,
+        }
+    }
+
+    /// Takes `node` out of the ISR, and out of the lead if it has it.
+    pub fn withdraw(&mut self, node: NodeId, loss: Loss) {
+        let staying = self.roles.isr.iter().copied().filter(|&it| it != node);
+        self.set_isr(staying.collect());
+        if loss == Loss::Nothing {
+            return;
+        }
+        let was_candidate = self.strike_off(node);
+        if loss == Loss::UnsyncedWrites && was_candidate {
+            let log_end = None;
+            self.roles
+                .uncertain
+                .push(UncertainReplica { node, log_end });
+        } else if loss == Loss::Log && !self.roles.incomplete.contains(&node) {
+            self.roles.incomplete.push(node);
+        }
+    }
+
+    pub fn note_log_end(&mut self, node: NodeId, log_end: (LeaderEpoch, Offset)) {
+        if let Some(replica) = self.roles.uncertain.iter_mut().find(|it| it.node == node) {
+            replica.log_end.get_or_insert(log_end);
+        }
+    }
+
+    pub fn set_isr(&mut self, isr: Vec<NodeId>) {
+        let before = std::mem::replace(&mut self.roles.isr, isr);
+        let roles = &mut self.roles;
+        let is_outside = |node: &NodeId| !roles.isr.contains(node);
+        roles.leader.take_if(|node| is_outside(node));
+        roles.successor.take_if(|node| is_outside(node));
+        roles.incomplete.retain(is_outside);
+        if roles.isr.len() >= self.settings.min_insync_replicas {
+            self.forget_candidates();
+        } else {
+            roles.uncertain.retain(|it| is_outside(&it.node));
+            roles.eligible.retain(is_outside);
+            roles.eligible.extend(before.into_iter().filter(is_outside));
+        }
+    }
+
+    pub fn forget_candidates(&mut self) {
+        self.roles.eligible.clear();
+        self.roles.uncertain.clear();
+    }
+
+    /// Completes the hand-over. A leader that is stopping does not stay on as a follower.
+    pub fn hand_over(&mut self, from: NodeId, to: NodeId) {
+        self.install(to);
+        if !self.image.is_active(from) {
+            self.withdraw(from, Loss::Nothing);
+        }
+    }
+
+    /// Finds a leader if there is none, and a successor for one that is stopping. Between equally
+    /// good replicas the one with the least `burden` wins, then the one listed first.
+    pub fn fill_vacancies<B: Ord>(&mut self, burden: impl Fn(NodeId) -> B) {
+        let least_burdened = |among: &[NodeId]| {
+            let candidates = self.active_replicas().filter(|node| among.contains(node));
+            candidates.min_by_key(|&node| burden(node))
+        };
+        let heir = || (self.roles.successor).or_else(|| least_burdened(&self.roles.isr));
+        match self.roles.leader {
+            Some(leader) if self.image.is_active(leader) => {}
+            Some(_) => self.roles.successor = heir(),
+            None => {
+                let clean = heir()
+                    .or_else(|| least_burdened(&self.roles.eligible))
+                    .or_else(|| self.longest_of_the_uncertain());
+                if let Some(node) = clean {
+                    self.install(node);
+                } else if self.settings.unclean_election {
+                    // An empty leader would have the others drop their logs when they return.
+                    let is_all_lost = self.roles.incomplete.len() == self.state.replicas.len();
+                    self.elect_uncleanly(is_all_lost);
+                }
+            }
+        }
+    }
+
+    /// Gives the lead to the active replica that is likely to have most.
+    pub fn elect_uncleanly(&mut self, may_be_incomplete: bool) {
+        let is_whole = |node: &NodeId| !self.roles.incomplete.contains(node);
+        let candidates = (self.active_replicas()).filter(|it| may_be_incomplete || is_whole(it));
+        let best = candidates.min_by_key(|node| {
+            let uncertain = self.roles.uncertain.iter().find(|it| it.node == *node);
+            std::cmp::Reverse((is_whole(node), uncertain.map(|it| it.log_end)))
+        });
+        if let Some(node) = best {
+            // What they hold is no longer the partition's history.
+            self.forget_candidates();
+            self.install(node);
+        }
+    }
+
+    /// Nobody, while a replica that is away could have more.
+    fn longest_of_the_uncertain(&self) -> Option<NodeId> {
+        let uncertain = &self.roles.uncertain;
+        if !self.roles.eligible.is_empty() || uncertain.iter().any(|it| it.log_end.is_none()) {
+            return None;
+        }
+        let log_end = uncertain.iter().map(|it| it.log_end).max()?;
+        (self.active_replicas())
+            .find(|&node| uncertain.contains(&UncertainReplica { node, log_end }))
+    }
+
+    fn install(&mut self, leader: NodeId) {
+        if self.roles.isr.is_empty() {
+            self.set_isr(vec![leader]);
+        }
+        self.roles.leader = Some(leader);
+        self.roles.successor = None;
+        self.roles.is_new_epoch = true;
+    }
+
+    /// Whether `node` was eligible or uncertain.
+    fn strike_off(&mut self, node: NodeId) -> bool {
+        let count = |roles: &Roles| roles.eligible.len() + roles.uncertain.len();
+        let before = count(&self.roles);
+        self.roles.eligible.retain(|&it| it != node);
+        self.roles.uncertain.retain(|it| it.node != node);
+        count(&self.roles) < before
+    }
+
+    fn active_replicas(&self) -> impl Iterator<Item = NodeId> {
+        let nodes = self.state.replicas.iter().map(|replica| replica.node);
+        nodes.filter(|&node| self.image.is_active(node))
+    }
+}

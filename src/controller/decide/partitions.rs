@@ -1,0 +1,211 @@
+//! Changes of role: one partition's when its leader or an operator asks, and many partitions'
+//! when a node or a setting changes.
+
+use super::Draft;
+use super::election::{Election, Tally};
+use crate::controller::{Outcome, Reason, Refusal, Verdict};
+use crate::metadata::settings::ElectionSettings;
+use crate::metadata::{Delta, Image, PartitionState, Record, Topic};
+use crate::partition::Proposal;
+use crate::protocol::{LeaderEpoch, NodeId, PartitionId};
+
+impl Draft<'_> {
+    pub(super) fn alter_partition(
+        &mut self,
+        id: PartitionId,
+        (leader, epoch, revision): (NodeId, LeaderEpoch, u32),
+        proposal: &Proposal,
+    ) -> Verdict {
+        let mut election = election(&self.image, id)?;
+        let state = election.state;
+        if (state.leader, state.leader_epoch, state.revision) != (Some(leader), epoch, revision) {
+            let message = "the partition has changed since the proposal was made";
+            return Err(Reason::StaleProposal.because(message));
+        }
+        let judged = match (proposal, state.successor) {
+            (Proposal::Isr(members), _) => {
+                checked_isr(&self.image, state, members).map(|isr| election.set_isr(isr))
+            }
+            (Proposal::HandOver { .. }, None) => {
+                Err(Reason::InvalidRequest.because("the partition has no successor"))
+            }
+            // Going ahead would lose acks=1 records, which is only worth it if the leader is
+            // leaving anyway.
+            (
+                Proposal::HandOver {
+                    is_caught_up: false,
+                },
+                _,
+            ) if self.image.is_active(leader) => {
+                election.roles.successor = None;
+                Ok(())
+            }
+            (Proposal::HandOver { .. }, Some(successor)) => {
+                election.hand_over(leader, successor);
+                Ok(())
+            }
+        };
+        election.fill_vacancies(|_| ());
+        self.staged.insert(id, election.roles);
+        judged.map(|()| Outcome::Done)
+    }
+
+    pub(super) fn elect_leader(&mut self, id: PartitionId, unclean: bool) -> Verdict {
+        let mut election = election(&self.image, id)?;
+        let state = election.state;
+        if unclean {
+            if state.leader.is_some() {
+                return Err(Reason::ElectionNotNeeded.because("the partition has a leader"));
+            }
+            election.elect_uncleanly(true);
+            if election.roles.leader.is_none() {
+                let message = "none of the partition's replicas is on an active node";
+                return Err(Reason::NoReplicaAvailable.because(message));
+            }
+        } else {
+            let preferred = state.preferred_leader();
+            if state.leader == preferred {
+                return Err(Reason::ElectionNotNeeded.because("the preferred replica leads"));
+            }
+            if !preferred.is_some_and(|node| state.isr.contains(&node)) {
+                let message = "the preferred replica is not in sync";
+                return Err(Reason::PreferredLeaderUnavailable.because(message));
+            }
+            if state.successor == preferred {
+                return Ok(Outcome::Done);
+            }
+            election.roles.successor = preferred;
+        }
+        self.staged.insert(id, election.roles);
+        Ok(Outcome::Done)
+    }
+
+    pub(super) fn balance_leaders(&mut self) -> Verdict {
+        self.revise(
+            |state| state.is_misplaced(),
+            |election| election.roles.successor = election.state.preferred_leader(),
+        );
+        Ok(Outcome::Done)
+    }
+
+    /// Draws the consequences of the settings that differ from those in `before`.
+    pub(super) fn follow_settings(&mut self, before: &Image) {
+        let image = self.image.clone();
+        let topics: Vec<_> = match before.overrides() == image.overrides()
+            && shared_settings(before).eq(shared_settings(&image))
+        {
+            true => (Delta::between(before, &image).changed_topics.iter())
+                .filter_map(|&id| image.topic_by_id(id))
+                .collect(),
+            false => image.topics().collect(),
+        };
+        for topic in topics {
+            let Some(earlier) = before.topic_by_id(topic.id) else {
+                continue;
+            };
+            let old = ElectionSettings::resolve(before, earlier);
+            let new = ElectionSettings::resolve(&image, topic);
+            if old == new {
+                continue;
+            }
+            for (id, state) in numbered(topic) {
+                let mut election = Election::new(&image, new, id, state);
+                // The high watermark may now move on without them. With no leader it cannot, and
+                // they are the only ones who could take over.
+                if new.min_insync_replicas < old.min_insync_replicas && state.leader.is_some() {
+                    election.forget_candidates();
+                }
+                election.fill_vacancies(|_| ());
+                if election.roles != state.roles() {
+                    self.staged.insert(id, election.roles);
+                }
+            }
+        }
+        self.write_staged();
+    }
+
+    pub(super) fn revise_replicas_on(&mut self, node: NodeId, rule: impl Fn(&mut Election<'_>)) {
+        self.revise(|state| state.replica_on(node).is_some(), rule);
+    }
+
+    /// Applies `rule` to the partitions that are concerned, and fills the vacancies with the nodes
+    /// that lead least: of the topic, then overall.
+    fn revise(
+        &mut self,
+        is_concerned: impl Fn(&PartitionState) -> bool,
+        rule: impl Fn(&mut Election<'_>),
+    ) {
+        let mut overall = Tally::of(self.image.partitions());
+        let mut changed = Vec::new();
+        for topic in self.image.topics() {
+            let settings = ElectionSettings::resolve(&self.image, topic);
+            let mut in_topic = Tally::of(&topic.partitions);
+            for (id, state) in numbered(topic).filter(|(_, state)| is_concerned(state)) {
+                let mut election = Election::new(&self.image, settings, id, state);
+                rule(&mut election);
+                election.fill_vacancies(|node| (in_topic.get(node), overall.get(node)));
+                let roles = election.roles;
+                if roles == state.roles() {
+                    continue;
+                }
+                let (from, to) = (
+                    state.successor.or(state.leader),
+                    roles.successor.or(roles.leader),
+                );
+                if from != to {
+                    in_topic.transfer(from, to);
+                    overall.transfer(from, to);
+                }
+                changed.push((id, roles));
+            }
+        }
+        if !changed.is_empty() {
+            self.write(Record::RolesChanged(changed.into_iter().collect()));
+        }
+    }
+}
+
+fn election(image: &Image, id: PartitionId) -> Result<Election<'_>, Refusal> {
+    let topic = image.topic_by_id(id.topic);
+    let found = topic.and_then(|topic| Some((topic, topic.partition(id.index)?)));
+    let (topic, state) =
+        found.ok_or_else(|| Reason::UnknownTopic.because("there is no such partition"))?;
+    let settings = ElectionSettings::resolve(image, topic);
+    Ok(Election::new(image, settings, id, state))
+}
+
+/// The proposed ISR, in the order of the replicas.
+fn checked_isr(
+    image: &Image,
+    state: &PartitionState,
+    members: &[(NodeId, u64)],
+) -> Result<Vec<NodeId>, Refusal> {
+    let is_member = |node: &NodeId| members.iter().any(|member| member.0 == *node);
+    let replicas = state.replicas.iter().map(|replica| replica.node);
+    let isr: Vec<_> = replicas.filter(is_member).collect();
+    if isr.len() != members.len() || !state.leader.as_ref().is_some_and(is_member) {
+        let message = "an ISR holds the leader and other replicas of the partition, each once";
+        return Err(Reason::InvalidRequest.because(message));
+    }
+    for &(node, incarnation) in members.iter().filter(|it| !state.isr.contains(&it.0)) {
+        // What an earlier incarnation had caught up with may be gone (KIP-903).
+        let is_current = (image.node(node)).is_some_and(|it| it.incarnation == incarnation);
+        if !is_current || !image.is_active(node) {
+            let message = format!("start {incarnation} of node {node} is not active");
+            return Err(Reason::IneligibleReplica.because(message));
+        }
+    }
+    Ok(isr)
+}
+
+fn numbered(topic: &Topic) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
+    let ids = (0..).map(|index| PartitionId {
+        topic: topic.id,
+        index,
+    });
+    ids.zip(&topic.partitions)
+}
+
+fn shared_settings(image: &Image) -> impl Iterator<Item = &(String, String)> {
+    image.nodes().flat_map(|node| &node.shared_settings)
+}
