@@ -13,7 +13,7 @@ use super::cluster::Cluster;
 use super::memory::Memory;
 use super::quorum::{ControllerHandle, Quorum};
 use super::replica::roll_policy;
-use super::replicas::Replicas;
+
 use super::shard::{Mailboxes, Shard, Store, Task, fail};
 use super::{Options, StartError, images, listener, now_ms};
 use crate::controller::Registration;
@@ -141,12 +141,14 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<(Rc<Shard>, Receiver<Tas
         origin.controller.clone(),
         origin.image.clone(),
     );
-    let store = Rc::new(recover_store(shared, id, &cluster).await?);
+    let store = recover_store(shared, id, &cluster).await?;
     let shard = Rc::new(Shard {
         id,
         cluster,
         layout,
-        replicas: Replicas::new(store.clone()),
+        replicas: Default::default(),
+        replication: Default::default(),
+        peers: None,
         store,
         memory: Memory::new(shared.shard_memory_bytes),
         connections: Default::default(),

@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::replica::Replica;
+use super::replica::{Assignment, Replica};
 use super::shard::Shard;
-use crate::metadata::{Delta, Image, Topic, TopicSettings};
+use crate::metadata::{BrokerSettings, Delta, Image, Topic, TopicSettings};
+use crate::partition::Policy;
 use crate::protocol::PartitionId;
 use crate::runtime::{self, Priority};
 use crate::storage::Printable;
@@ -50,14 +52,14 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
 }
 
 /// Opens, updates and closes this shard's replicas.
-pub async fn adopt(shard: &Shard, image: &Image, delta: &Delta) {
+pub async fn adopt(shard: &Rc<Shard>, image: &Image, delta: &Delta) {
     for topic in &delta.removed_topics {
         for index in 0..topic.partition_count() {
             if let Some(mut replica) = shard.replicas.remove(PartitionId {
                 topic: topic.id,
                 index,
             }) {
-                replica.resign(&shard.store);
+                replica.resign(shard);
                 shard.store.forget(&replica.log).await;
             }
         }
@@ -70,18 +72,20 @@ pub async fn adopt(shard: &Shard, image: &Image, delta: &Delta) {
             .filter_map(|&id| image.topic_by_id(id))
             .collect(),
     };
+    let broker = BrokerSettings::resolve(shard.cluster.node_settings(), image);
     for topic in changed {
-        adopt_topic(shard, image, topic).await;
+        adopt_topic(shard, image, &broker, topic).await;
     }
 }
 
-async fn adopt_topic(shard: &Shard, image: &Image, topic: &Topic) {
+async fn adopt_topic(shard: &Rc<Shard>, image: &Image, broker: &BrokerSettings, topic: &Topic) {
     let node = shard.cluster.node_id();
     let settings = Rc::new(TopicSettings::resolve(
         shard.cluster.node_settings(),
         image,
         topic,
     ));
+    let policy = Policy::new(broker, &settings);
     for (index, state) in (0..).zip(&topic.partitions) {
         if image.shard_of(node, state) == Some(shard.id.0) {
             let id = PartitionId {
@@ -91,8 +95,16 @@ async fn adopt_topic(shard: &Shard, image: &Image, topic: &Topic) {
             shard.replicas.ensure(id, || {
                 Replica::new(shard.store.open(&topic.name, id), settings.clone())
             });
+            let assignment = Assignment {
+                state,
+                leader_shard: state
+                    .leader
+                    .and_then(|leader| image.shard_of(leader, state)),
+                settings: &settings,
+                policy,
+            };
             shard.replicas.tell(id, |replica| {
-                replica.assume(&shard.store, node, state, &settings)
+                replica.assume(shard, &assignment, Instant::now())
             });
             runtime::yield_if_needed().await;
         }

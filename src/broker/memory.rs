@@ -22,6 +22,8 @@ pub struct Memory {
     pub pool: Arc<BufferPool>,
     /// How many producers the partitions may remember before they forget silent ones early.
     pub max_producers: usize,
+    /// How much a leader may send on one link, live and to catch up, ahead of our disk.
+    pub replication_credit: [u32; 2],
 }
 
 impl Memory {
@@ -33,6 +35,7 @@ impl Memory {
             replies: Budget::new(3 * sixteenth),
             pool: BufferPool::new(sixteenth.min(64 << 20)),
             max_producers: sixteenth / BYTES_PER_PRODUCER,
+            replication_credit: [16 << 20, 4 << 20].map(|most| (sixteenth / 2).min(most) as u32),
         }
     }
 

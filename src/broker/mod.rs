@@ -13,6 +13,7 @@ mod memory;
 pub mod quorum;
 mod replica;
 mod replicas;
+mod replication;
 mod routing;
 mod shard;
 mod start;

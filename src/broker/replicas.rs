@@ -10,29 +10,20 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::replica::Replica;
-use super::shard::Store;
+use super::shard::Shard;
 use crate::protocol::{ErrorCode, PartitionId};
 use crate::runtime::{self, Signal};
 
 const MAX_ALARM_DELAY: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Replicas {
-    store: Rc<Store>,
     by_id: RefCell<HashMap<PartitionId, Replica>>,
     alarms: RefCell<BinaryHeap<Reverse<(Instant, PartitionId)>>>,
     earlier_alarm: Signal,
 }
 
 impl Replicas {
-    pub fn new(store: Rc<Store>) -> Self {
-        Self {
-            store,
-            by_id: RefCell::default(),
-            alarms: RefCell::default(),
-            earlier_alarm: Signal::default(),
-        }
-    }
-
     pub fn ensure(&self, id: PartitionId, create: impl FnOnce() -> Replica) {
         self.by_id.borrow_mut().entry(id).or_insert_with(create);
     }
@@ -91,15 +82,17 @@ impl Replicas {
         }
     }
 
-    pub async fn follow_store(&self) {
+    pub async fn follow_store(&self, shard: &Rc<Shard>) {
         loop {
-            for log in self.store.progressed().await {
-                self.tell(log.id(), |replica| replica.handle_progress(&self.store));
+            let logs = shard.store.progressed().await;
+            let now = Instant::now();
+            for log in logs {
+                self.tell(log.id(), |replica| replica.handle_progress(shard, now));
             }
         }
     }
 
-    pub async fn ring_alarms(&self) {
+    pub async fn ring_alarms(&self, shard: &Rc<Shard>) {
         loop {
             let due = self.earlier_alarm.wait_for(|| self.next_alarm()).await;
             let is_overtaken = self
@@ -113,7 +106,7 @@ impl Replicas {
                 let Reverse((due, id)) = self.alarms.borrow_mut().pop().expect("just seen");
                 self.tell(id, |replica| {
                     if replica.alarm.take_if(|alarm| *alarm == due).is_some() {
-                        replica.handle_timeout(&self.store, now);
+                        replica.handle_timeout(shard, now);
                     }
                 });
                 runtime::yield_if_needed().await;

@@ -9,6 +9,7 @@ use super::listener::Connections;
 use super::memory::Memory;
 use super::now_ms;
 use super::replicas::Replicas;
+use super::replication::Replication;
 use crate::runtime::{self, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::storage::disk::DirectDisk;
 use crate::storage::{Layout, StorageError};
@@ -29,8 +30,10 @@ pub struct Shard {
     pub id: ShardId,
     pub cluster: Cluster,
     pub layout: Layout,
-    pub store: Rc<Store>,
+    pub store: Store,
     pub replicas: Replicas,
+    pub replication: Replication,
+    pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
     pub memory: Memory,
     pub connections: Connections,
     pub mailboxes: Mailboxes,
@@ -47,21 +50,25 @@ pub struct Lifecycle {
 impl Shard {
     /// Serves until [`exit`](Self::exit).
     pub async fn run(self: Rc<Self>, tasks: Receiver<Task>) {
-        let [for_tasks, for_store, for_progress, for_alarms, for_ticks] =
-            [(); 5].map(|()| self.clone());
-        runtime::spawn(async move {
+        self.spawn(async move |shard| {
             while let Some(task) = tasks.recv().await {
-                task(&for_tasks);
+                task(&shard);
             }
         });
-        runtime::spawn(async move { fail_storage(&for_store.store.run().await) });
-        runtime::spawn(async move { for_progress.replicas.follow_store().await });
-        runtime::spawn(async move { for_alarms.replicas.ring_alarms().await });
-        runtime::spawn(async move { for_ticks.tick().await });
+        self.spawn(async |shard| fail_storage(&shard.store.run().await));
+        self.spawn(async |shard| shard.replicas.follow_store(&shard).await);
+        self.spawn(async |shard| shard.replicas.ring_alarms(&shard).await);
+        self.spawn(async |shard| shard.replication.proposals.run(&shard.cluster).await);
+        self.spawn(async |shard| shard.tick().await);
         self.lifecycle
             .exit
             .wait_until(|| self.lifecycle.has_exited.get())
             .await;
+    }
+
+    fn spawn(self: &Rc<Self>, task: impl AsyncFnOnce(Rc<Self>) + 'static) {
+        let shard = self.clone();
+        runtime::spawn(async move { task(shard).await });
     }
 
     pub fn exit(&self) {

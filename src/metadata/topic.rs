@@ -34,7 +34,7 @@ impl Topic {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct PartitionState {
     /// The first is the preferred leader.
     pub replicas: Vec<Replica>,

@@ -11,7 +11,7 @@ pub struct EpochStart {
 }
 
 /// The offset after the last one written in an epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub struct EpochEnd {
     pub epoch: LeaderEpoch,
     pub offset: Offset,

@@ -9,6 +9,7 @@ mod error;
 mod frame;
 mod handshake;
 mod link;
+pub mod replication;
 mod serve;
 
 pub use connect::{accept, dial};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
+use super::hints::LeaderHints;
 use crate::broker::routing::{ByShard, find_topic};
 use crate::broker::shard::Shard;
 use crate::broker::watch::Watch;
@@ -93,7 +94,7 @@ pub async fn fetch(
                 drop(outcomes);
                 runtime::timeout_at(deadline, watch.wait_for(min_bytes - found_bytes)).await;
             }
-            _ => return respond(request, outcomes),
+            _ => return hint_at_leaders(shard, version, respond(request, outcomes)),
         }
     }
 }
@@ -277,6 +278,24 @@ fn apply_limit(outcomes: &mut [Outcome], max_bytes: usize) {
         fetched.has_more |= kept < fetched.batches.len();
         fetched.batches.truncate(kept);
     }
+}
+
+fn hint_at_leaders(shard: &Shard, version: i16, mut response: FetchResponse) -> FetchResponse {
+    let mut hints = LeaderHints::new(shard);
+    for topic in &mut response.responses {
+        let id = (version >= FIRST_VERSION_WITH_IDS).then_some(topic.topic_id);
+        for partition in &mut topic.partitions {
+            if let Some(leader) = hints.for_error(
+                partition.error_code,
+                (&topic.topic, id),
+                partition.partition_index,
+            ) {
+                partition.current_leader = leader;
+            }
+        }
+    }
+    response.node_endpoints = hints.into_endpoints();
+    response
 }
 
 fn respond(request: FetchRequest, outcomes: Vec<Outcome>) -> FetchResponse {

@@ -10,6 +10,7 @@ mod describe_configs;
 mod describe_partitions;
 mod discovery;
 mod fetch;
+mod hints;
 mod offsets;
 mod produce;
 mod topics;

@@ -1,8 +1,11 @@
 //! ListOffsets, OffsetForLeaderEpoch and DeleteRecords: where a partition begins and ends.
 
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::broker::shard::Shard;
+use crate::broker::watch::Watch;
 use crate::partition::EpochEnd;
 use crate::protocol::batch::NO_TIMESTAMP;
 use crate::protocol::messages::delete_records::{
@@ -19,6 +22,7 @@ use crate::protocol::messages::offset_for_leader_epoch::{
     OffsetForLeaderPartition, OffsetForLeaderTopicResult,
 };
 use crate::protocol::{ErrorCode, LeaderEpoch, Offset, PartitionId};
+use crate::runtime;
 use crate::storage::StorageError;
 
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
@@ -171,11 +175,15 @@ pub async fn delete_records(
     _: i16,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
+    let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let questions = request.topics.iter().flat_map(|topic| {
-        topic
-            .partitions
-            .iter()
-            .map(|wanted| (&*topic.name, wanted.partition_index, wanted.offset))
+        topic.partitions.iter().map(move |wanted| {
+            (
+                &*topic.name,
+                wanted.partition_index,
+                (wanted.offset, deadline),
+            )
+        })
     });
     let mut answers = shard.ask_partitions(questions, trim).await.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
@@ -199,8 +207,12 @@ pub async fn delete_records(
     }
 }
 
-/// Returns the log's new start.
-async fn trim(shard: Rc<Shard>, id: PartitionId, offset: Offset) -> Result<Offset, ErrorCode> {
+/// Returns the new start once the followers have it too, so that no failover brings records back.
+async fn trim(
+    shard: Rc<Shard>,
+    id: PartitionId,
+    (offset, deadline): (Offset, Instant),
+) -> Result<Offset, ErrorCode> {
     let log = shard.replicas.with(id, |replica| {
         replica.leader(LeaderEpoch::NONE)?;
         match replica.settings().delete {
@@ -221,7 +233,22 @@ async fn trim(shard: Rc<Shard>, id: PartitionId, offset: Offset) -> Result<Offse
         .trim(&log, start)
         .await
         .map_err(|error| storage_error(&shard, &error))?;
-    Ok(log.start())
+    shard.replicas.tell(id, |replica| {
+        replica.handle_progress(&shard, Instant::now())
+    });
+    loop {
+        let watch = Arc::<Watch>::default();
+        let low_watermark = shard.replicas.with(id, |replica| {
+            replica.watchers.subscribe(&Arc::downgrade(&watch));
+            Ok(replica.leader(LeaderEpoch::NONE)?.low_watermark())
+        })?;
+        if low_watermark >= start {
+            return Ok(low_watermark);
+        }
+        runtime::timeout_at(deadline, watch.wait_for(1))
+            .await
+            .ok_or(ErrorCode::REQUEST_TIMED_OUT)?;
+    }
 }
 
 fn storage_error(shard: &Shard, error: &StorageError) -> ErrorCode {

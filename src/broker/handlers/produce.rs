@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::hints::LeaderHints;
 use crate::broker::now_ms;
 use crate::broker::replica::{Appended, Delivery, Receipt};
 use crate::broker::routing::{ByShard, Share, find_topic};
@@ -108,12 +109,29 @@ pub async fn produce(
         (places, outcomes)
     };
     let sent: Vec<_> = by_shard.into_iter().map(send).collect();
+    let shard = shard.clone();
     async move {
         for (places, outcomes) in sent {
             record(&mut response, places, outcomes.await.unwrap_or_default());
         }
+        hint_at_leaders(&shard, version, &mut response);
         response
     }
+}
+
+fn hint_at_leaders(shard: &Shard, version: i16, response: &mut ProduceResponse) {
+    let mut hints = LeaderHints::new(shard);
+    for topic in &mut response.responses {
+        let id = (version >= FIRST_VERSION_WITH_IDS).then_some(topic.topic_id);
+        for partition in &mut topic.partition_responses {
+            if let Some(leader) =
+                hints.for_error(partition.error_code, (&topic.name, id), partition.index)
+            {
+                partition.current_leader = leader;
+            }
+        }
+    }
+    response.node_endpoints = hints.into_endpoints();
 }
 
 fn rules(settings: &TopicSettings, version: i16) -> BatchRules {
@@ -151,7 +169,7 @@ fn check(records: Bytes, rules: &BatchRules) -> Result<Batch, Refusal> {
 
 /// Runs on the shard that owns the batches' partitions.
 fn append(
-    shard: &Shard,
+    shard: &Rc<Shard>,
     mut batches: Vec<(PartitionId, Batch)>,
     frame_bytes: usize,
     acks: Acks,
@@ -171,9 +189,10 @@ fn append(
         now_ms: now_ms(),
     };
     for (place, (id, batch)) in batches.into_iter().enumerate() {
-        if let Err(code) = shard.replicas.with(id, |replica| {
-            replica.append(&shard.store, batch, place, &delivery)
-        }) {
+        if let Err(code) = shard
+            .replicas
+            .with(id, |replica| replica.append(shard, batch, place, &delivery))
+        {
             delivery.receipt.record(place, Err(code));
         }
     }

@@ -1,17 +1,22 @@
 //! What a partition's leader does in one epoch: when it syncs, what it shows consumers, and when
 //! it answers each producer.
 
-#[cfg(test)]
-mod tests;
+mod feeding;
+mod membership;
+mod peer;
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use self::membership::Membership;
+use self::peer::Peer;
+pub use self::peer::Urgency;
 use super::watermark::Watermark;
-use super::{EpochEnd, Epochs, Progress};
-use crate::protocol::{ErrorCode, LeaderEpoch, Offset};
+use super::{EpochEnd, Epochs, LogView, Progress, Proposal};
+use crate::metadata::{BrokerSettings, PartitionState, TopicSettings};
+use crate::protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
 /// How far the deadline of a batch that waits for this node's disk is put off at a time.
 const DISK_PATIENCE: Duration = Duration::from_secs(1);
@@ -23,7 +28,7 @@ pub enum Acks {
     All,
 }
 
-/// The topic's settings that bear on durability.
+/// The settings that bear on durability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     /// `acks=all` waits for writes and not for syncs.
@@ -32,6 +37,21 @@ pub struct Policy {
     pub flush_after: Duration,
     /// The batch that leaves this many records unsynced waits for a sync.
     pub flush_messages: u64,
+    pub min_in_sync: usize,
+    /// A follower this far behind leaves the ISR.
+    pub max_lag: Duration,
+}
+
+impl Policy {
+    pub fn new(broker: &BrokerSettings, topic: &TopicSettings) -> Self {
+        Self {
+            write_caching: topic.write_caching,
+            flush_after: Duration::from_millis(topic.flush_ms.unsigned_abs()),
+            flush_messages: topic.flush_messages,
+            min_in_sync: topic.min_insync_replicas,
+            max_lag: Duration::from_millis(broker.replica_lag_time_ms),
+        }
+    }
 }
 
 /// A batch that has been appended, now or by an earlier attempt, and who waits for it.
@@ -44,11 +64,16 @@ pub struct Append<W> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Action<W> {
+pub enum LeaderAction<W> {
     /// Sync all that has been appended.
     Sync,
     RaiseHighWatermark(Offset),
     Answer(W, ErrorCode),
+    /// Call `poll_feed` for this follower once its link has room.
+    Feed(NodeId, Urgency),
+    /// Ask the controller for this, if the partition is still at that revision.
+    Propose(u32, Proposal),
+    LowWatermarkRose,
 }
 
 #[derive(Debug)]
@@ -73,51 +98,52 @@ impl<W> Waiting<W> {
 
 #[derive(Debug)]
 pub struct Leader<W> {
+    node: NodeId,
     epoch: LeaderEpoch,
     epoch_start: Offset,
     policy: Policy,
+    start: Offset,
     end: Offset,
     progress: Progress,
     watermark: Watermark,
-    /// A sync has been asked for up to here.
+    /// A sync has been asked for up to here, of every replica.
     sync_requested: Offset,
     unsynced_since: Option<Instant>,
+    peers: Vec<Peer>,
+    membership: Membership,
     waiting: VecDeque<Waiting<W>>,
-    actions: VecDeque<Action<W>>,
+    actions: VecDeque<LeaderAction<W>>,
 }
 
 impl<W> Leader<W> {
-    /// Takes over a log that ends at `end`.
-    pub fn new(
-        epoch: LeaderEpoch,
-        policy: Policy,
-        end: Offset,
-        progress: Progress,
-        high_watermark: Offset,
-    ) -> Self {
+    /// Takes over a log for the leader that `state` names. A node that has restarted never leads
+    /// again in the same epoch: its followers may hold batches that its own disk lost.
+    pub fn new(state: &PartitionState, policy: Policy, log: LogView<'_>, now: Instant) -> Self {
         let mut leader = Self {
-            epoch,
-            epoch_start: end,
+            node: state.leader.expect("only a leader is made one"),
+            epoch: state.leader_epoch,
+            epoch_start: log.end,
             policy,
-            end,
-            progress,
-            watermark: Watermark::inherit(high_watermark, end),
-            sync_requested: progress.synced,
+            start: log.start,
+            end: log.end,
+            progress: log.progress,
+            watermark: Watermark::inherit(log.history.high_watermark, log.end),
+            sync_requested: log.end,
             unsynced_since: None,
+            peers: Vec::new(),
+            membership: Membership::default(),
             waiting: VecDeque::new(),
             actions: VecDeque::new(),
         };
-        leader.request_sync();
-        leader.settle();
+        if log.progress.synced < log.end {
+            leader.actions.push_back(LeaderAction::Sync);
+        }
+        leader.handle_state(state, policy, now);
         leader
     }
 
     pub fn epoch(&self) -> LeaderEpoch {
         self.epoch
-    }
-
-    pub fn set_policy(&mut self, policy: Policy) {
-        self.policy = policy;
     }
 
     /// Fences a client whose metadata is of another epoch (KIP-320).
@@ -127,6 +153,17 @@ impl<W> Leader<W> {
             Ordering::Less => Err(ErrorCode::FENCED_LEADER_EPOCH),
             Ordering::Equal => Ok(()),
             Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+        }
+    }
+
+    /// Whether a batch may be appended now.
+    pub fn check_append(&self, acks: Acks) -> Result<(), ErrorCode> {
+        if self.membership.is_handing_over() {
+            Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)
+        } else if acks == Acks::All && !self.has_enough_replicas() {
+            Err(ErrorCode::NOT_ENOUGH_REPLICAS)
+        } else {
+            Ok(())
         }
     }
 
@@ -157,9 +194,9 @@ impl<W> Leader<W> {
         } = append;
         let is_retry = offsets.end <= self.end;
         self.end = self.end.max(offsets.end);
-        let unsynced_records = (offsets.end - self.sync_requested).max(0) as u64;
+        let unsynced_records = (offsets.end - self.sync_requested).max(1) as u64;
         let needs_sync = (acks == Acks::All && !self.policy.write_caching)
-            || unsynced_records.max(1) >= self.policy.flush_messages;
+            || unsynced_records >= self.policy.flush_messages;
         self.waiting.push_back(Waiting {
             end: offsets.end,
             acks,
@@ -171,24 +208,30 @@ impl<W> Leader<W> {
             self.request_sync();
         }
         if is_retry {
-            self.settle();
-        } else if needs_sync {
+            return self.settle(now);
+        }
+        if needs_sync {
             self.watermark.require_sync(offsets);
         } else {
             self.unsynced_since.get_or_insert(now);
         }
+        self.drive_followers(now);
     }
 
-    pub fn handle_progress(&mut self, progress: Progress) {
-        self.progress = progress;
-        self.settle();
+    /// More has been written or synced, or the start has moved.
+    pub fn handle_progress(&mut self, start: Offset, progress: Progress, now: Instant) {
+        (self.start, self.progress) = (start, progress);
+        self.settle(now);
     }
 
     /// When `handle_timeout` next has something to do.
     pub fn poll_timeout(&self) -> Option<Instant> {
         // A later waiter with an earlier deadline is answered late, which spares a search here.
         let expiry = self.waiting.front().map(|waiting| waiting.deadline);
-        [expiry, self.flush_due()].into_iter().flatten().min()
+        [expiry, self.flush_due(), self.membership_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
@@ -205,9 +248,11 @@ impl<W> Leader<W> {
         self.answer(ErrorCode::REQUEST_TIMED_OUT, |waiting| {
             waiting.deadline <= now
         });
+        self.drop_slow_joiners(now);
+        self.settle(now);
     }
 
-    pub fn poll_action(&mut self) -> Option<Action<W>> {
+    pub fn poll_action(&mut self) -> Option<LeaderAction<W>> {
         self.actions.pop_front()
     }
 
@@ -224,28 +269,51 @@ impl<W> Leader<W> {
         self.unsynced_since = None;
         if self.sync_requested < self.end {
             self.sync_requested = self.end;
-            self.actions.push_back(Action::Sync);
+            self.actions.push_back(LeaderAction::Sync);
         }
     }
 
-    fn settle(&mut self) {
-        let progress = self.progress;
-        if self.watermark.advance(progress) {
+    /// Draws the consequences of whatever has changed.
+    fn settle(&mut self, now: Instant) {
+        let (own, slowest) = (self.progress, self.slowest());
+        // Below the minimum nothing is committed, so that a replica which leaves the ISR from then
+        // on still has every committed record, and may lead (KIP-966).
+        let is_committing = self.has_enough_replicas();
+        if is_committing && self.watermark.advance(slowest) {
             self.actions
-                .push_back(Action::RaiseHighWatermark(self.watermark.offset()));
+                .push_back(LeaderAction::RaiseHighWatermark(self.watermark.offset()));
         }
         let committed = self.watermark.offset();
-        self.answer(ErrorCode::NONE, |waiting| {
-            waiting.is_stored(progress)
-                && (waiting.acks == Acks::Leader || waiting.end <= committed)
+        self.answer(ErrorCode::NONE, |waiting| match waiting.acks {
+            Acks::Leader => waiting.is_stored(own),
+            Acks::All => is_committing && waiting.end <= committed && waiting.is_stored(slowest),
         });
+        if !is_committing {
+            self.answer(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND, |waiting| {
+                waiting.acks == Acks::All
+            });
+        }
+        self.drive_followers(now);
+        self.propose(now);
+    }
+
+    fn drive_followers(&mut self, now: Instant) {
+        for place in 0..self.peers.len() {
+            let goal = Progress {
+                written: self.end,
+                synced: self.sync_goal(&self.peers[place]),
+            };
+            self.peers[place].chase(goal, now);
+        }
+        self.queue_feeds();
     }
 
     fn answer(&mut self, code: ErrorCode, mut is_due: impl FnMut(&Waiting<W>) -> bool) {
         for _ in 0..self.waiting.len() {
             let waiting = self.waiting.pop_front().expect("counted");
             if is_due(&waiting) {
-                self.actions.push_back(Action::Answer(waiting.waiter, code));
+                self.actions
+                    .push_back(LeaderAction::Answer(waiting.waiter, code));
             } else {
                 self.waiting.push_back(waiting);
             }

@@ -18,11 +18,11 @@ pub use durability::Durability;
 pub use index::{INTERVAL_BYTES, Index};
 pub use segment::{Cursor, Extent, RollPolicy, Segment};
 pub use snapshot::{Cut, Snapshot};
-pub use tail::Lease;
 use tail::Tail;
+pub use tail::{Lease, ReadLimit};
 
-use crate::partition::{History, Progress};
-use crate::protocol::batch::{Batch, BatchHeader};
+use crate::partition::{History, LogView, Progress};
+use crate::protocol::batch::{Batch, BatchHeader, HEADER_BYTES};
 use crate::protocol::{Offset, PartitionId};
 
 /// Until a growing segment's index file lacks this many entries, reading past them is cheap enough.
@@ -64,6 +64,7 @@ pub(super) struct State {
     pub directory: DirectoryState,
     /// The store's tick at the latest read.
     pub read_at: Option<u64>,
+    pub wanted_from: Option<Offset>,
     pub condition: Condition,
 }
 
@@ -104,6 +105,7 @@ impl Log {
                 false => DirectoryState::Synced,
             },
             read_at: None,
+            wanted_from: None,
             condition: Condition::Sound,
         };
         Self {
@@ -135,6 +137,41 @@ impl Log {
 
     pub fn history(&self) -> Ref<'_, History> {
         Ref::map(self.state(), |state| &state.history)
+    }
+
+    pub fn view<T>(&self, look: impl FnOnce(LogView<'_>) -> T) -> T {
+        let state = self.state();
+        look(LogView {
+            start: state.start,
+            end: state.end,
+            progress: state.durability.reached(),
+            history: &state.history,
+        })
+    }
+
+    /// The batches from the one that holds `offset`, or `None` if they must be read from disk.
+    pub fn read_tail(&self, offset: Offset, limit: ReadLimit) -> Option<Vec<Batch>> {
+        let state = self.state();
+        if offset >= limit.end.min(state.end)
+            || (limit.max_bytes < HEADER_BYTES && !limit.at_least_one)
+        {
+            return Some(Vec::new());
+        }
+        state.tail.start().filter(|&start| start <= offset)?;
+        let mut admits = limit.admitting();
+        Some(
+            state
+                .tail
+                .from(offset)
+                .take_while(|batch| admits(&batch.header))
+                .cloned()
+                .collect(),
+        )
+    }
+
+    /// Names the batches that a follower is about to need, to be kept while the cache has room.
+    pub fn keep_in_tail_from(&self, offset: Option<Offset>) {
+        self.state_mut().wanted_from = offset;
     }
 
     pub fn high_watermark(&self) -> Offset {
@@ -250,12 +287,23 @@ impl State {
 
     /// Drops from the tail what the disk no longer needs, if it was leased before `age_mark`.
     pub fn evict(&mut self, age_mark: u64) {
-        let stored = self
-            .durability
+        self.tail.evict(self.stored(), age_mark);
+    }
+
+    /// Drops from the tail what neither the disk nor a follower needs.
+    pub fn evict_unwanted(&mut self) {
+        self.tail.evict(
+            self.wanted_from
+                .map_or(self.stored(), |offset| offset.min(self.stored())),
+            u64::MAX,
+        );
+    }
+
+    fn stored(&self) -> Offset {
+        self.durability
             .segments()
             .written
-            .min(self.durability.routed());
-        self.tail.evict(stored, age_mark);
+            .min(self.durability.routed())
     }
 
     /// The segment that holds `offset`.

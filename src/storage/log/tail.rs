@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use crate::protocol::Offset;
-use crate::protocol::batch::Batch;
+use crate::protocol::batch::{Batch, BatchHeader};
 use crate::runtime::memory::Charge;
 
 /// The cache's payment for batches that share their memory. It ends with the last of them.
@@ -27,6 +27,28 @@ impl Lease {
             _charge: charge,
             age_mark,
         }))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLimit {
+    /// No batch that reaches past this offset is returned.
+    pub end: Offset,
+    pub max_bytes: usize,
+    /// Whether a first batch larger than `max_bytes` is returned all the same.
+    pub at_least_one: bool,
+}
+
+impl ReadLimit {
+    /// A test for `take_while` that passes batches as long as they fit.
+    pub(in crate::storage) fn admitting(self) -> impl FnMut(&BatchHeader) -> bool {
+        let mut bytes = 0;
+        move |header| {
+            let is_first = bytes == 0;
+            bytes += header.size();
+            header.end_offset() <= self.end
+                && (bytes <= self.max_bytes || (is_first && self.at_least_one))
+        }
     }
 }
 

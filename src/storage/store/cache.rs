@@ -95,8 +95,10 @@ impl<D: Disk> Store<D> {
         let is_followed = state
             .read_at
             .is_some_and(|tick| self.ticks.get() - tick <= KEPT_TICKS as u64);
-        if !is_followed || self.cache.is_fuller_than(14) {
+        if self.cache.is_fuller_than(14) {
             state.evict(u64::MAX);
+        } else if !is_followed {
+            state.evict_unwanted();
         }
     }
 

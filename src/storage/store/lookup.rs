@@ -3,12 +3,12 @@
 use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
 
-use super::{ReadLimit, Store};
+use super::Store;
 use crate::protocol::Offset;
 use crate::protocol::batch::Batch;
 use crate::storage::StorageError;
 use crate::storage::disk::Disk;
-use crate::storage::log::{Cursor, Extent, INTERVAL_BYTES, Log, Segment};
+use crate::storage::log::{Cursor, Extent, INTERVAL_BYTES, Log, ReadLimit, Segment};
 
 /// A record's offset and timestamp.
 pub type Found = Option<(Offset, i64)>;

@@ -26,7 +26,6 @@ use futures_lite::FutureExt as _;
 use futures_util::StreamExt as _;
 use futures_util::stream::FuturesUnordered;
 
-pub use read::ReadLimit;
 pub use recover::{Resident, remove_deleted_topics};
 
 use super::disk::Disk;

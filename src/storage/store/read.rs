@@ -5,36 +5,14 @@ use std::rc::Rc;
 
 use super::Store;
 use crate::protocol::Offset;
-use crate::protocol::batch::{Batch, BatchHeader, HEADER_BYTES};
+use crate::protocol::batch::{Batch, HEADER_BYTES};
 use crate::storage::StorageError;
 use crate::storage::disk::{Disk, OpenMode};
-use crate::storage::log::{Cursor, INTERVAL_BYTES, Log};
+use crate::storage::log::{Cursor, INTERVAL_BYTES, Log, ReadLimit};
 use crate::storage::scanner::Scanner;
 
 /// The most that one read takes from a segment, but for a single larger batch.
 const MAX_WINDOW_BYTES: usize = 4 << 20;
-
-#[derive(Clone, Copy, Debug)]
-pub struct ReadLimit {
-    /// No batch that reaches past this offset is returned.
-    pub end: Offset,
-    pub max_bytes: usize,
-    /// Whether a first batch larger than `max_bytes` is returned all the same.
-    pub at_least_one: bool,
-}
-
-impl ReadLimit {
-    /// A test for `take_while` that passes batches as long as they fit.
-    fn admitting(self) -> impl FnMut(&BatchHeader) -> bool {
-        let mut bytes = 0;
-        move |header| {
-            let is_first = bytes == 0;
-            bytes += header.size();
-            header.end_offset() <= self.end
-                && (bytes <= self.max_bytes || (is_first && self.at_least_one))
-        }
-    }
-}
 
 /// A stretch of one segment to be read.
 #[derive(Clone, Copy, Debug)]
@@ -54,23 +32,8 @@ pub(super) struct Loaded {
 impl<D: Disk> Store<D> {
     /// The batches from the one that holds `offset`, or `None` if they must be read from disk.
     pub fn read_cached(&self, log: &Log, offset: Offset, limit: ReadLimit) -> Option<Vec<Batch>> {
-        let mut state = log.state_mut();
-        state.read_at = Some(self.ticks.get());
-        if offset >= limit.end.min(state.end)
-            || (limit.max_bytes < HEADER_BYTES && !limit.at_least_one)
-        {
-            return Some(Vec::new());
-        }
-        state.tail.start().filter(|&start| start <= offset)?;
-        let mut admits = limit.admitting();
-        Some(
-            state
-                .tail
-                .from(offset)
-                .take_while(|batch| admits(&batch.header))
-                .cloned()
-                .collect(),
-        )
+        log.state_mut().read_at = Some(self.ticks.get());
+        log.read_tail(offset, limit)
     }
 
     /// Some batches from the one that holds `offset`: fewer than fit at the end of a segment,
@@ -81,7 +44,7 @@ impl<D: Disk> Store<D> {
         offset: Offset,
         mut limit: ReadLimit,
     ) -> Result<Vec<Batch>, StorageError> {
-        if let Some(batches) = self.read_cached(log, offset, limit) {
+        if let Some(batches) = log.read_tail(offset, limit) {
             return Ok(batches);
         }
         limit.max_bytes = limit.max_bytes.min(MAX_WINDOW_BYTES);

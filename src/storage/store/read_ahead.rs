@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::read::{Loaded, ReadLimit, Window};
+use super::read::{Loaded, Window};
 use super::{Job, Store};
 use crate::protocol::{Offset, PartitionId};
 use crate::runtime::Signal;
 use crate::runtime::memory::{Budget, Charge};
 use crate::storage::disk::{BLOCK_BYTES, Disk};
-use crate::storage::log::{Cursor, Log};
+use crate::storage::log::{Cursor, Log, ReadLimit};
 
 /// How long a window waits for its reader.
 const KEPT_TICKS: u64 = 2;

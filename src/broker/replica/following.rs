@@ -1,0 +1,167 @@
+//! A replica that follows.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::{Assignment, Replica, Role, roll_policy};
+use crate::broker::replication::{Arrival, Credit, LeaderLink};
+use crate::broker::shard::Shard;
+use crate::partition::{Feed, Follower, FollowerAction, LogView};
+use crate::protocol::{Batch, LeaderEpoch, NodeId, Offset};
+use crate::runtime;
+
+pub(super) struct Following {
+    pub rules: Follower,
+    pub link: Rc<LeaderLink>,
+    /// The leader may send more once these ends are written, so it cannot outrun our disk.
+    unwritten: VecDeque<(Offset, Rc<Credit>)>,
+}
+
+impl Following {
+    pub fn release_credit(&mut self, written: Offset) {
+        while self
+            .unwritten
+            .pop_front_if(|(end, _)| *end <= written)
+            .is_some()
+        {}
+    }
+}
+
+impl Replica {
+    pub(super) fn start_following(
+        &mut self,
+        shard: &Rc<Shard>,
+        leader: (NodeId, u16),
+        epoch: LeaderEpoch,
+    ) {
+        self.role = Role::Following(Box::new(Following {
+            rules: Follower::new(epoch),
+            link: LeaderLink::join(shard, leader, self.log.id()),
+            unwritten: VecDeque::new(),
+        }));
+        self.follow(shard, |_, _| {});
+    }
+
+    /// Gives the follower an event that came over `link`, unless it has moved to another.
+    pub fn follow_on<T>(
+        &mut self,
+        shard: &Rc<Shard>,
+        link: &Rc<LeaderLink>,
+        event: impl FnOnce(&mut Follower, LogView<'_>) -> T,
+    ) -> Option<T> {
+        match &self.role {
+            Role::Following(following) if Rc::ptr_eq(&following.link, link) => {
+                self.follow(shard, event)
+            }
+            _ => None,
+        }
+    }
+
+    /// Appends batches that are intact and continue each other from `feed.follows`.
+    pub fn replicate(
+        &mut self,
+        shard: &Rc<Shard>,
+        feed: &Feed,
+        batches: impl ExactSizeIterator<Item = Batch>,
+        arrival: &Arrival,
+    ) {
+        let has_room = batches.len() == 0 || !shard.store.is_full();
+        let admit = |follower: &mut Follower, log: LogView<'_>| {
+            let is_admitted = follower.admit(feed, log, arrival.now);
+            if is_admitted && !has_room {
+                follower.rest(arrival.now);
+                return false;
+            }
+            is_admitted
+        };
+        if self.follow_on(shard, &arrival.link, admit) != Some(true) {
+            return;
+        }
+        for batch in batches {
+            shard.store.append(
+                &self.log,
+                batch,
+                &arrival.lease,
+                roll_policy(&self.settings),
+                arrival.now_ms,
+            );
+        }
+        if let Role::Following(following) = &mut self.role
+            && self.log.end() > feed.follows
+        {
+            following
+                .unwritten
+                .push_back((self.log.end(), arrival.credit.clone()));
+        }
+        self.follow(shard, |follower, log| follower.handle_appended(feed, log));
+    }
+
+    /// Gives the follower an event, if this replica follows, and does what it then asks for.
+    pub(super) fn follow<T>(
+        &mut self,
+        shard: &Rc<Shard>,
+        event: impl FnOnce(&mut Follower, LogView<'_>) -> T,
+    ) -> Option<T> {
+        let Role::Following(following) = &mut self.role else {
+            return None;
+        };
+        let outcome = self.log.view(|log| event(&mut following.rules, log));
+        while let Some(action) = following.rules.poll_action() {
+            match action {
+                FollowerAction::Send => following.link.queue(self.log.id()),
+                FollowerAction::Sync => shard.store.request_sync(&self.log),
+                FollowerAction::RaiseHighWatermark(offset) => self.log.raise_high_watermark(offset),
+                FollowerAction::Trim(start) => {
+                    let (shard, log) = (shard.clone(), self.log.clone());
+                    runtime::spawn(async move {
+                        // A trim fails only along with the store.
+                        shard.store.trim(&log, start).await.ok();
+                        shard.replicas.tell(log.id(), |replica| {
+                            replica.handle_progress(&shard, Instant::now())
+                        });
+                    });
+                }
+                FollowerAction::Truncate(offset) | FollowerAction::Restart(offset) => {
+                    following.unwritten.clear();
+                    self.cutting = Some(Box::default());
+                    let (shard, log) = (shard.clone(), self.log.clone());
+                    runtime::spawn(async move {
+                        let cut = match action {
+                            FollowerAction::Restart(_) => shard.store.restart(&log, offset).await,
+                            _ => shard.store.truncate(&log, offset).await,
+                        };
+                        if let Err(error) = &cut {
+                            shard.complain(format_args!("cannot truncate a replica: {error}"));
+                        }
+                        shard
+                            .replicas
+                            .tell(log.id(), |replica| replica.finish_cut(&shard, cut.is_ok()));
+                    });
+                }
+            }
+        }
+        Some(outcome)
+    }
+
+    fn finish_cut(&mut self, shard: &Rc<Shard>, is_done: bool) {
+        let now = Instant::now();
+        match self.cutting.take().and_then(|cutting| cutting.next) {
+            Some((state, leader_shard, policy)) => {
+                let assignment = Assignment {
+                    state: &state,
+                    leader_shard,
+                    settings: &self.settings.clone(),
+                    policy,
+                };
+                self.assume(shard, &assignment, now);
+            }
+            None => {
+                self.follow(shard, |follower, _| match is_done {
+                    true => follower.handle_cut(),
+                    false => follower.rest(now),
+                });
+            }
+        }
+    }
+}

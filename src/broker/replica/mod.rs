@@ -1,0 +1,145 @@
+//! One partition on the shard that owns it: joins the rules of its role to the log, to the links,
+//! and to the clients that wait on it.
+
+mod following;
+mod leading;
+mod receipt;
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use self::following::Following;
+use self::leading::Leading;
+pub use self::receipt::{Appended, Delivery, Receipt};
+use super::shard::Shard;
+use super::watch::Watchers;
+use crate::metadata::{PartitionState, TopicSettings};
+use crate::partition::Policy;
+use crate::storage::{Log, RollPolicy};
+
+/// What the controller says of a partition, as one image has it.
+pub struct Assignment<'a> {
+    pub state: &'a PartitionState,
+    /// The shard that owns it on its leader.
+    pub leader_shard: Option<u16>,
+    pub settings: &'a Rc<TopicSettings>,
+    pub policy: Policy,
+}
+
+enum Role {
+    /// It has no leader, or its files are damaged.
+    Idle,
+    Leading(Box<Leading>),
+    Following(Box<Following>),
+}
+
+pub struct Replica {
+    pub log: Rc<Log>,
+    pub watchers: Watchers,
+    settings: Rc<TopicSettings>,
+    role: Role,
+    /// While the log is being cut, a new role waits here.
+    cutting: Option<Box<Cutting>>,
+    /// The earliest time for which the shard's alarm heap has this replica.
+    pub alarm: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Cutting {
+    next: Option<(PartitionState, Option<u16>, Policy)>,
+}
+
+impl Replica {
+    pub fn new(log: Rc<Log>, settings: Rc<TopicSettings>) -> Self {
+        Self {
+            log,
+            watchers: Watchers::default(),
+            settings,
+            role: Role::Idle,
+            cutting: None,
+            alarm: None,
+        }
+    }
+
+    pub fn settings(&self) -> &TopicSettings {
+        &self.settings
+    }
+
+    /// Takes the role that the controller has given this node.
+    pub fn assume(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>, now: Instant) {
+        let &Assignment {
+            state,
+            leader_shard,
+            settings,
+            policy,
+        } = assignment;
+        self.settings = settings.clone();
+        let leader = state
+            .leader
+            .zip(leader_shard)
+            .filter(|_| !self.log.is_damaged());
+        let epoch = match &self.role {
+            Role::Idle => None,
+            Role::Leading(leading) => Some(leading.rules.epoch()),
+            Role::Following(following) => Some(following.rules.epoch()),
+        };
+        if epoch == leader.map(|_| state.leader_epoch) && epoch.is_some() {
+            self.lead(shard, |leader| leader.handle_state(state, policy, now));
+            return;
+        }
+        self.resign(shard);
+        match (&mut self.cutting, leader) {
+            (Some(cutting), _) => cutting.next = Some((state.clone(), leader_shard, policy)),
+            (None, Some((node, _))) if node == shard.cluster.node_id() => {
+                self.start_leading(shard, state, policy, now)
+            }
+            (None, Some(leader)) => self.start_following(shard, leader, state.leader_epoch),
+            (None, None) => {}
+        }
+    }
+
+    /// Gives up its role, failing every request that waits on it first.
+    pub fn resign(&mut self, shard: &Rc<Shard>) {
+        self.lead(shard, |leader| leader.resign());
+        if let Role::Following(following) = std::mem::replace(&mut self.role, Role::Idle) {
+            following.link.leave(self.log.id());
+        }
+        self.log.keep_in_tail_from(None);
+        self.watchers.wake_all();
+    }
+
+    /// More of the log has been written or synced, or its start has moved.
+    pub fn handle_progress(&mut self, shard: &Rc<Shard>, now: Instant) {
+        let (start, progress) = (self.log.start(), self.log.progress());
+        match &mut self.role {
+            Role::Idle => {}
+            Role::Leading(_) => {
+                self.lead(shard, |leader| leader.handle_progress(start, progress, now));
+            }
+            Role::Following(following) => {
+                following.release_credit(progress.written);
+                self.follow(shard, |follower, _| follower.handle_progress());
+            }
+        }
+    }
+
+    pub fn handle_timeout(&mut self, shard: &Rc<Shard>, now: Instant) {
+        self.lead(shard, |leader| leader.handle_timeout(now));
+        self.follow(shard, |follower, _| follower.handle_timeout(now));
+    }
+
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        match &self.role {
+            Role::Idle => None,
+            Role::Leading(leading) => leading.rules.poll_timeout(),
+            Role::Following(following) => following.rules.poll_timeout(),
+        }
+    }
+}
+
+pub fn roll_policy(settings: &TopicSettings) -> RollPolicy {
+    RollPolicy {
+        segment_bytes: settings.segment_bytes,
+        segment_ms: settings.segment_ms,
+    }
+}
