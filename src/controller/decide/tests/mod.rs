@@ -1,8 +1,13 @@
+mod elections;
+mod invariants;
+mod nodes;
+mod steps;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::controller::{Edit, Layout, NewTopic, Operation, Reason, Registration};
-use crate::metadata::{Delta, PartitionState};
+use crate::metadata::{Delta, NodeSettings, PartitionState};
 use crate::protocol::NodeId;
 
 pub fn register(node: i32, rack: Option<&str>) -> Change {
