@@ -63,6 +63,7 @@ apis! {
     DescribeConfigs         = 32, versions 0..=4,  flexible 4..;
     AlterConfigs            = 33, versions 0..=2,  flexible 2..;
     CreatePartitions        = 37, versions 0..=3,  flexible 2..;
+    ElectLeaders            = 43, versions 0..=2,  flexible 2..;
     IncrementalAlterConfigs = 44, versions 0..=1,  flexible 1..;
     DescribeCluster         = 60, versions 0..=2,  flexible 0..;
     DescribeTopicPartitions = 75, versions 0..=0,  flexible 0..;

@@ -91,6 +91,7 @@ async fn handle(shard: &Rc<Shard>, header: &RequestHeader, body: Bytes) -> Resul
         ApiKey::CreateTopics => call!(create_topics(cluster)),
         ApiKey::DeleteTopics => call!(delete_topics(cluster)),
         ApiKey::CreatePartitions => call!(create_partitions(cluster)),
+        ApiKey::ElectLeaders => call!(elect_leaders(cluster)),
         ApiKey::DescribeTopicPartitions => call!(describe_topic_partitions(cluster)),
         ApiKey::DescribeConfigs => call!(describe_configs(cluster)),
         ApiKey::AlterConfigs => call!(alter_configs(cluster)),

@@ -304,3 +304,5 @@ fn a_full_disk_refuses_a_topic_and_the_node_carries_on() {
         );
     });
 }
+
+mod elections;

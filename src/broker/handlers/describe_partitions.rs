@@ -97,7 +97,7 @@ fn partition(
         replica_nodes: described.replica_nodes,
         isr_nodes: described.isr_nodes,
         eligible_leader_replicas: Some(state.eligible.clone()),
-        last_known_elr: Some(Vec::new()),
+        last_known_elr: Some(state.uncertain.iter().map(|it| it.node).collect()),
         offline_replicas: described.offline_replicas,
     }
 }

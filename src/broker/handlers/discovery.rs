@@ -1,6 +1,6 @@
 //! Metadata, with auto-creation, and DescribeCluster.
 //!
-//! Every node takes admin requests, so each names itself as the controller.
+//! Every node takes admin requests, so each names itself as the controller while it is active.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -87,7 +87,7 @@ pub async fn metadata(
     MetadataResponse {
         brokers: brokers.collect(),
         cluster_id: Some(Str::copy_from(image.cluster_id())),
-        controller_id: cluster.node_id(),
+        controller_id: controller_id(cluster, &image),
         topics,
         cluster_authorized_operations: cluster_operations(
             request.include_cluster_authorized_operations,
@@ -231,13 +231,20 @@ pub async fn describe_cluster(
     });
     DescribeClusterResponse {
         cluster_id: Str::copy_from(image.cluster_id()),
-        controller_id: cluster.node_id(),
+        controller_id: controller_id(cluster, &image),
         brokers: brokers.collect(),
         cluster_authorized_operations: cluster_operations(
             request.include_cluster_authorized_operations,
         ),
         ..Default::default()
     }
+}
+
+/// Clients wait for a controller that is among the brokers, and should not pick one that is leaving.
+fn controller_id(cluster: &Cluster, image: &Image) -> NodeId {
+    let own = cluster.node_id();
+    let mut candidates = [own].into_iter().chain(image.nodes().map(|node| node.id));
+    candidates.find(|&id| image.is_active(id)).unwrap_or(own)
 }
 
 fn is_fenced(node: &Node) -> bool {

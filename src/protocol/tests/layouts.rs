@@ -58,7 +58,9 @@ fn fields(message: &impl Debug) -> BTreeMap<String, Vec<String>> {
         }
         let value = match value.split_once(" (") {
             Some((_error_name, code)) => code.trim_end_matches(')').to_owned(),
-            None if path.ends_with("topic_id") => value.replace('-', ""),
+            None if path.ends_with("topic_id") || path.ends_with("directory_id") => {
+                value.replace('-', "")
+            }
             None => value.to_owned(),
         };
         fields.entry(path).or_default().push(value);

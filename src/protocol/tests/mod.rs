@@ -32,6 +32,7 @@ macro_rules! for_each_api {
             describe_configs::DescribeConfigsRequest,
             alter_configs::AlterConfigsRequest,
             create_partitions::CreatePartitionsRequest,
+            elect_leaders::ElectLeadersRequest,
             incremental_alter_configs::IncrementalAlterConfigsRequest,
             describe_cluster::DescribeClusterRequest,
             describe_topic_partitions::DescribeTopicPartitionsRequest
