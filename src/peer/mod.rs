@@ -11,6 +11,8 @@ mod handshake;
 mod link;
 pub mod replication;
 mod serve;
+#[cfg(test)]
+mod tests;
 
 pub use connect::{accept, dial};
 pub use credentials::{Credentials, Secret, SecretError, is_loopback};
