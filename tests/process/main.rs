@@ -4,4 +4,5 @@
 
 mod client;
 pub mod harness;
+mod requests;
 mod start;
