@@ -91,7 +91,8 @@ impl ClientBuilder {
         check_range("metadata_max_age", settings.metadata_max_age, TIMEOUTS)?;
         let addresses = self.bootstrap.split(',').map(Address::parse);
         let cluster = Arc::new(Cluster::new(addresses.collect::<Result<_>>()?, settings));
-        let mut attempts = cluster.attempts();
+        let silence = format!("no broker at {} answered", self.bootstrap);
+        let mut attempts = cluster.attempts().with_timeout_message(silence);
         loop {
             match attempts.run(cluster.refresh(&[], false)).await? {
                 Ok(()) => return Ok(Client { cluster }),

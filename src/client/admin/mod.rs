@@ -5,6 +5,7 @@ mod offsets;
 mod topics;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
 pub use self::offsets::{ListedOffset, OffsetQuery};
@@ -13,15 +14,14 @@ pub use self::topics::{NewTopic, PartitionDescription, TopicDescription};
 use super::cluster::{Attempts, Cluster, View};
 use super::limits::wire_millis;
 use super::{Error, ErrorKind, Result};
-use crate::protocol::{NodeId, Request};
+use crate::protocol::{ErrorCode, NodeId, Request};
 
 /// Manages topics and settings. Made by [`Client::admin`](super::Client::admin); cheap to clone.
 ///
 /// Each call retries what may pass, up to the
 /// [operation timeout](super::ClientBuilder::operation_timeout). If the answer to a change is
-/// lost, the retry finds the change made: creating a topic can then fail with
-/// [`TopicExists`](ErrorKind::TopicExists), and deleting one with
-/// [`UnknownTopic`](ErrorKind::UnknownTopic).
+/// lost, the retry finds the change made. That counts as success if the topic was otherwise when
+/// the call began, and is now as asked.
 #[derive(Clone, Debug)]
 pub struct Admin {
     cluster: Arc<Cluster>,
@@ -51,6 +51,20 @@ pub struct BrokerDescription {
     pub port: u16,
     /// Its rack, if it has one.
     pub rack: Option<String>,
+}
+
+/// Why a change failed.
+struct Refusal {
+    error: Error,
+    /// An attempt got no clear answer, so it may have made the change.
+    is_in_doubt: bool,
+}
+
+impl Refusal {
+    /// Whether this may be a retry's complaint that its change has been made.
+    fn may_be_echo(&self, kind: ErrorKind) -> bool {
+        self.is_in_doubt && self.error.kind() == kind
+    }
 }
 
 impl Admin {
@@ -86,7 +100,20 @@ impl Admin {
         request: &R,
         read: impl Fn(R::Response) -> Result<T>,
     ) -> Result<T> {
+        let asking = self.ask_for_change(attempts, node, request, read);
+        asking.await.map_err(|refusal| refusal.error)
+    }
+
+    /// [`ask`](Self::ask), for a change that is refused if it has been made already.
+    async fn ask_for_change<R: Request + Sync, T>(
+        &self,
+        attempts: Attempts,
+        node: Option<NodeId>,
+        request: &R,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T, Refusal> {
         let cluster = &self.cluster;
+        let is_in_doubt = AtomicBool::new(false);
         let attempt = || async {
             cluster.refresh(&[], false).await?;
             let (node, address) = {
@@ -100,11 +127,27 @@ impl Admin {
                 })?;
                 (node, view.address(node)?)
             };
-            let asking = cluster.ask(&address, request);
+            let was_in_doubt = is_in_doubt.load(Relaxed);
+            let asking = async {
+                let mut connection = cluster.borrow_connection(&address).await?;
+                is_in_doubt.store(true, Relaxed);
+                let response = connection.ask(request).await;
+                cluster.return_connection(&address, connection);
+                response
+            };
             let is_live = |view: &View| view.brokers.contains_key(&node);
-            read(cluster.while_in_office(&[], is_live, asking).await?)
+            read(cluster.while_in_office(&[], is_live, asking).await?).inspect_err(|error| {
+                // A controller that ran out of time or was deposed may have logged the change.
+                let doubtful = [ErrorCode::REQUEST_TIMED_OUT, ErrorCode::NOT_CONTROLLER];
+                let is_doubtful = error.code().is_some_and(|code| doubtful.contains(&code));
+                is_in_doubt.store(was_in_doubt || is_doubtful, Relaxed);
+            })
         };
-        attempts.repeat(attempt).await
+        let outcome = attempts.repeat(attempt).await;
+        outcome.map_err(|error| Refusal {
+            error,
+            is_in_doubt: is_in_doubt.into_inner(),
+        })
     }
 
     /// How long the broker may take.

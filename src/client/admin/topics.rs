@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Admin, only};
 use crate::client::cluster::Leader;
 use crate::client::limits::{check_range, check_string, check_topic_name};
-use crate::client::{Error, Result};
+use crate::client::{Error, ErrorKind, Result};
 use crate::protocol::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsTopic,
 };
@@ -54,6 +54,12 @@ impl NewTopic {
         self.configs.push((name.into(), value.into()));
         self
     }
+
+    fn has_shape_of(&self, topic: &TopicDescription) -> bool {
+        let replicas = topic.partitions.first().map(|first| first.replicas.len());
+        (self.partitions).is_none_or(|count| count as usize == topic.partitions.len())
+            && (self.replication_factor).is_none_or(|count| Some(count as usize) == replicas)
+    }
 }
 
 /// A topic and where its partitions are.
@@ -97,10 +103,10 @@ impl Admin {
             1..=i16::MAX,
         )?;
         let mut configs = Vec::new();
-        for (name, value) in topic.configs {
-            check_string("a setting's name", &name)?;
-            check_string("a setting's value", &value)?;
-            let (name, value) = (name.into(), Some(value.into()));
+        for (name, value) in &topic.configs {
+            check_string("a setting's name", name)?;
+            check_string("a setting's value", value)?;
+            let (name, value) = (Str::copy_from(name), Some(Str::copy_from(value)));
             configs.push(CreatableTopicConfig { name, value });
         }
         let request = CreateTopicsRequest {
@@ -114,13 +120,23 @@ impl Admin {
             timeout_ms: self.timeout_ms(),
             validate_only: false,
         };
-        let created = self.ask(self.cluster.attempts(), None, &request, |response| {
+        let existed = self.look_up(&topic.name).await?.is_some();
+        let created = self.ask_for_change(self.cluster.attempts(), None, &request, |response| {
             let result = only(response.topics)?;
             Error::check(result.error_code, result.error_message.as_deref())?;
             Ok(result.topic_id)
         });
-        let id = created.await.map_err(|error| error.in_topic(&topic.name))?;
-        self.await_leaders(&topic.name, id, 1).await
+        let refusal = match created.await {
+            Ok(id) => return self.await_leaders(&topic.name, id, 1).await,
+            Err(refusal) => refusal,
+        };
+        if !existed && refusal.may_be_echo(ErrorKind::TopicExists) {
+            self.await_leaders(&topic.name, TopicId::NONE, 1).await?;
+            if topic.has_shape_of(&self.describe_topic(&topic.name).await?) {
+                return Ok(());
+            }
+        }
+        Err(refusal.error.in_topic(&topic.name))
     }
 
     /// Adds partitions until the topic has `partition_count`, and returns once all have a leader.
@@ -137,14 +153,22 @@ impl Admin {
             timeout_ms: self.timeout_ms(),
             validate_only: false,
         };
+        let wanted = partition_count as usize;
+        let was_smaller = (self.look_up(topic).await?).is_some_and(|count| count < wanted);
         let attempts = self.cluster.attempts().with_grace(Duration::ZERO);
-        let grown = self.ask(attempts, None, &request, |response| {
+        let grown = self.ask_for_change(attempts, None, &request, |response| {
             let result = only(response.results)?;
             Error::check(result.error_code, result.error_message.as_deref())
         });
-        grown.await.map_err(|error| error.in_topic(topic))?;
-        self.await_leaders(topic, TopicId::NONE, partition_count as usize)
-            .await
+        if let Err(refusal) = grown.await {
+            let is_ours = was_smaller
+                && refusal.may_be_echo(ErrorKind::InvalidArgument)
+                && self.look_up(topic).await? == Some(wanted);
+            if !is_ours {
+                return Err(refusal.error.in_topic(topic));
+            }
+        }
+        self.await_leaders(topic, TopicId::NONE, wanted).await
     }
 
     /// Deletes a topic and all its records.
@@ -158,12 +182,17 @@ impl Admin {
             topic_names: vec![Str::copy_from(topic)],
             timeout_ms: self.timeout_ms(),
         };
+        let existed = self.look_up(topic).await?.is_some();
         let attempts = self.cluster.attempts().with_grace(Duration::ZERO);
-        let deleted = self.ask(attempts, None, &request, |response| {
+        let deleted = self.ask_for_change(attempts, None, &request, |response| {
             let result = only(response.responses)?;
             Error::check(result.error_code, result.error_message.as_deref())
         });
-        deleted.await.map_err(|error| error.in_topic(topic))?;
+        if let Err(refusal) = deleted.await
+            && !(existed && refusal.may_be_echo(ErrorKind::UnknownTopic))
+        {
+            return Err(refusal.error.in_topic(topic));
+        }
         self.cluster.learn(|view| view.forget(topic));
         Ok(())
     }
@@ -187,6 +216,16 @@ impl Admin {
         };
         let described = self.cluster.attempts().repeat(attempt).await;
         described.map_err(|error| error.in_topic(topic))
+    }
+
+    /// How many partitions the topic has, if a broker shows it to this client.
+    async fn look_up(&self, topic: &str) -> Result<Option<usize>> {
+        let attempt = || async {
+            let found = only(self.cluster.metadata(Some(&[topic]), false).await?.topics)?;
+            Ok((!found.error_code.is_error()).then_some(found.partitions.len()))
+        };
+        let looked_up = self.cluster.attempts().repeat(attempt).await;
+        looked_up.map_err(|error| error.in_topic(topic))
     }
 
     /// Kafka answers a change before its brokers have heard of it.

@@ -1,5 +1,6 @@
 //! The retries of one operation, under one deadline.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -12,6 +13,7 @@ pub const UNKNOWN_TOPIC_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Attempts {
     timeout: Duration,
+    timeout_message: Cow<'static, str>,
     deadline: Instant,
     backoff: Backoff,
     last_error: Option<Error>,
@@ -23,6 +25,7 @@ impl Attempts {
     pub fn new(timeout: Duration) -> Self {
         Self {
             timeout,
+            timeout_message: "the cluster did not do it".into(),
             deadline: Instant::now() + timeout,
             backoff: Backoff::default(),
             last_error: None,
@@ -34,6 +37,12 @@ impl Attempts {
     /// Sets how long a topic must stay unknown before that ends the operation.
     pub fn with_grace(mut self, grace: Duration) -> Self {
         self.unknown_topic_grace = grace;
+        self
+    }
+
+    /// Sets what did not happen, for the error if time runs out.
+    pub fn with_timeout_message(mut self, message: String) -> Self {
+        self.timeout_message = message.into();
         self
     }
 
@@ -73,7 +82,7 @@ impl Attempts {
     }
 
     fn timed_out(&self) -> Error {
-        let what = format!("the cluster did not do it within {:?}", self.timeout);
+        let what = format!("{} within {:?}", self.timeout_message, self.timeout);
         Error::timed_out(what, self.last_error.as_ref())
     }
 }

@@ -97,6 +97,48 @@ async fn batches_whose_acknowledgements_are_lost_are_written_once() {
     assert_eq!(end_offset(&client, 0).await, 20);
 }
 
+/// Runs `call` with the answer to its first change lost.
+async fn with_first_answer_lost(
+    relay: &Relay,
+    call: impl Future<Output = ringwake::client::Result<()>>,
+) -> Result<(), ErrorKind> {
+    relay.lose_answer_to_next_change();
+    let outcome = soon(call).await;
+    assert!(relay.has_lost_answer());
+    outcome.map_err(|error| error.kind())
+}
+
+#[tokio::test]
+async fn a_change_whose_answer_is_lost_ends_as_if_it_had_been_answered() {
+    let port = Port::claim();
+    let broker = Broker::start_with(&["--advertise", &port.address()]);
+    let relay = Relay::start(&port, broker.address()).await;
+    let admin = Client::connect(&port.address()).await.unwrap().admin();
+
+    for expected in [Ok(()), Err(ErrorKind::TopicExists)] {
+        let creating = admin.create_topic(NewTopic::new(TOPIC).partitions(2));
+        assert_eq!(with_first_answer_lost(&relay, creating).await, expected);
+    }
+    for expected in [Ok(()), Err(ErrorKind::InvalidArgument)] {
+        let growing = admin.grow_topic(TOPIC, 3);
+        assert_eq!(with_first_answer_lost(&relay, growing).await, expected);
+    }
+    for expected in [Ok(()), Err(ErrorKind::UnknownTopic)] {
+        let deleting = admin.delete_topic(TOPIC);
+        assert_eq!(with_first_answer_lost(&relay, deleting).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn connecting_to_a_frozen_broker_times_out_with_its_address() {
+    let broker = Broker::start();
+    broker.freeze();
+    let builder = Client::builder(broker.address()).operation_timeout(Duration::from_millis(200));
+    let error = builder.connect().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TimedOut);
+    assert!(error.to_string().contains(&broker.address()), "{error}");
+}
+
 #[tokio::test]
 async fn a_frozen_broker_times_deliveries_out_and_the_producer_goes_on_afterwards() {
     let (broker, client) = broker_with_topic(1).await;
