@@ -49,6 +49,8 @@ pub enum Error {
     /// The consumer found a bad checksum, or that records it had read were taken back.
     #[error("the audit failed: {0}")]
     LogDamaged(ringwake::client::Error),
+    #[error("the cluster did not recover in {waited}: {obstacle}")]
+    NotRecovered { waited: String, obstacle: String },
     #[error("the temporary broker {0}")]
     LocalBroker(String),
     #[error("cannot {action}: {source}")]

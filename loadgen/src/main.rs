@@ -16,6 +16,7 @@ mod run;
 mod runner;
 mod stop;
 mod units;
+mod verify;
 mod workload;
 
 use std::process::ExitCode;
@@ -46,6 +47,7 @@ fn execute(command: Command) -> Result<Exit, Error> {
     let runtime = tokio::runtime::Runtime::new().map_err(Error::io("start the runtime"))?;
     let result = match command {
         Command::Run(options) => runtime.block_on(run::run(&options)),
+        Command::Verify(options) => runtime.block_on(verify::verify(&options)),
     };
     // A name lookup that hangs must not keep us from exiting.
     runtime.shutdown_background();

@@ -32,6 +32,8 @@ pub enum Command {
     /// Measure throughput and latency, and check that every acknowledged record comes back
     #[command(after_help = RUN_EXAMPLES)]
     Run(Box<RunOptions>),
+    /// Write and read while the nodes of a local cluster fail, and check that nothing is lost
+    Verify(Box<crate::verify::VerifyOptions>),
 }
 
 #[derive(Args)]
@@ -219,14 +221,14 @@ impl WorkloadOptions {
     }
 }
 
-fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err("expected NAME=VALUE"),
     }
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let timeout = units::parse_duration(text)?;
     let allowed = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
     (allowed.contains(&timeout).then_some(timeout)).ok_or("expected from 1s to 1d")
@@ -246,7 +248,9 @@ pub mod tests {
     fn parse(options: &str) -> Result<Workload, String> {
         let words = ["ringwake-loadgen", "run"].into_iter();
         let line = CommandLine::try_parse_from(words.chain(options.split_whitespace()));
-        let Command::Run(run) = line.map_err(|error| error.to_string())?.command;
+        let Command::Run(run) = line.map_err(|error| error.to_string())?.command else {
+            unreachable!("the first word is run")
+        };
         run.workload
             .to_workload()
             .map_err(|error| error.to_string())

@@ -15,7 +15,7 @@ use crate::runner::{Event, Runner};
 use crate::stop::Stop;
 use crate::workload::Workload;
 
-const STANDARD_OUTPUT: &str = "-";
+pub const STANDARD_OUTPUT: &str = "-";
 /// What Ringwake gives a topic, if it has the nodes.
 const DEFAULT_REPLICAS: u16 = 3;
 
@@ -55,7 +55,7 @@ pub async fn run(options: &RunOptions) -> Result<Exit, Error> {
 }
 
 /// Finds out before the run, not after it, and leaves the file as it was.
-fn check_writable(path: &Path) -> Result<(), Error> {
+pub fn check_writable(path: &Path) -> Result<(), Error> {
     let existed = path.symlink_metadata().is_ok();
     let opened = OpenOptions::new().append(true).create(true).open(path);
     let checked = opened.and_then(|_| {

@@ -10,7 +10,8 @@ mod directory;
 mod node;
 mod ports;
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -116,6 +117,24 @@ impl LocalCluster {
             processes.join(" "),
             self.directory().display()
         )
+    }
+
+    /// Copies the nodes' logs to a new directory beside the cluster's, which outlives it.
+    pub fn keep_logs(&self, name_prefix: &str) -> Result<PathBuf, Error> {
+        let copy = || {
+            let parent = self.directory().parent().unwrap_or(Path::new("."));
+            let kept = tempfile::Builder::new()
+                .prefix(name_prefix)
+                .tempdir_in(parent)?;
+            for node in &self.nodes {
+                fs::copy(
+                    node.log_path(),
+                    kept.path().join(format!("node-{}.log", node.id())),
+                )?;
+            }
+            Ok(kept.keep())
+        };
+        copy().map_err(Error::io("keep the nodes' logs"))
     }
 
     /// Waits until a node ends by itself, which none should, and explains it.

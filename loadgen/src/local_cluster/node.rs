@@ -1,7 +1,7 @@
 //! One node of a local cluster: its process, if it has one just now, its data and its log.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -80,13 +80,21 @@ impl Node {
     }
 
     /// What it has logged, over all its starts.
-    pub fn log_path(&self) -> PathBuf {
+    pub(super) fn log_path(&self) -> PathBuf {
         self.path(".log")
     }
 
-    /// Ends it with SIGKILL.
-    pub fn kill(&mut self) {
+    /// Adds a line to its log, to show what was done to it when.
+    pub fn annotate_log(&self, line: &str) {
+        // The log is only a help in finding out what went wrong.
+        let _ = (self.open_log()).and_then(|mut log| log.write_all(format!("{line}\n").as_bytes()));
+    }
+
+    /// Ends it with SIGKILL. Fails if it had ended by itself.
+    pub fn kill(&mut self) -> Result<(), Error> {
+        self.check_running()?;
         self.process = None;
+        Ok(())
     }
 
     /// Ends it with SIGTERM, as a service manager would. Fails unless it stops cleanly.
@@ -115,7 +123,7 @@ impl Node {
 
     /// Kills it and removes its data, as if its disk had been replaced.
     pub fn wipe(&mut self) -> Result<(), Error> {
-        self.kill();
+        self.kill()?;
         fs::remove_dir_all(self.path("")).map_err(Error::io("wipe a node's data"))
     }
 
@@ -124,11 +132,7 @@ impl Node {
     }
 
     pub(super) fn spawn(&mut self) -> Result<(), Error> {
-        let open = || -> io::Result<_> {
-            let mut log = File::options();
-            let log = log.create(true).append(true).open(self.log_path())?;
-            Ok((File::create(self.path(".output"))?, log))
-        };
+        let open = || io::Result::Ok((File::create(self.path(".output"))?, self.open_log()?));
         let (output, log) = open().map_err(Error::io("create the temporary broker's log"))?;
         let mut command = child::command(&self.cluster_directory);
         command.args(["start", "--data-dir"]).arg(self.path(""));
@@ -171,6 +175,13 @@ impl Node {
         // The id of a process that has been waited for may be another's by now.
         self.check_running()?;
         (self.process.as_ref()).map_or(Ok(()), |process| process.signal(signal))
+    }
+
+    fn open_log(&self) -> io::Result<File> {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(self.log_path())
     }
 
     fn too_slow(&self, action: &str) -> Error {

@@ -41,7 +41,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// A running `ringwake-loadgen run`.
+/// A running `ringwake-loadgen`.
 pub struct Loadgen {
     process: Child,
     lines: Receiver<String>,
@@ -69,11 +69,20 @@ impl Loadgen {
         Self::start(&format!("--bootstrap={} {options}", broker.address))
     }
 
+    pub fn verify(options: &str) -> Self {
+        let options = format!("--data-dir=broker --shards=1 --memory=256MiB {options}");
+        Self::spawn("verify", &options)
+    }
+
     pub fn start(options: &str) -> Self {
+        Self::spawn("run", options)
+    }
+
+    fn spawn(subcommand: &str, options: &str) -> Self {
         let directory = scratch_directory();
         std::fs::create_dir(directory.path().join("broker")).unwrap();
         let mut process = Command::new(PROGRAM)
-            .args(["run", "--json=results.json"])
+            .args([subcommand, "--json=results.json"])
             .args(options.split_whitespace())
             .current_dir(directory.path())
             .stdout(std::fs::File::create(directory.path().join("stdout")).unwrap())

@@ -1,0 +1,205 @@
+//! The cluster as its metadata shows it: whether it is whole, and what has moved.
+
+use std::time::{Duration, Instant};
+
+use ringwake::client::PartitionDescription;
+use tokio::time::{sleep, timeout};
+
+use super::state::{State, TOPIC};
+use crate::error::Error;
+use crate::units;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Clone)]
+pub struct Partition {
+    leader: Option<i32>,
+    leader_epoch: Option<i32>,
+    /// Replicas that are not in sync.
+    behind: Vec<i32>,
+}
+
+impl From<&PartitionDescription> for Partition {
+    fn from(partition: &PartitionDescription) -> Self {
+        let is_behind = |node: &i32| !partition.in_sync_replicas.contains(node);
+        Self {
+            leader: partition.leader,
+            leader_epoch: partition.leader_epoch,
+            behind: partition
+                .replicas
+                .iter()
+                .copied()
+                .filter(is_behind)
+                .collect(),
+        }
+    }
+}
+
+/// What one node believes. Nodes are asked in turn.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub controller: Option<i32>,
+    controller_epoch: i32,
+    live_nodes: usize,
+    partitions: Vec<Partition>,
+}
+
+impl Snapshot {
+    pub async fn take(state: &State) -> Result<Self, Error> {
+        let admin = state.client.admin();
+        let asking = async {
+            let live_nodes = admin.describe_cluster().await?.brokers.len();
+            let topic = admin.describe_topic(TOPIC).await?;
+            Ok(Self {
+                controller: None,
+                controller_epoch: 0,
+                live_nodes,
+                partitions: topic.partitions.iter().map(Partition::from).collect(),
+            })
+        };
+        asking.await.map_err(Error::client("describe the cluster"))
+    }
+
+    /// The first thing that keeps the cluster from being whole.
+    fn shortfall(&self, nodes: usize) -> Option<String> {
+        if self.live_nodes < nodes {
+            return Some(format!("{} of {nodes} nodes are live", self.live_nodes));
+        }
+        (self.partitions.iter().enumerate()).find_map(|(index, partition)| {
+            match (partition.leader, partition.behind.first()) {
+                (None, _) => Some(format!("partition {index} has no leader")),
+                (_, Some(node)) => Some(format!("node {node} is out of sync in partition {index}")),
+                _ => None,
+            }
+        })
+    }
+
+    /// Takes in a later snapshot, and lists the failovers between the two. A node that is behind
+    /// the others shows none.
+    pub fn advance(&mut self, later: Self) -> Vec<String> {
+        let name = |node: Option<i32>| node.map_or("nobody".into(), |node| format!("node {node}"));
+        let mut failovers = Vec::new();
+        if later.controller_epoch > self.controller_epoch {
+            let (from, to) = (name(self.controller), name(later.controller));
+            failovers.push(format!("the controller went from {from} to {to}"));
+            (self.controller, self.controller_epoch) = (later.controller, later.controller_epoch);
+        }
+        for (index, (known, now)) in self.partitions.iter_mut().zip(later.partitions).enumerate() {
+            if now.leader_epoch < known.leader_epoch {
+                continue;
+            }
+            if now.leader_epoch > known.leader_epoch {
+                let (from, to) = (name(known.leader), name(now.leader));
+                failovers.push(format!("partition {index} went from {from} to {to}"));
+            }
+            for node in now
+                .behind
+                .iter()
+                .filter(|node| !known.behind.contains(node))
+            {
+                failovers.push(format!("node {node} fell out of sync in partition {index}"));
+            }
+            *known = now;
+        }
+        failovers
+    }
+}
+
+/// Waits until every node is live and every replica in sync.
+pub async fn await_whole(state: &State) -> Result<Snapshot, Error> {
+    let nodes = usize::from(state.plan.nodes);
+    let mut obstacle = "no node answers".to_owned();
+    let waiting = async {
+        // One node's word is not enough: it may not have heard of the fault yet.
+        let mut confirmations = 0;
+        loop {
+            let snapshot = Snapshot::take(state)
+                .await
+                .map_err(|error| error.to_string());
+            match snapshot.and_then(|snapshot| snapshot.shortfall(nodes).map_or(Ok(snapshot), Err))
+            {
+                Ok(snapshot) if confirmations == nodes => return snapshot,
+                Ok(_) => confirmations += 1,
+                Err(shortfall) => (obstacle, confirmations) = (shortfall, 0),
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    };
+    let waited = timeout(state.plan.timeout, waiting).await;
+    waited.map_err(|_| not_recovered(state, obstacle))
+}
+
+/// Waits until every record sent so far has its outcome.
+pub async fn await_deliveries(state: &State) -> Result<(), Error> {
+    let now = Instant::now();
+    while !state.is_settled_until(now) && !state.trouble.is_requested() {
+        if now.elapsed() > state.plan.timeout {
+            return Err(not_recovered(state, "records are not acknowledged"));
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
+}
+
+pub fn not_recovered(state: &State, obstacle: impl Into<String>) -> Error {
+    Error::NotRecovered {
+        waited: units::span(state.plan.timeout.as_secs_f64()),
+        obstacle: obstacle.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn snapshot(leader: i32, leader_epoch: i32, behind: &[i32]) -> Snapshot {
+        Snapshot {
+            controller: Some(1),
+            controller_epoch: 1,
+            live_nodes: 3,
+            partitions: vec![Partition {
+                leader: Some(leader),
+                leader_epoch: Some(leader_epoch),
+                behind: behind.to_vec(),
+            }],
+        }
+    }
+
+    #[test]
+    fn a_cluster_is_whole_only_with_every_node_live_and_in_sync() {
+        assert_eq!(snapshot(1, 0, &[]).shortfall(3), None);
+        assert!(snapshot(1, 0, &[]).shortfall(4).is_some());
+        assert!(snapshot(1, 0, &[2]).shortfall(3).is_some());
+    }
+
+    #[test]
+    fn a_new_leader_is_one_failover_though_a_node_is_slow_to_hear_of_it() {
+        let mut known = snapshot(1, 0, &[]);
+        let failovers = known.advance(snapshot(2, 1, &[]));
+        assert_eq!(failovers, ["partition 0 went from node 1 to node 2"]);
+        assert!(known.advance(snapshot(1, 0, &[])).is_empty());
+        assert!(known.advance(snapshot(2, 1, &[])).is_empty());
+    }
+
+    #[test]
+    fn a_leader_that_left_and_returned_between_two_looks_is_noticed() {
+        assert_eq!(snapshot(1, 0, &[]).advance(snapshot(1, 2, &[])).len(), 1);
+    }
+
+    #[test]
+    fn falling_out_of_sync_is_a_failover_and_catching_up_is_not() {
+        let mut known = snapshot(1, 0, &[]);
+        let failovers = known.advance(snapshot(1, 0, &[3]));
+        assert_eq!(failovers, ["node 3 fell out of sync in partition 0"]);
+        assert!(known.advance(snapshot(1, 0, &[3])).is_empty());
+        assert!(known.advance(snapshot(1, 0, &[])).is_empty());
+    }
+
+    #[test]
+    fn an_election_of_the_controller_is_a_failover() {
+        let mut later = snapshot(1, 0, &[]);
+        (later.controller, later.controller_epoch) = (Some(3), 2);
+        let failovers = snapshot(1, 0, &[]).advance(later);
+        assert_eq!(failovers, ["the controller went from node 1 to node 3"]);
+    }
+}

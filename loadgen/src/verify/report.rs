@@ -1,0 +1,155 @@
+//! The outcome of a verification. Its field names are the JSON format.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::history::{Findings, Wrong};
+use super::options::Plan;
+use super::schedule::Kind;
+use crate::error::{Error, Exit};
+use crate::machine::Machine;
+use crate::workload::Workload;
+
+#[derive(Serialize)]
+pub struct Report {
+    format: &'static str,
+    version: u32,
+    loadgen_version: &'static str,
+    machine: Machine,
+    pub seed: u64,
+    pub nodes: u16,
+    pub local_broker_arguments: Vec<String>,
+    pub workload: Workload,
+    pub fault_kinds: Vec<Kind>,
+    pub passed: bool,
+    pub interrupted: bool,
+    pub seconds: f64,
+    /// `None` if the run did not get to the end of the read-back.
+    pub records: Option<Findings>,
+    pub longest_pause_seconds: Pauses,
+    pub faults: Vec<FaultReport>,
+    pub false_failovers: Vec<FalseFailover>,
+    pub errors: Vec<String>,
+    /// Where the nodes' logs were kept.
+    pub logs: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Pauses {
+    pub overall: f64,
+    pub without_fault: f64,
+    pub by_kind: BTreeMap<Kind, f64>,
+}
+
+#[derive(Serialize)]
+pub struct FaultReport {
+    pub at_seconds: f64,
+    pub kind: Kind,
+    pub nodes: Vec<i32>,
+    pub hit_controller: bool,
+    pub outage_seconds: f64,
+    /// From the end of the outage. This and the next are `None` if the cluster never recovered.
+    pub recovery_seconds: Option<f64>,
+    pub longest_pause_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct FalseFailover {
+    pub at_seconds: f64,
+    pub what: String,
+}
+
+impl Report {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            format: "ringwake-loadgen-verify",
+            version: 1,
+            loadgen_version: env!("CARGO_PKG_VERSION"),
+            machine: Machine::describe(),
+            seed: plan.seed,
+            nodes: plan.nodes,
+            local_broker_arguments: Vec::new(),
+            workload: plan.workload.clone(),
+            fault_kinds: plan.kinds.clone(),
+            passed: false,
+            interrupted: false,
+            seconds: 0.0,
+            records: None,
+            longest_pause_seconds: Pauses::default(),
+            faults: Vec::new(),
+            false_failovers: Vec::new(),
+            errors: Vec::new(),
+            logs: None,
+        }
+    }
+
+    /// The longest pause of a stretch between faults.
+    pub fn note_calm(&mut self, pause: Duration) {
+        let pauses = &mut self.longest_pause_seconds;
+        pauses.without_fault = pauses.without_fault.max(pause.as_secs_f64());
+        pauses.overall = pauses.overall.max(pauses.without_fault);
+    }
+
+    pub fn note_fault(&mut self, fault: FaultReport) {
+        let pauses = &mut self.longest_pause_seconds;
+        if let Some(pause) = fault.longest_pause_seconds {
+            let of_kind = pauses.by_kind.entry(fault.kind).or_default();
+            *of_kind = of_kind.max(pause);
+            pauses.overall = pauses.overall.max(pause);
+        }
+        self.faults.push(fault);
+    }
+
+    /// Gives the verdict. Wrong data matters more than whatever else went wrong.
+    pub fn conclude(&mut self, errors: &[Error]) -> Exit {
+        self.errors = errors.iter().map(Error::to_string).collect();
+        let is_wrong = (self.records.iter()).any(|records| records.wrong != Wrong::default())
+            || errors.iter().any(|error| error.exit() == Exit::AuditFailed)
+            || !self.false_failovers.is_empty();
+        self.passed = !is_wrong && errors.is_empty();
+        match (is_wrong, self.passed, self.interrupted) {
+            (true, ..) => Exit::AuditFailed,
+            (_, false, _) => Exit::RunFailed,
+            (.., true) => Exit::Interrupted,
+            _ => Exit::Success,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is text") + "\n"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::verify::options::tests::plan;
+
+    fn clean() -> Report {
+        let mut report = Report::new(&plan("").unwrap());
+        report.records = Some(Findings::default());
+        report
+    }
+
+    #[test]
+    fn only_a_run_with_nothing_wrong_passes() {
+        assert_eq!(clean().conclude(&[]), Exit::Success);
+
+        let died = [Error::LocalBroker("2 ended".into())];
+        assert_eq!(clean().conclude(&died), Exit::RunFailed);
+
+        let mut report = clean();
+        report.records.as_mut().unwrap().wrong.vanished = 1;
+        assert_eq!(report.conclude(&died), Exit::AuditFailed);
+
+        let mut report = clean();
+        report.false_failovers.push(FalseFailover {
+            at_seconds: 1.0,
+            what: "partition 0 went from node 1 to node 2".into(),
+        });
+        assert_eq!(report.conclude(&[]), Exit::AuditFailed);
+        assert!(!report.passed);
+    }
+}

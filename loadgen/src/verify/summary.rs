@@ -1,0 +1,101 @@
+//! A verification in words: a line as each fault starts and ends, and the summary.
+
+use super::report::{FaultReport, Report};
+use crate::units::{count, counted, span};
+
+pub fn fault(fault: &FaultReport) -> String {
+    let nodes: Vec<String> = fault.nodes.iter().map(i32::to_string).collect();
+    let whom = match (nodes.as_slice(), fault.hit_controller) {
+        ([node], true) => format!("node {node}, the controller,"),
+        ([node], false) => format!("node {node}"),
+        _ => format!("nodes {}", nodes.join(", ")),
+    };
+    let (kind, outage) = (fault.kind.name(), span(fault.outage_seconds));
+    format!("{kind} {whom} for {outage}")
+}
+
+pub fn recovery(fault: &FaultReport) -> String {
+    let recovery = span_or_dash(fault.recovery_seconds);
+    let pause = span_or_dash(fault.longest_pause_seconds);
+    format!("  recovered in {recovery}; longest pause {pause}")
+}
+
+pub fn render(report: &Report) -> String {
+    let mut lines = vec![format!(
+        "{} on {} in {}, with seed {}",
+        counted(report.faults.len() as u64, "fault"),
+        counted(report.nodes, "node"),
+        span(report.seconds),
+        report.seed
+    )];
+    lines.push(String::new());
+    lines.extend(pauses(report));
+    lines.push(String::new());
+    lines.extend(records(report));
+    if report.fault_kinds.is_empty() {
+        lines.push(total(
+            "false failovers",
+            report.false_failovers.len() as u64,
+        ));
+    }
+    lines.push(String::new());
+    lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
+    lines.push(match (report.passed, &report.records) {
+        (true, Some(records)) => format!(
+            "Passed: {} came back once, intact and in order",
+            counted(records.acknowledged, "acknowledged record")
+        ),
+        _ => format!(
+            "FAILED. The same options with --seed {} repeat the faults",
+            report.seed
+        ),
+    });
+    lines.extend((report.logs.iter()).map(|logs| format!("The nodes' logs are in {logs}")));
+    lines.join("\n")
+}
+
+fn pauses(report: &Report) -> Vec<String> {
+    let row = |name: &str, times: &str, longest: &str, controller: &str| {
+        let row = format!("  {name:<10}{times:>6}{longest:>16}{controller:>22}");
+        row.trim_end().to_owned()
+    };
+    let pauses = &report.longest_pause_seconds;
+    let mut rows = vec![row(
+        "fault",
+        "times",
+        "longest pause",
+        "with the controller",
+    )];
+    for (kind, longest) in &pauses.by_kind {
+        let faults = report.faults.iter().filter(|fault| fault.kind == *kind);
+        let of_controller = (faults.clone().filter(|fault| fault.hit_controller))
+            .filter_map(|fault| fault.longest_pause_seconds)
+            .reduce(f64::max);
+        let (times, of_controller) = (count(faults.count() as u64), span_or_dash(of_controller));
+        rows.push(row(kind.name(), &times, &span(*longest), &of_controller));
+    }
+    rows.push(row("none", "", &span(pauses.without_fault), ""));
+    rows.push(row("overall", "", &span(pauses.overall), ""));
+    rows
+}
+
+fn records(report: &Report) -> Vec<String> {
+    let Some(records) = &report.records else {
+        return vec!["  The records could not all be read back".into()];
+    };
+    let totals = [
+        ("acknowledged", records.acknowledged),
+        ("read back", records.read_back),
+        ("failed deliveries", records.failed),
+    ];
+    let totals = totals.into_iter().chain(records.wrong.counts());
+    totals.map(|(name, number)| total(name, number)).collect()
+}
+
+fn total(name: &str, number: u64) -> String {
+    format!("  {name:<18}{:>14}", count(number))
+}
+
+fn span_or_dash(seconds: Option<f64>) -> String {
+    seconds.map_or("-".into(), span)
+}

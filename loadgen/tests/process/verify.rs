@@ -1,0 +1,53 @@
+//! Load under faults, on a local cluster.
+
+use rustix::process::Signal;
+
+use crate::harness::{Loadgen, is_running, signal, wait_until};
+
+#[test]
+fn a_cluster_loses_nothing_to_a_fault_and_leaves_nothing_behind() {
+    // The backlog is small, so that records are also read back and trimmed during the run.
+    let mut loadgen = Loadgen::verify(
+        "--faults kill --seed 1 --duration 1h --rate 500 --partitions 3 --max-backlog 1MiB",
+    );
+    loadgen.wait_for("recovered in");
+    loadgen.signal(Signal::INT);
+    let outcome = loadgen.expect_exit(130);
+
+    let report = &outcome.json;
+    assert_eq!(report["passed"], true);
+    assert_eq!(report["faults"][0]["kind"], "kill");
+    assert!(report["longest_pause_seconds"]["by_kind"]["kill"].is_f64());
+    let records = &report["records"];
+    assert!(records["acknowledged"].as_u64().unwrap() > 0);
+    assert_eq!(records["seen"], records["acknowledged"]);
+    assert_eq!(records["read_back"], records["acknowledged"]);
+    assert!(outcome.stdout.contains("with seed 1"), "{}", outcome.stdout);
+    assert!(loadgen.broker_files().is_empty());
+}
+
+#[test]
+fn a_node_that_dies_by_itself_fails_the_run_and_its_log_is_kept() {
+    let mut loadgen = Loadgen::verify("--nodes 1 --faults none --duration 1h --rate 100");
+    signal(loadgen.wait_for_broker_process(), Signal::KILL);
+    let outcome = loadgen.expect_exit(3);
+
+    assert!(
+        outcome.stdout.contains("ended with signal: 9"),
+        "{}",
+        outcome.stdout
+    );
+    assert_eq!(outcome.json["passed"], false);
+    let files = loadgen.broker_files();
+    assert_eq!(files.len(), 1);
+    assert!(files[0].join("node-1.log").exists());
+}
+
+#[test]
+fn the_data_goes_when_the_load_generator_is_killed_while_every_node_is_down() {
+    let mut loadgen = Loadgen::verify("--nodes 1 --faults kill-all --duration 1h --rate 100");
+    let node = loadgen.wait_for_broker_process();
+    wait_until("the node is killed", || !is_running(node));
+    loadgen.signal(Signal::KILL);
+    wait_until("the data is removed", || loadgen.broker_files().is_empty());
+}
