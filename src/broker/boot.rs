@@ -1,8 +1,12 @@
 //! Takes the shards through recovery together.
 //!
+//! The controller comes first: logs are recovered from an image that holds this start's
+//! registration, so it has every topic that any of them can belong to.
+//!
 //! The last run may have had another number of shards, so its journals are read by whoever is free,
 //! and what they hold is passed to each partition's owner in this run.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -11,13 +15,14 @@ use async_lock::Barrier;
 
 use super::cluster::Cluster;
 use super::memory::Memory;
-use super::quorum::{ControllerHandle, Quorum};
+use super::quorum::{ControllerHandle, Peers, Quorum, QuorumOptions, Recovered, RunMarker};
 use super::replica::roll_policy;
 
 use super::shard::{Mailboxes, Shard, Store, Task, fail};
-use super::{Options, StartError, images, listener, now_ms};
+use super::{Options, PeerOptions, StartError, images, listener, now_ms, replication};
 use crate::controller::Registration;
 use crate::metadata::{Delta, Image, NodeSettings};
+use crate::peer::Credentials;
 use crate::protocol::PartitionId;
 use crate::runtime::net::Listener;
 use crate::runtime::{self, Receiver, ShardId};
@@ -35,6 +40,8 @@ pub struct Boot {
     directory: DataDirectory,
     registration: Registration,
     settings: Arc<NodeSettings>,
+    credentials: Option<Arc<Credentials>>,
+    pub marker: RunMarker,
     shard_memory_bytes: usize,
     max_open_files: usize,
     /// The manifest of this run.
@@ -54,21 +61,31 @@ struct Origin {
 
 struct HandedOver {
     listener: Option<Listener>,
+    peers: Option<PeerOptions>,
     inboxes: Vec<Option<Receiver<Task>>>,
     replays: BTreeMap<PartitionId, Replay>,
 }
 
 impl Boot {
-    pub fn new(options: Options, mailboxes: Mailboxes, inboxes: Vec<Receiver<Task>>) -> Self {
+    pub fn new(
+        options: Options,
+        mailboxes: Mailboxes,
+        inboxes: Vec<Receiver<Task>>,
+    ) -> Result<Self, StartError> {
         let shards = options.shards as u16;
-        Self {
+        let peers = options.peers.as_ref();
+        let credentials =
+            |peers: &PeerOptions| Credentials::new(options.node, peers.secret.clone());
+        Ok(Self {
+            credentials: peers.map(credentials).map(Arc::new),
+            marker: RunMarker::find(options.data_directory.root())?,
             directory: options.data_directory,
             registration: Registration {
                 node: options.node,
                 host: options.advertised_host,
                 port: options.advertised_port,
-                peer_address: None,
-                rack: None,
+                peer_address: peers.map(|peers| peers.advertised.clone()),
+                rack: options.rack,
                 shards,
                 shared_settings: options.settings.shared(),
             },
@@ -87,10 +104,16 @@ impl Boot {
             origin: OnceLock::new(),
             handed_over: Mutex::new(HandedOver {
                 listener: Some(options.listener),
+                peers: options.peers,
                 inboxes: inboxes.into_iter().map(Some).collect(),
                 replays: BTreeMap::new(),
             }),
-        }
+        })
+    }
+
+    /// For when the shards have booted.
+    pub fn controller(&self) -> &ControllerHandle {
+        &self.origin.get().expect("shard 0 has joined").controller
     }
 
     fn handed_over(&self) -> MutexGuard<'_, HandedOver> {
@@ -118,11 +141,19 @@ impl Boot {
     }
 }
 
+pub struct Booted {
+    pub shard: Rc<Shard>,
+    pub inbox: Receiver<Task>,
+    /// On shard 0, which has yet to [`open_for_clients`].
+    pub quorum: Option<Quorum>,
+}
+
 /// Brings up one shard. It is ready to run when this returns, and so are all the others.
-pub async fn boot(shared: &Boot, id: ShardId) -> Result<(Rc<Shard>, Receiver<Task>), StartError> {
+pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     let layout = shared.layout();
+    let recovered_shard = Rc::new(OnceCell::new());
     let quorum = if id.0 == 0 {
-        Some(open_controller(shared).await?)
+        Some(join_controller(shared, recovered_shard.clone()).await?)
     } else {
         None
     };
@@ -148,7 +179,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<(Rc<Shard>, Receiver<Tas
         layout,
         replicas: Default::default(),
         replication: Default::default(),
-        peers: None,
+        peers: shared.credentials.clone(),
         store,
         memory: Memory::new(shared.shard_memory_bytes),
         connections: Default::default(),
@@ -163,35 +194,71 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<(Rc<Shard>, Receiver<Tas
     .await;
     shared.all_shards.wait().await;
 
-    if let Some(quorum) = quorum {
+    if quorum.is_some() {
         shared.manifest.commit(&DirectDisk, &shard.layout).await?;
         // What is left belongs to deleted topics.
         shared.handed_over().replays.clear();
-        let listener = shared
-            .handed_over()
-            .listener
-            .take()
-            .expect("only shard 0 takes it");
-        runtime::spawn(listener::accept(
-            shard.clone(),
-            listener,
-            shared.max_connections(),
-        ));
-        let shard = shard.clone();
-        runtime::spawn(async move {
-            fail(
-                quorum
-                    .run(async |image| images::publish(&shard, image).await)
-                    .await,
-            )
-        });
     }
     shared.all_shards.wait().await;
+    recovered_shard.get_or_init(|| shard.clone());
     let inbox = shared.handed_over().inboxes[usize::from(id.0)].take();
-    Ok((shard, inbox.expect("each shard takes its own")))
+    Ok(Booted {
+        shard,
+        inbox: inbox.expect("each shard takes its own"),
+        quorum,
+    })
 }
 
-async fn open_controller(shared: &Boot) -> Result<Quorum, StartError> {
+/// Has the controller activate the node, and then takes clients. The shards must be running.
+pub async fn open_for_clients(
+    shared: &Boot,
+    shard: Rc<Shard>,
+    quorum: Quorum,
+) -> Result<(), StartError> {
+    // Before any later image lets a replica change its log.
+    let recovered = survey_logs(&shard).await;
+    let (publisher, serving) = (shard.clone(), quorum.clone());
+    runtime::spawn(async move {
+        let publish = async |image| images::publish(&publisher, image).await;
+        fail(serving.serve(publish).await)
+    });
+    quorum.activate(recovered).await;
+    if shared.marker.may_have_lost_writes() {
+        let marker = shared.marker.clone();
+        runtime::unblock(move || marker.forget_other_boots()).await?;
+    }
+    let listener = shared.handed_over().listener.take();
+    let listener = listener.expect("only shard 0 takes it");
+    runtime::spawn(listener::accept(shard, listener, shared.max_connections()));
+    Ok(())
+}
+
+async fn survey_logs(shard: &Shard) -> Recovered {
+    let surveys = shard.mailboxes.ask_all(async |shard: Rc<Shard>| {
+        let mut found = Recovered::default();
+        for log in shard.store.logs() {
+            if log.is_damaged() {
+                found.damaged.push(log.id());
+            } else {
+                let epoch = log.history().epochs.latest();
+                found.log_ends.push((log.id(), epoch, log.end()));
+            }
+        }
+        found
+    });
+    let mut all = Recovered::default();
+    for found in surveys.await.into_iter().flatten() {
+        all.log_ends.extend(found.log_ends);
+        all.damaged.extend(found.damaged);
+    }
+    all
+}
+
+/// Replication links are turned away until there is a `recovered_shard`; their nodes dial again.
+async fn join_controller(
+    shared: &Boot,
+    recovered_shard: Rc<OnceCell<Rc<Shard>>>,
+) -> Result<Quorum, StartError> {
     let layout = shared.layout();
     // The manifest is made before the cluster id is recorded, so a directory with an id has one.
     let last_run = Manifest::open(
@@ -200,8 +267,27 @@ async fn open_controller(shared: &Boot) -> Result<Quorum, StartError> {
         shared.directory.cluster_id().is_none(),
     )
     .await?;
-    let quorum = Quorum::open(DirectDisk, &shared.directory, shared.registration.clone()).await?;
-    let image = quorum.image();
+    let peers = shared.handed_over().peers.take();
+    let peers = peers.zip(shared.credentials.clone());
+    let options = QuorumOptions {
+        registration: shared.registration.clone(),
+        settings: shared.settings.clone(),
+        may_have_lost_writes: shared.marker.may_have_lost_writes(),
+        peers: peers.map(|(peers, credentials)| Peers {
+            listener: peers.listener,
+            voters: peers.voters,
+            credentials,
+            on_replication_link: Box::new(move |link| {
+                if let Some(shard) = recovered_shard.get() {
+                    replication::accept(shard, link);
+                }
+            }),
+        }),
+    };
+    let quorum = Quorum::join(DirectDisk, &shared.directory, options).await?;
+    let marker = shared.marker.clone();
+    runtime::unblock(move || marker.mark_running()).await?;
+    let image = quorum.first_image();
     remove_deleted_topics(&DirectDisk, &layout, |topic| {
         image.topic_by_id(topic).is_some()
     })

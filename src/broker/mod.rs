@@ -19,7 +19,7 @@ mod shard;
 mod start;
 mod watch;
 
-pub use start::{Health, Options, Running, StartError, start};
+pub use start::{Health, Options, PeerOptions, Running, StartError, start};
 
 /// The wall clock, as record timestamps count it.
 fn now_ms() -> i64 {

@@ -5,10 +5,11 @@ use std::sync::{Arc, mpsc};
 
 use futures_lite::future::block_on;
 
-use super::boot::{Boot, boot};
-use super::quorum::QuorumError;
+use super::boot::{Boot, Booted, boot, open_for_clients};
+use super::quorum::{ControllerHandle, QuorumError};
 use super::shard::{Mailboxes, Shard};
 use crate::metadata::NodeSettings;
+use crate::peer::Secret;
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
 use crate::runtime::{self, LaunchError, Shards};
@@ -24,6 +25,19 @@ pub struct Options {
     pub memory_bytes: usize,
     pub max_open_files: u64,
     pub settings: NodeSettings,
+    pub rack: Option<String>,
+    /// `None` for a single node.
+    pub peers: Option<PeerOptions>,
+}
+
+/// A node's place in a cluster. Addresses are `host:port`.
+pub struct PeerOptions {
+    pub listener: Listener,
+    /// Where other nodes reach the listener.
+    pub advertised: String,
+    /// Every node, this one included.
+    pub voters: Vec<(NodeId, String)>,
+    pub secret: Option<Secret>,
 }
 
 /// Each shows as the cause, and on a second line the remedy.
@@ -37,20 +51,32 @@ pub enum StartError {
     Storage(#[from] StorageError),
 }
 
-/// Recovers the data directory, and returns once the node serves clients. After an error some
-/// shards may still be waiting for the one that failed, so the process should exit.
+/// Recovers the data directory, and returns once the node serves clients, which in a cluster
+/// waits for the other nodes. After an error some shards may still be waiting for the one that
+/// failed, so the process should exit.
 pub fn start(options: Options) -> Result<Running, StartError> {
     let count = options.shards;
     let (mailboxes, inboxes) = Mailboxes::new(count);
-    let shared = Arc::new(Boot::new(options, mailboxes.clone(), inboxes));
+    let shared = Arc::new(Boot::new(options, mailboxes.clone(), inboxes)?);
     let (report, reports) = mpsc::channel();
     let for_shards = shared.clone();
     let shards = runtime::launch(count, move |id| {
         let (shared, report) = (for_shards.clone(), report.clone());
         async move {
             match boot(&shared, id).await {
-                Ok((shard, inbox)) => {
-                    report.send(Ok(())).ok();
+                Ok(Booted {
+                    shard,
+                    inbox,
+                    quorum,
+                }) => {
+                    let first = shard.clone();
+                    runtime::spawn(async move {
+                        let opened = match quorum {
+                            Some(quorum) => open_for_clients(&shared, first, quorum).await,
+                            None => Ok(()),
+                        };
+                        report.send(opened).ok();
+                    });
                     shard.run(inbox).await;
                 }
                 Err(error) => drop(report.send(Err(error))),
@@ -64,23 +90,29 @@ pub fn start(options: Options) -> Result<Running, StartError> {
     Ok(Running {
         shards,
         mailboxes,
-        _directory_lock: shared,
+        shared,
     })
 }
 
 pub struct Running {
     shards: Shards,
     mailboxes: Mailboxes,
-    _directory_lock: Arc<Boot>,
+    /// Holds the lock on the data directory.
+    shared: Arc<Boot>,
 }
 
 impl Running {
     pub fn health(&self) -> Health {
-        Health(self.mailboxes.clone())
+        Health {
+            mailboxes: self.mailboxes.clone(),
+            controller: self.shared.controller().clone(),
+        }
     }
 
-    /// Answers the requests already taken, syncs everything, and waits for the shards to end.
+    /// Hands leadership to other nodes, answers the requests already taken, syncs everything, and
+    /// waits for the shards to end.
     pub fn stop(self) -> Result<(), StartError> {
+        block_on(self.shared.controller().hand_over());
         block_on(
             self.mailboxes
                 .ask_all(async |shard: Rc<Shard>| shard.connections.close().await),
@@ -93,21 +125,25 @@ impl Running {
             .shards()
             .for_each(|shard| self.mailboxes.send(shard, |shard| shard.exit()));
         self.shards.join();
-        Ok(checkpoints
+        checkpoints
             .into_iter()
             .flatten()
-            .collect::<Result<(), _>>()?)
+            .collect::<Result<(), _>>()?;
+        Ok(self.shared.marker.mark_stopped()?)
     }
 }
 
 /// Asks a node how it is, from any thread or runtime.
 #[derive(Clone)]
-pub struct Health(Mailboxes);
+pub struct Health {
+    mailboxes: Mailboxes,
+    controller: ControllerHandle,
+}
 
 impl Health {
     pub async fn check(&self) -> Result<(), String> {
         for is_full in self
-            .0
+            .mailboxes
             .ask_all(async |shard: Rc<Shard>| shard.store.is_full())
             .await
         {
@@ -117,6 +153,6 @@ impl Health {
                 Some(false) => {}
             }
         }
-        Ok(())
+        self.controller.trouble().await.map_or(Ok(()), Err)
     }
 }

@@ -178,6 +178,8 @@ fn prepare(flags: Flags) -> Result<(broker::Options, Listener, Banner), Failure>
         memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
         max_open_files,
         settings,
+        rack: None,
+        peers: None,
     };
     Ok((options, http_listener, banner))
 }

@@ -1,10 +1,11 @@
 //! The controller: the one place where the cluster's metadata changes.
 //!
-//! [`decide`] turns a request into records and verdicts, [`Group`] orders those records through
-//! Raft, and [`Store`] keeps the group's log on disk. Only the store does IO.
+//! [`decide`] turns a request into records and verdicts, and a Raft group orders those records.
+//! A [`Member`] is one node's part in all that, and [`Store`] keeps its log. Only the store does IO.
 
 mod decide;
 mod group;
+mod member;
 mod placement;
 mod request;
 mod store;
@@ -14,9 +15,12 @@ pub use decide::{
     CLUSTER_VERSIONS, Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS,
     check_topic_name, decide, is_internal_topic,
 };
-pub use group::{Event, Group, GroupError, LogRecord, Ticket, Write};
+pub use group::{GroupError, LogRecord, Write};
+pub use member::{
+    Event, Member, MemberConfig, MemberError, Message, QuorumStatus, Room, Seat, Ticket,
+};
 pub use request::{
     Change, Edit, Layout, NewTopic, Operation, Registration, Request, Target, TopicSelector,
 };
-pub use store::{History, Store};
+pub use store::Store;
 pub use verdict::{Outcome, Reason, Refusal, Verdict};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::broker::cluster::Cluster;
-use crate::broker::quorum::Quorum;
+use crate::broker::quorum::{Quorum, QuorumOptions, Recovered};
 use crate::controller::Registration;
 use crate::metadata::NodeSettings;
 use crate::protocol::messages::create_topics::*;
@@ -46,19 +46,27 @@ fn with_node(settings: &[(&str, &str)], test: impl AsyncFnOnce(&Cluster, &Simula
             shards: 2,
             shared_settings: settings.shared(),
         };
-        let opened = Quorum::open(disk.clone(), &directory, registration).await;
-        let quorum = opened.unwrap();
-        let cluster = Cluster::new(NodeId(1), settings, quorum.handle(), quorum.image());
+        let options = QuorumOptions {
+            registration,
+            settings: settings.clone(),
+            may_have_lost_writes: false,
+            peers: None,
+        };
+        let quorum = Quorum::join(disk.clone(), &directory, options)
+            .await
+            .unwrap();
+        let cluster = Cluster::new(NodeId(1), settings, quorum.handle(), quorum.first_image());
         let cluster = Rc::new(cluster);
         assert_eq!(
             directory.cluster_id().unwrap(),
             cluster.image().cluster_id()
         );
-        let shard = cluster.clone();
+        let (shard, serving) = (cluster.clone(), quorum.clone());
         runtime::spawn(async move {
-            let error = quorum.run(async |image| shard.set_image(image)).await;
+            let error = serving.serve(async |image| shard.set_image(image)).await;
             panic!("{error}");
         });
+        quorum.activate(Recovered::default()).await;
         test(&cluster, &disk).await;
     });
 }

@@ -4,8 +4,7 @@
 
 use std::sync::Arc;
 
-use protobuf::ProtobufEnum;
-use raft::eraftpb::{ConfState, Entry, EntryType, HardState, Snapshot};
+use raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::GroupError;
@@ -16,22 +15,27 @@ use crate::metadata::Image;
 
 #[derive(Default)]
 pub struct Log {
+    owner: u64,
+    founders: Vec<u64>,
     /// The snapshot. Its version is its index.
     base: Arc<Image>,
     base_term: u64,
+    /// As of the snapshot, and of now: each change of them makes a new snapshot.
     members: ConfState,
     entries: Vec<Entry>,
     hard_state: HardState,
 }
 
 impl Log {
-    /// The log that every founding voter starts from.
-    pub fn founding(voters: Vec<u64>) -> Self {
+    /// The log that every member starts from, founder or not.
+    pub fn founding(owner: u64, founders: Vec<u64>) -> Self {
         let empty = Image::default().advanced(1, []);
         Self {
             base: Arc::new(empty.expect("there is no record to fail")),
             base_term: 1,
-            members: ConfState::from((voters, [])),
+            members: ConfState::from((founders.clone(), [])),
+            owner,
+            founders,
             entries: Vec::new(),
             hard_state: HardState {
                 term: 1,
@@ -50,6 +54,7 @@ impl Log {
                 "it does not start with a snapshot",
             ));
         };
+        (log.owner, log.founders) = (snapshot.owner, snapshot.founders);
         let members = ConfState::from((snapshot.voters, snapshot.learners));
         log.reset(snapshot.index, snapshot.term, members, &snapshot.payload)?;
         for record in records {
@@ -76,20 +81,15 @@ impl Log {
         if stored.index <= settled || stored.index > self.last() + 1 {
             return Err(GroupError::Inconsistent("its entries are out of order"));
         }
-        let kind = EntryType::from_i32(stored.kind);
-        self.append(Entry {
-            entry_type: kind.ok_or(GroupError::Unreadable(stored.index))?,
-            index: stored.index,
-            term: stored.term,
-            data: stored.payload.into(),
-            ..Entry::default()
-        });
+        self.append(stored.try_into()?);
         Ok(())
     }
 
     /// All of the log, as a file that [`Self::replay`] reads.
     pub fn records(&self) -> Vec<LogRecord> {
         let snapshot = LogRecord::SnapshotV1(StoredSnapshot {
+            owner: self.owner,
+            founders: self.founders.clone(),
             index: self.base.version(),
             term: self.base_term,
             voters: self.members.voters.clone(),
@@ -104,6 +104,33 @@ impl Log {
 
     pub fn base(&self) -> &Arc<Image> {
         &self.base
+    }
+
+    pub fn base_term(&self) -> u64 {
+        self.base_term
+    }
+
+    pub fn owner(&self) -> u64 {
+        self.owner
+    }
+
+    pub fn founders(&self) -> &[u64] {
+        &self.founders
+    }
+
+    /// The term of the last hard state that was handed out.
+    pub fn current_term(&self) -> u64 {
+        self.hard_state.term
+    }
+
+    /// `image` is the one that the change of membership led to. A new member can take only a
+    /// snapshot that names it.
+    pub fn change_members(&mut self, image: Arc<Image>, mut members: ConfState) {
+        self.compact(image);
+        // The crate lists them in a hasher's order.
+        members.voters.sort_unstable();
+        members.learners.sort_unstable();
+        self.members = members;
     }
 
     pub fn members(&self) -> &ConfState {
@@ -155,12 +182,7 @@ impl Log {
 }
 
 pub fn entry_record(entry: &Entry) -> LogRecord {
-    LogRecord::EntryV1(StoredEntry {
-        index: entry.index,
-        term: entry.term,
-        kind: entry.entry_type.value(),
-        payload: entry.data.to_vec(),
-    })
+    LogRecord::EntryV1(entry.into())
 }
 
 pub fn hard_state_record(state: &HardState) -> LogRecord {

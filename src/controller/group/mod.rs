@@ -3,37 +3,39 @@
 //! Ticks, messages and requests go in. [`Group::poll_write`] says what to store, one write at a
 //! time, and [`Group::poll_event`] what to send, serve and answer.
 //!
-//! - Nothing that depends on a write comes out before [`Group::handle_written`].
+//! - Nothing that depends on a write comes out before [`Group::handle_written`]. Heartbeats depend
+//!   on none, so a slow disk does not look like a dead node.
 //! - An entry is applied only once a commit index that covers it is stored. So no change that
 //!   anyone has seen is in the file's last write, whose damage would pass for a torn write.
-//! - A leader decides against all that it has proposed, so requests need not wait for each
-//!   other. A verdict is held back until all that it rests on is applied.
 
+mod election;
 mod log;
+mod membership;
+mod office;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use raft::eraftpb::{Entry, EntryType, Message, MessageType};
+use raft::eraftpb::{Entry, Message, MessageType};
 use raft::{RawNode, SnapshotStatus, StateRole};
 
+use self::election::{ELECTION_TICKS, MAX_ELECTION_TICKS, Timer};
 use self::log::{Log, entry_record, hard_state_record};
-pub use self::stored::LogRecord;
-use self::stored::{decode_payload, encode_payload};
-use super::{Reason, Refusal, Request, Verdict, decide};
+pub use self::membership::{node_of, raft_id};
+use self::office::Office;
+pub use self::office::{Answer, Asker};
+pub use self::stored::{LogRecord, Receipt};
+use self::stored::{Payload, payload_of};
+pub use self::wire::RaftMessage;
 use crate::metadata::{Image, RecordError};
 
-/// A follower that hears nothing for between this many ticks and twice as many stands.
-const ELECTION_TICKS: usize = 10;
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
-
-/// The caller's name for a request, which comes back with its verdicts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(pub u64);
+const MAX_MESSAGES_IN_FLIGHT: usize = 64;
 
 /// To be made durable before the next.
 #[derive(Debug)]
@@ -44,11 +46,14 @@ pub enum Write {
 }
 
 #[derive(Debug)]
-pub enum Event {
-    Send(Box<Message>),
-    /// The image has changed. This comes before the answers that rest on it.
+pub enum GroupEvent {
+    Send(RaftMessage),
+    /// The image has changed. This comes before the answers and receipts that rest on it.
     Applied(Arc<Image>),
-    Answer(Ticket, Vec<Verdict>),
+    /// A snapshot took the place of entries, whose receipts will never be seen.
+    Skipped,
+    Receipt(Receipt),
+    Decided(Asker, Answer),
 }
 
 /// Why a log cannot be used.
@@ -65,29 +70,19 @@ pub enum GroupError {
 pub struct Group {
     node: RawNode<Log>,
     random: Rng,
-    election_ticks: usize,
+    timer: Timer,
     applied: Arc<Image>,
+    applied_term: u64,
+    /// Zero until the first write of a new log is durable.
+    stored_term: u64,
     /// Present while this member leads and has applied every earlier leader's entries.
     office: Option<Office>,
-    writing: Option<AfterWrite>,
-    events: VecDeque<Event>,
+    is_writing: bool,
+    wants_replacement: bool,
+    after_write: Option<AfterWrite>,
+    events: VecDeque<GroupEvent>,
 }
 
-struct Office {
-    term: u64,
-    /// The image once everything proposed is applied.
-    proposed: Image,
-    /// In log order.
-    held: VecDeque<HeldVerdicts>,
-}
-
-struct HeldVerdicts {
-    until_index: u64,
-    ticket: Ticket,
-    verdicts: Vec<Verdict>,
-}
-
-/// What waits for the write in flight.
 struct AfterWrite {
     number: u64,
     messages: Vec<Message>,
@@ -95,26 +90,34 @@ struct AfterWrite {
 }
 
 impl Group {
-    /// What each of `voters` stores before its first start.
-    pub fn founding_records(voters: Vec<u64>) -> Vec<LogRecord> {
-        Log::founding(voters).records()
+    /// Starts the log of member `id` in the group that `founders` began.
+    pub fn found(id: u64, founders: Vec<u64>, seed: u64) -> Result<Self, GroupError> {
+        let mut group = Self::with_log(Log::founding(id, founders), seed)?;
+        group.stored_term = 0;
+        group.wants_replacement = true;
+        Ok(group)
     }
 
-    /// Resumes member `id` from what it stored. A lone voter needs no tick, ever.
-    pub fn new(id: u64, stored: Vec<LogRecord>, seed: u64) -> Result<Self, GroupError> {
+    /// Resumes member `id` from what it stored.
+    pub fn resume(id: u64, stored: Vec<LogRecord>, seed: u64) -> Result<Self, GroupError> {
         let log = Log::replay(stored)?;
-        let members = log.members();
-        if !members.voters.contains(&id) && !members.learners.contains(&id) {
+        if log.owner() != id {
             return Err(GroupError::Inconsistent("it is another data directory's"));
         }
-        let is_alone = members.voters == [id];
-        let applied = log.base().clone();
+        Self::with_log(log, seed)
+    }
+
+    fn with_log(log: Log, seed: u64) -> Result<Self, GroupError> {
+        let is_alone = log.founders() == [log.owner()];
+        let (applied, applied_term) = (log.base().clone(), log.base_term());
         let config = raft::Config {
-            id,
+            id: log.owner(),
             applied: applied.version(),
             election_tick: ELECTION_TICKS,
+            max_election_tick: MAX_ELECTION_TICKS,
             heartbeat_tick: 1,
             max_size_per_msg: MAX_MESSAGE_BYTES,
+            max_inflight_msgs: MAX_MESSAGES_IN_FLIGHT,
             pre_vote: true,
             check_quorum: true,
             ..raft::Config::default()
@@ -122,17 +125,23 @@ impl Group {
         let silent = slog::Logger::root(slog::Discard, slog::o!());
         let invalid = |_| GroupError::Inconsistent("its list of voters is invalid");
         let mut node = RawNode::new(&config, log, &silent).map_err(invalid)?;
+        let stored_term = node.raft.term;
+        // A lone voter needs no tick, ever.
         if is_alone {
             node.campaign().map_err(invalid)?;
         }
         let mut random = Rng::with_seed(seed);
         Ok(Self {
             node,
-            election_ticks: random.usize(ELECTION_TICKS..2 * ELECTION_TICKS),
+            timer: Timer::new(stored_term, &mut random),
             random,
             applied,
+            applied_term,
+            stored_term,
             office: None,
-            writing: None,
+            is_writing: false,
+            wants_replacement: false,
+            after_write: None,
             events: VecDeque::new(),
         })
     }
@@ -141,78 +150,75 @@ impl Group {
         &self.applied
     }
 
-    /// Whether this member decides requests now.
-    pub fn is_in_office(&self) -> bool {
-        self.office.is_some()
+    pub fn term(&self) -> u64 {
+        self.node.raft.term
     }
 
-    pub fn tick(&mut self) {
-        // The crate draws timeouts from the thread's generator, which a seed cannot replay.
-        let raft = &mut self.node.raft;
-        raft.set_randomized_election_timeout(self.election_ticks);
-        self.node.tick();
-        if self.node.raft.election_elapsed == 0 {
-            self.election_ticks = self.random.usize(ELECTION_TICKS..2 * ELECTION_TICKS);
-        }
-        self.leave_lost_office();
+    /// The term of the last entry in the image.
+    pub fn applied_term(&self) -> u64 {
+        self.applied_term
     }
 
-    pub fn handle_message(&mut self, message: Message) {
-        // A proposal from outside would put records in the log that nobody decided.
-        if message.msg_type == MessageType::MsgPropose {
-            return;
+    pub fn founders(&self) -> &[u64] {
+        self.node.store().founders()
+    }
+
+    /// Whether a crash would leave this member in the group.
+    pub fn is_stored(&self) -> bool {
+        self.stored_term > 0
+    }
+
+    pub fn handle_message(&mut self, message: RaftMessage) -> Result<(), GroupError> {
+        let raft = &self.node.raft;
+        let Some(message) = message.validated().filter(|it| it.to == raft.id) else {
+            return Ok(());
+        };
+        let is_current = message.term >= raft.term;
+        let last_index = raft.raft_log.last_index();
+        match message.msg_type {
+            // The entries that wait for this write would be applied on top of the snapshot's
+            // members. The leader sends it again.
+            MessageType::MsgSnapshot if self.after_write.is_some() => return Ok(()),
+            // The crate would look for entries that a snapshot has replaced.
+            MessageType::MsgTimeoutNow if self.is_restoring() => return Ok(()),
+            MessageType::MsgAppendResponse if message.index > last_index && self.is_leader() => {
+                return Ok(());
+            }
+            MessageType::MsgHeartbeat if is_current && message.commit > last_index => {
+                return Err(GroupError::Inconsistent("it has lost entries that it held"));
+            }
+            _ => {}
         }
+        let from = message.from;
         if let Err(error) = self.node.step(message) {
             tracing::debug!("dropped a Raft message: {error}");
         }
+        // A stale rejection can take the next index back past what is known to match.
+        if let Some(progress) = self.node.raft.mut_prs().get_mut(from) {
+            progress.next_idx = progress.next_idx.max(progress.matched + 1);
+        }
         self.leave_lost_office();
-    }
-
-    /// Says whether a snapshot reached `member`. Until then it is sent nothing more.
-    pub fn handle_snapshot_sent(&mut self, member: u64, status: SnapshotStatus) {
-        self.node.report_snapshot(member, status);
-    }
-
-    /// Decides `request`, which gets exactly one [`Event::Answer`]. It is refused if its records
-    /// take more than `room_bytes`.
-    pub fn handle_request(&mut self, ticket: Ticket, request: &Request, room_bytes: u64) {
-        if let Err(refusal) = self.propose(ticket, request, room_bytes) {
-            let verdicts = vec![Err(refusal); request.changes.len()];
-            self.events.push_back(Event::Answer(ticket, verdicts));
-        }
-        self.release_verdicts();
-    }
-
-    fn propose(
-        &mut self,
-        ticket: Ticket,
-        request: &Request,
-        room_bytes: u64,
-    ) -> Result<(), Refusal> {
-        let not_leader = || Reason::NotLeader.because("this node does not lead the controller");
-        let office = self.office.as_mut().ok_or_else(not_leader)?;
-        let decision = decide(&office.proposed, request, &mut self.random);
-        if !decision.records.is_empty() {
-            let payload = encode_payload(decision.records);
-            if payload.len() as u64 > room_bytes {
-                let message = "the controller's disk is full; free some space or delete a topic";
-                return Err(Reason::DiskFull.because(message));
-            }
-            let proposed = self.node.propose(Vec::new(), payload);
-            proposed.map_err(|_| not_leader())?;
-            office.proposed = decision.image;
-        }
-        office.held.push_back(HeldVerdicts {
-            until_index: self.node.raft.raft_log.last_index(),
-            ticket,
-            verdicts: decision.verdicts,
-        });
         Ok(())
     }
 
     /// The next write, unless one is in flight. Call it after every input.
     pub fn poll_write(&mut self) -> Result<Option<Write>, GroupError> {
-        while self.writing.is_none() && self.node.has_ready() {
+        let write = self.next_write()?;
+        self.is_writing |= write.is_some();
+        self.send_independent_messages();
+        Ok(write)
+    }
+
+    fn next_write(&mut self) -> Result<Option<Write>, GroupError> {
+        if self.is_writing {
+            return Ok(None);
+        }
+        if std::mem::take(&mut self.wants_replacement) {
+            self.node.mut_store().compact(self.applied.clone());
+            return Ok(Some(Write::Replace(self.node.store().records())));
+        }
+        while self.node.has_ready() {
+            self.send_independent_messages();
             let mut ready = self.node.ready();
             self.send(ready.take_messages());
 
@@ -234,7 +240,7 @@ impl Group {
                 log.set_hard_state(state.clone());
             }
 
-            self.writing = Some(AfterWrite {
+            self.after_write = Some(AfterWrite {
                 number: ready.number(),
                 messages: ready.take_persisted_messages(),
                 committed: ready.take_committed_entries(),
@@ -251,16 +257,22 @@ impl Group {
         Ok(None)
     }
 
-    /// Drops the entries that are applied, and gives a shorter equivalent of all that was stored
-    /// or is being written. Storing it in place of the file also completes a write that failed.
-    pub fn compact(&mut self) -> Vec<LogRecord> {
-        self.node.mut_store().compact(self.applied.clone());
-        self.node.store().records()
+    /// Makes the next write a shorter equivalent of all that was stored or handed out.
+    pub fn compact(&mut self) {
+        self.wants_replacement = true;
+    }
+
+    /// The write in flight failed. The next one replaces everything, and so makes up for it.
+    pub fn handle_write_failed(&mut self) {
+        self.is_writing = false;
+        self.compact();
     }
 
     /// Everything handed out so far is durable.
     pub fn handle_written(&mut self) -> Result<(), GroupError> {
-        let Some(after) = self.writing.take() else {
+        self.is_writing = false;
+        self.stored_term = self.node.store().current_term();
+        let Some(after) = self.after_write.take() else {
             return Ok(());
         };
         self.node.on_persist_ready(after.number);
@@ -268,72 +280,73 @@ impl Group {
         self.apply(&after.committed)
     }
 
-    pub fn poll_event(&mut self) -> Option<Event> {
+    pub fn poll_event(&mut self) -> Option<GroupEvent> {
         self.events.pop_front()
+    }
+
+    fn is_restoring(&self) -> bool {
+        self.node.store().base().version() > self.applied.version()
     }
 
     fn apply(&mut self, committed: &[Entry]) -> Result<(), GroupError> {
         let before = self.applied.version();
-        let base = self.node.store().base();
-        if base.version() > before {
-            self.applied = base.clone();
+        if self.is_restoring() {
+            let log = self.node.store();
+            (self.applied, self.applied_term) = (log.base().clone(), log.base_term());
+            self.events.push_back(GroupEvent::Skipped);
         }
+        let mut receipts = Vec::new();
         for entry in committed {
-            if entry.entry_type != EntryType::EntryNormal {
-                return Err(GroupError::Unreadable(entry.index));
-            }
-            let records = decode_payload(entry.index, &entry.data)?;
+            let (records, membership) = match Payload::decode(entry.index, payload_of(entry))? {
+                Payload::V1(records) => (records, None),
+                Payload::WithReceiptV1((records, receipt)) => {
+                    receipts.push(GroupEvent::Receipt(receipt));
+                    (records, None)
+                }
+                Payload::MembershipV1(change) => (Vec::new(), Some(change)),
+            };
             self.applied = Arc::new(self.applied.advanced(entry.index, records)?);
+            self.applied_term = entry.term;
+            if let Some((change, member)) = membership {
+                self.apply_membership(change, member)?;
+            }
         }
         if self.applied.version() == before {
             return Ok(());
         }
         self.node.advance_apply_to(self.applied.version());
-        self.events.push_back(Event::Applied(self.applied.clone()));
-
-        let raft = &self.node.raft;
-        if self.office.is_none() && raft.state == StateRole::Leader && raft.apply_to_current_term()
-        {
-            self.office = Some(Office {
-                term: raft.term,
-                proposed: Image::clone(&self.applied),
-                held: VecDeque::new(),
-            });
-        }
+        let applied = GroupEvent::Applied(self.applied.clone());
+        self.events.push_back(applied);
+        self.events.extend(receipts);
+        self.take_office_if_due();
         self.release_verdicts();
         Ok(())
     }
 
-    fn release_verdicts(&mut self) {
-        let Some(office) = &mut self.office else {
-            return;
+    /// Sends what claims nothing of this member's disk but a term that is already on it.
+    fn send_independent_messages(&mut self) {
+        use MessageType::{MsgAppend, MsgHeartbeat, MsgHeartbeatResponse, MsgTimeoutNow};
+        let raft = &mut self.node.raft;
+        let is_leader = raft.state == StateRole::Leader;
+        let is_independent = |message: &mut Message| {
+            let is_leaders = matches!(message.msg_type, MsgAppend | MsgHeartbeat | MsgTimeoutNow);
+            message.term == self.stored_term
+                && (message.msg_type == MsgHeartbeatResponse || (is_leader && is_leaders))
         };
-        let applied = self.applied.version();
-        while let Some(held) = office.held.pop_front_if(|held| held.until_index <= applied) {
-            let answer = Event::Answer(held.ticket, held.verdicts);
-            self.events.push_back(answer);
-        }
-        if office.held.is_empty() {
-            // Equal already, but this way the two share their memory.
-            office.proposed = Image::clone(&self.applied);
-        }
+        let messages = raft.msgs.extract_if(.., is_independent).collect();
+        self.send(messages);
     }
 
-    fn leave_lost_office(&mut self) {
-        let raft = &self.node.raft;
-        let is_lost = |it: &mut Office| raft.state != StateRole::Leader || raft.term != it.term;
-        let Some(office) = self.office.take_if(is_lost) else {
-            return;
-        };
-        let message = "the controller changed leader; the change may or may not take effect";
-        for held in office.held {
-            let verdicts = vec![Err(Reason::Undecided.because(message)); held.verdicts.len()];
-            self.events.push_back(Event::Answer(held.ticket, verdicts));
+    fn send(&mut self, mut messages: Vec<Message>) {
+        // The crate visits members in a hasher's order.
+        messages.sort_by_key(|message| message.to);
+        for message in messages {
+            // If it is lost, the member rejects the next append, and gets another.
+            if message.msg_type == MessageType::MsgSnapshot {
+                let status = SnapshotStatus::Finish;
+                self.node.report_snapshot(message.to, status);
+            }
+            self.events.push_back(GroupEvent::Send(message.into()));
         }
-    }
-
-    fn send(&mut self, messages: Vec<Message>) {
-        let events = messages.into_iter().map(|it| Event::Send(Box::new(it)));
-        self.events.extend(events);
     }
 }

@@ -3,6 +3,8 @@
 //! Every variant is stored boxed, so all have one size, and a new one at the end leaves older
 //! files readable.
 
+use protobuf::ProtobufEnum;
+use raft::eraftpb::{Entry, EntryType};
 use rkyv::with::AsBox;
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -21,6 +23,10 @@ pub enum LogRecord {
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct StoredSnapshot {
+    /// The Raft id of the member whose log this is.
+    pub owner: u64,
+    /// The first voters, which tell this group from any other.
+    pub founders: Vec<u64>,
     pub index: u64,
     pub term: u64,
     pub voters: Vec<u64>,
@@ -33,9 +39,9 @@ pub struct StoredSnapshot {
 pub struct StoredEntry {
     pub index: u64,
     pub term: u64,
-    /// Raft's entry type: 0 for a [`Payload`], and others for changes of membership.
+    /// Raft's entry type: 1 for a change of membership, and otherwise 0.
     pub kind: i32,
-    /// Empty in the entry with which a leader opens its term.
+    /// A [`Payload`], or nothing in the entry with which a leader opens its term.
     pub payload: Vec<u8>,
 }
 
@@ -47,9 +53,36 @@ pub struct StoredHardState {
 }
 
 /// What Raft carries without looking inside.
-#[derive(Archive, Serialize, Deserialize)]
-enum Payload {
+#[derive(Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Payload {
     V1(#[rkyv(with = AsBox)] Vec<Record>),
+    WithReceiptV1(#[rkyv(with = AsBox)] (Vec<Record>, Receipt)),
+    MembershipV1(#[rkyv(with = AsBox)] (MembershipChange, u64)),
+}
+
+/// Tells the node that asked for an entry what came of it, even if the leader does not live to.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Receipt {
+    pub start_id: u64,
+    pub sequence: u64,
+    /// Read only by the process that asked, so their layout is not a stored one.
+    pub verdicts: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum MembershipChange {
+    AddLearner,
+    Promote,
+    Remove,
+}
+
+impl Payload {
+    pub fn decode(index: u64, bytes: &[u8]) -> Result<Self, GroupError> {
+        if bytes.is_empty() {
+            return Ok(Self::V1(Vec::new()));
+        }
+        archive::decode(bytes).map_err(|_| GroupError::Unreadable(index))
+    }
 }
 
 pub fn encode_payload(records: Vec<Record>) -> Vec<u8> {
@@ -57,9 +90,48 @@ pub fn encode_payload(records: Vec<Record>) -> Vec<u8> {
 }
 
 pub fn decode_payload(index: u64, bytes: &[u8]) -> Result<Vec<Record>, GroupError> {
-    if bytes.is_empty() {
-        return Ok(Vec::new());
+    match Payload::decode(index, bytes)? {
+        Payload::V1(records) => Ok(records),
+        _ => Err(GroupError::Unreadable(index)),
     }
-    let Payload::V1(records) = archive::decode(bytes).map_err(|_| GroupError::Unreadable(index))?;
-    Ok(records)
+}
+
+impl From<&Entry> for StoredEntry {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            index: entry.index,
+            term: entry.term,
+            kind: entry.entry_type.value(),
+            payload: payload_of(entry).to_vec(),
+        }
+    }
+}
+
+impl TryFrom<StoredEntry> for Entry {
+    type Error = GroupError;
+
+    fn try_from(stored: StoredEntry) -> Result<Self, GroupError> {
+        let mut entry = Self {
+            index: stored.index,
+            term: stored.term,
+            ..Self::default()
+        };
+        match EntryType::from_i32(stored.kind) {
+            Some(EntryType::EntryNormal) => entry.data = stored.payload.into(),
+            Some(kind @ EntryType::EntryConfChange) => {
+                entry.entry_type = kind;
+                entry.context = stored.payload.into();
+            }
+            _ => return Err(GroupError::Unreadable(stored.index)),
+        }
+        Ok(entry)
+    }
+}
+
+/// The crate parses the data of a change of membership as protobuf, so ours goes beside it.
+pub fn payload_of(entry: &Entry) -> &[u8] {
+    match entry.entry_type {
+        EntryType::EntryNormal => &entry.data,
+        _ => &entry.context,
+    }
 }

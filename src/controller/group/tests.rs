@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
-
-use super::stored::{StoredEntry, StoredHardState, StoredSnapshot};
+use super::stored::{
+    MembershipChange, StoredEntry, StoredHardState, StoredSnapshot, decode_payload, encode_payload,
+};
 use super::*;
-use crate::controller::Change;
 use crate::controller::decide::tests::{activate, create, register};
+use crate::controller::{Change, Reason};
 use crate::metadata::{
     ClusterIdentity, Node, NodeStatus, PartitionState, Record, Replica, SlotCounters,
     UncertainReplica,
@@ -12,194 +12,100 @@ use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, Topi
 use crate::storage::archive;
 use crate::storage::golden::golden;
 
-struct Member {
+/// A lone voter, and all that it has stored.
+struct Alone {
     group: Group,
     stored: Vec<LogRecord>,
-    is_cut_off: bool,
 }
 
-/// Members with ids from 1, joined by a network that delivers at once or not at all.
-struct Voters {
-    members: Vec<Member>,
-    answers: BTreeMap<Ticket, Vec<Verdict>>,
-    last_ticket: Ticket,
-}
+impl Alone {
+    fn with_an_active_node() -> Self {
+        let group = Group::found(1, vec![1], 7).unwrap();
+        let stored = Vec::new();
+        let mut alone = Self { group, stored };
+        alone.settle();
+        for change in [register(1, None), activate(1, 1)] {
+            alone.submit(change);
+            assert_eq!(alone.settle(), [None]);
+        }
+        alone
+    }
 
-impl Voters {
-    fn new(count: u64) -> Self {
-        let stored = Group::founding_records((1..=count).collect());
-        let members = (1..=count).map(|id| Member {
-            group: Group::new(id, stored.clone(), id).unwrap(),
-            stored: stored.clone(),
-            is_cut_off: false,
+    fn submit(&mut self, change: Change) {
+        let asker = Asker {
+            node: NodeId(1),
+            start_id: 1,
+            sequence: 1,
+        };
+        self.group
+            .handle_request(Some(asker), &change.into(), u64::MAX);
+    }
+
+    /// Why each request was refused, if it was.
+    fn settle(&mut self) -> Vec<Option<Reason>> {
+        while let Some(write) = self.group.poll_write().unwrap() {
+            match write {
+                Write::Append(records) => self.stored.extend(records),
+                Write::Replace(records) => self.stored = records,
+            }
+            self.group.handle_written().unwrap();
+        }
+        let events = std::iter::from_fn(|| self.group.poll_event());
+        let refusals = events.filter_map(|event| match event {
+            GroupEvent::Decided(_, answer) => Some(answer.verdicts[0].clone().err()),
+            _ => None,
         });
-        Self {
-            members: members.collect(),
-            answers: BTreeMap::new(),
-            last_ticket: Ticket(0),
-        }
+        refusals.map(|refusal| Some(refusal?.reason)).collect()
     }
-
-    fn settle(&mut self) {
-        loop {
-            let mut messages = Vec::new();
-            for member in &mut self.members {
-                while let Some(write) = member.group.poll_write().unwrap() {
-                    match write {
-                        Write::Append(records) => member.stored.extend(records),
-                        Write::Replace(records) => member.stored = records,
-                    }
-                    member.group.handle_written().unwrap();
-                }
-                while let Some(event) = member.group.poll_event() {
-                    match event {
-                        Event::Send(message) if !member.is_cut_off => messages.push(*message),
-                        Event::Answer(ticket, verdicts) => {
-                            assert!(self.answers.insert(ticket, verdicts).is_none());
-                        }
-                        Event::Send(_) | Event::Applied(_) => {}
-                    }
-                }
-            }
-            if messages.is_empty() {
-                return;
-            }
-            for message in messages {
-                let (from, to) = (message.from, message.to);
-                let is_lost = self.members[to as usize - 1].is_cut_off;
-                if message.msg_type == MessageType::MsgSnapshot {
-                    let status = match is_lost {
-                        true => SnapshotStatus::Failure,
-                        false => SnapshotStatus::Finish,
-                    };
-                    let sender = &mut self.members[from as usize - 1].group;
-                    sender.handle_snapshot_sent(to, status);
-                }
-                if !is_lost {
-                    self.members[to as usize - 1].group.handle_message(message);
-                }
-            }
-        }
-    }
-
-    /// Lets enough time pass for an election, and returns the leader's position.
-    fn elect(&mut self) -> usize {
-        for _ in 0..10 * ELECTION_TICKS {
-            self.members.iter_mut().for_each(|it| it.group.tick());
-            self.settle();
-        }
-        let leader = self.members.iter().position(|it| it.group.is_in_office());
-        leader.expect("a majority elects a leader")
-    }
-
-    fn submit(&mut self, member: usize, change: Change) -> Ticket {
-        self.last_ticket.0 += 1;
-        let group = &mut self.members[member].group;
-        group.handle_request(self.last_ticket, &change.into(), u64::MAX);
-        self.last_ticket
-    }
-
-    fn ask(&mut self, member: usize, change: Change) -> Option<Reason> {
-        let ticket = self.submit(member, change);
-        self.settle();
-        self.refusal(ticket)
-    }
-
-    fn refusal(&self, ticket: Ticket) -> Option<Reason> {
-        Some(self.answers[&ticket][0].as_ref().err()?.reason)
-    }
-
-    fn agreed_topics(&self) -> Vec<&str> {
-        let image = self.members[0].group.image();
-        assert!(self.members.iter().all(|it| it.group.image() == image));
-        image.topics().map(|topic| &*topic.name).collect()
-    }
-}
-
-#[test]
-fn a_lone_voter_serves_without_a_tick() {
-    let mut voters = Voters::new(1);
-    voters.settle();
-    assert_eq!(voters.ask(0, register(1, None)), None);
-    assert!(voters.members[0].group.poll_write().unwrap().is_none());
 }
 
 #[test]
 fn a_verdict_waits_until_the_commit_it_rests_on_is_stored() {
-    let mut voters = Voters::new(1);
-    voters.settle();
-    voters.ask(0, register(1, None));
-    voters.ask(0, activate(1, 1));
-    let first = voters.submit(0, create("t", 1, 1));
-    let second = voters.submit(0, create("t", 1, 1));
-    let group = &mut voters.members[0].group;
+    let mut alone = Alone::with_an_active_node();
+    alone.submit(create("t", 1, 1));
+    alone.submit(create("t", 1, 1));
+    let group = &mut alone.group;
     for _entry_then_commit in 0..2 {
         assert!(group.poll_write().unwrap().is_some());
         assert!(group.poll_event().is_none() && group.image().topic("t").is_none());
         group.handle_written().unwrap();
     }
-    voters.settle();
-    assert_eq!(voters.refusal(first), None);
-    assert_eq!(voters.refusal(second), Some(Reason::TopicExists));
-}
-
-#[test]
-fn a_leader_that_is_cut_off_promises_nothing_and_its_entry_is_replaced() {
-    let mut voters = Voters::new(3);
-    let old = voters.elect();
-    assert_eq!(voters.ask(old, register(1, None)), None);
-    voters.ask(old, activate(1, 1));
-    let refusal = voters.ask((old + 1) % 3, create("misdirected", 1, 1));
-    assert_eq!(refusal, Some(Reason::NotLeader));
-
-    voters.members[old].is_cut_off = true;
-    let stranded = voters.submit(old, create("lost", 1, 1));
-    let new = voters.elect();
-    assert_eq!(voters.refusal(stranded), Some(Reason::Undecided));
-    assert_eq!(voters.ask(new, create("kept", 1, 1)), None);
-
-    voters.members[old].is_cut_off = false;
-    voters.elect();
-    assert_eq!(voters.agreed_topics(), ["kept"]);
-    let member = &mut voters.members[old];
-    member.group = Group::new(old as u64 + 1, member.stored.clone(), 9).unwrap();
-    voters.elect();
-    assert_eq!(voters.agreed_topics(), ["kept"]);
-}
-
-#[test]
-fn a_follower_behind_the_compacted_log_catches_up_from_a_snapshot() {
-    let mut voters = Voters::new(3);
-    let leader = voters.elect();
-    let follower = (leader + 1) % 3;
-    voters.members[follower].is_cut_off = true;
-    voters.ask(leader, register(1, None));
-    voters.ask(leader, activate(1, 1));
-    voters.ask(leader, create("a", 2, 1));
-    voters.members[leader].stored = voters.members[leader].group.compact();
-    voters.ask(leader, create("b", 2, 1));
-
-    voters.members[follower].is_cut_off = false;
-    voters.elect();
-    assert_eq!(voters.agreed_topics(), ["a", "b"]);
-    let stored = voters.members[follower].stored.clone();
-    let restarted = Group::new(follower as u64 + 1, stored, 9).unwrap();
-    assert!(restarted.image().topic("a").is_some());
+    assert_eq!(alone.settle(), [None, Some(Reason::TopicExists)]);
 }
 
 #[test]
 fn a_log_that_does_not_add_up_is_an_error() {
-    let mut voters = Voters::new(1);
-    voters.settle();
-    voters.ask(0, register(1, None));
-    let stored = &voters.members[0].stored;
-    assert!(Group::new(2, stored.clone(), 0).is_err());
+    let stored = Alone::with_an_active_node().stored;
+    assert!(Group::resume(1, stored.clone(), 0).is_ok());
+    assert!(Group::resume(2, stored.clone(), 0).is_err());
     for (position, record) in stored.iter().enumerate() {
         let mut gapped = stored.clone();
         gapped.remove(position);
         let is_needed = !matches!(record, LogRecord::HardStateV1(_));
-        assert!(!is_needed || Group::new(1, gapped, 0).is_err());
+        assert!(!is_needed || Group::resume(1, gapped, 0).is_err());
     }
+}
+
+#[test]
+fn a_proposal_or_a_malformed_append_from_the_network_is_dropped() {
+    let message = |msg_type, entry_index| {
+        let entry = Entry {
+            index: entry_index,
+            term: 2,
+            ..Entry::default()
+        };
+        RaftMessage::from(Message {
+            msg_type,
+            term: 2,
+            index: 4,
+            entries: vec![entry].into(),
+            ..Message::default()
+        })
+    };
+    assert!(message(MessageType::MsgAppend, 5).validated().is_some());
+    assert!(message(MessageType::MsgAppend, 6).validated().is_none());
+    assert!(message(MessageType::MsgPropose, 5).validated().is_none());
+    assert!(message(MessageType::MsgSnapshot, 5).validated().is_none());
 }
 
 fn one_of_each_record() -> Vec<Record> {
@@ -265,7 +171,29 @@ fn every_stored_type_still_reads_its_golden_file() {
     );
     assert_eq!(decode_payload(1, &payload), Ok(one_of_each_record()));
 
+    let receipt = Receipt {
+        start_id: 1,
+        sequence: 2,
+        verdicts: b"verdicts".to_vec(),
+    };
+    let records = vec![Record::NextProducerId(ProducerId(3))];
+    for (name, payload) in [
+        (
+            "controller-receipt-v1",
+            Payload::WithReceiptV1((records, receipt)),
+        ),
+        (
+            "controller-membership-v1",
+            Payload::MembershipV1((MembershipChange::Promote, 4)),
+        ),
+    ] {
+        let bytes = golden(name, &archive::encode(&payload));
+        assert_eq!(Payload::decode(1, &bytes), Ok(payload));
+    }
+
     let snapshot = LogRecord::SnapshotV1(StoredSnapshot {
+        owner: 3,
+        founders: vec![3, 6],
         index: 1,
         term: 2,
         voters: vec![3, 4],

@@ -10,7 +10,7 @@ mod tests;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Group, GroupError, LogRecord, Write};
+use super::{LogRecord, Room, Write};
 use crate::storage::disk::{Disk, OpenMode};
 use crate::storage::{RecordFile, StorageError, archive};
 
@@ -25,54 +25,41 @@ const MIN_COMPACTION_BYTES: u64 = 4 << 20;
 /// found more records than this.
 const MAX_REPLAYED_RECORDS: usize = 64;
 
-/// Whether this data directory has been part of a cluster.
-#[derive(Clone, Debug)]
-pub enum History {
-    /// It has, so its log must be there.
-    Joined,
-    /// It has not. If it has no log yet, it starts a group of these members.
-    New { voters: Vec<u64> },
-}
-
 pub struct Store<D: Disk> {
     disk: D,
     directory: PathBuf,
     file: RecordFile<D>,
     compact_at_bytes: u64,
+    /// As last measured, less what has been written since.
+    free_bytes: u64,
     has_reserve: bool,
     is_behind: bool,
 }
 
 impl<D: Disk> Store<D> {
-    /// Opens `directory` and resumes `member` from it.
+    /// Opens `directory` and reads its log, which must be there if the node `has_joined` a cluster.
     pub async fn open(
         disk: D,
         directory: &Path,
-        history: History,
-        member: u64,
-        seed: u64,
-    ) -> Result<(Self, Group), StorageError> {
+        has_joined: bool,
+    ) -> Result<(Self, Vec<LogRecord>), StorageError> {
         let path = directory.join(LOG_FILE);
         let missing = || StorageError::corrupt(&path, "the controller's log is missing or empty");
-        match history {
-            History::New { .. } => create_directory(&disk, directory).await?,
-            History::Joined => match disk.open(&path, OpenMode::Existing).await {
+        match has_joined {
+            false => create_directory(&disk, directory).await?,
+            true => match disk.open(&path, OpenMode::Existing).await {
                 Ok(_) => {}
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(missing()),
                 Err(error) => return Err(StorageError::io("open", &path)(error)),
             },
         }
-        let (mut file, stored) = RecordFile::open(&disk, &path).await?;
+        let (file, stored) = RecordFile::open(&disk, &path).await?;
         let decoded = stored.iter().map(|bytes| archive::decode(bytes));
-        let mut records: Vec<LogRecord> = decoded.collect::<Result<_, _>>().map_err(|_| {
+        let records: Vec<LogRecord> = decoded.collect::<Result<_, _>>().map_err(|_| {
             StorageError::corrupt(&path, "a record is in a format this release does not know")
         })?;
-        if records.is_empty() {
-            let History::New { voters } = history else {
-                return Err(missing());
-            };
-            records = Group::founding_records(voters);
-            file.replace(&encode(&records)).await?;
+        if records.is_empty() && has_joined {
+            return Err(missing());
         }
 
         let snapshot_bytes = stored.first().map_or(0, |first| first.len() as u64);
@@ -84,13 +71,16 @@ impl<D: Disk> Store<D> {
                 true => 0,
                 false => compaction_size(snapshot_bytes),
             },
+            free_bytes: 0,
             has_reserve: false,
             is_behind: false,
         };
-        let group = Group::new(member, records, seed).map_err(|error| store.corrupt(error))?;
+        store.measure().await?;
         // The reserve makes way for this start's election, if it has to.
-        store.room_bytes(true).await?;
-        Ok((store, group))
+        if store.free_bytes < RESERVE_BYTES {
+            store.release_reserve().await?;
+        }
+        Ok((store, records))
     }
 
     /// Whether a write has failed, and none has made up for it since.
@@ -98,57 +88,67 @@ impl<D: Disk> Store<D> {
         self.is_behind
     }
 
-    /// How large a change's records may be. An essential one may have the reserve.
-    pub async fn room_bytes(&mut self, is_essential: bool) -> Result<u64, StorageError> {
-        let mut free = self.free_bytes().await?;
-        if is_essential && free < RESERVE_BYTES {
-            self.release_reserve().await?;
-            free = self.free_bytes().await?;
-        }
-        let kept = match is_essential {
-            true => CHANGE_OVERHEAD_BYTES,
-            false => CHANGE_OVERHEAD_BYTES + RESERVE_BYTES,
-        };
-        Ok(free.saturating_sub(kept))
-    }
-
-    /// Stores all that `group` has to store. After a full disk it may be called again; any other
-    /// error is final.
-    pub async fn persist(&mut self, group: &mut Group) -> Result<(), StorageError> {
-        if self.is_behind {
-            self.release_reserve().await?;
-            // A handle that has seen a write fail refuses all else. What the file holds is moot.
-            (self.file, _) = RecordFile::open(&self.disk, &self.directory.join(LOG_FILE)).await?;
-            self.compact(group).await?;
-        }
-        while let Some(write) = group.poll_write().map_err(|error| self.corrupt(error))? {
-            self.write(write, group).await?;
-        }
-        let size = self.file.size_bytes();
-        if size >= self.compact_at_bytes && self.room_bytes(false).await? > size {
-            self.compact(group).await?;
-        }
-        if !self.has_reserve && self.room_bytes(false).await? > RESERVE_BYTES {
-            self.take_reserve().await?;
-        }
+    /// Finds out how much of the disk is free, for [`room`](Self::room).
+    pub async fn measure(&mut self) -> Result<(), StorageError> {
+        let free = self.disk.free_bytes(&self.directory).await;
+        self.free_bytes = free.map_err(StorageError::io("measure", &self.directory))?;
         Ok(())
     }
 
-    async fn compact(&mut self, group: &mut Group) -> Result<(), StorageError> {
-        self.write(Write::Replace(group.compact()), group).await
+    /// An essential change may have the reserve.
+    pub fn room(&self) -> Room {
+        if self.is_behind {
+            return Room::default();
+        }
+        let (free, reserve) = (self.free_bytes, u64::from(self.has_reserve) * RESERVE_BYTES);
+        Room {
+            ordinary_bytes: free.saturating_sub(CHANGE_OVERHEAD_BYTES + RESERVE_BYTES),
+            essential_bytes: (free.saturating_add(reserve)).saturating_sub(CHANGE_OVERHEAD_BYTES),
+        }
     }
 
-    async fn write(&mut self, write: Write, group: &mut Group) -> Result<(), StorageError> {
+    /// Whether the log has grown enough to be replaced by a snapshot, and there is room for that.
+    pub fn wants_compaction(&self) -> bool {
+        let size = self.file.size_bytes();
+        size >= self.compact_at_bytes && self.room().ordinary_bytes > size
+    }
+
+    /// Makes `write` durable. After a full disk the next must be a replacement; any other error
+    /// is final.
+    pub async fn write(&mut self, write: &Write) -> Result<(), StorageError> {
+        let (Write::Append(records) | Write::Replace(records)) = write;
+        let records = encode(records);
+        let bytes: u64 = records.iter().map(|record| record.len() as u64).sum();
+        if self.is_behind {
+            assert!(
+                matches!(write, Write::Replace(_)),
+                "a failed append may be torn"
+            );
+            self.release_reserve().await?;
+            // A handle that has seen a write fail refuses all else. What the file holds is moot.
+            (self.file, _) = RecordFile::open(&self.disk, &self.directory.join(LOG_FILE)).await?;
+        }
         self.is_behind = true;
-        match write {
-            Write::Append(records) => self.file.append(&encode(&records)).await?,
-            Write::Replace(records) => {
-                self.file.replace(&encode(&records)).await?;
-                self.compact_at_bytes = compaction_size(self.file.size_bytes());
-            }
+        if self.has_reserve && self.free_bytes < RESERVE_BYTES + bytes {
+            self.release_reserve().await?;
+        }
+        if matches!(write, Write::Append(_)) {
+            self.file.append(&records).await?;
+        } else {
+            self.file.replace(&records).await?;
+            self.compact_at_bytes = compaction_size(self.file.size_bytes());
         }
         self.is_behind = false;
-        group.handle_written().map_err(|error| self.corrupt(error))
+        self.free_bytes = self.free_bytes.saturating_sub(bytes);
+        Ok(())
+    }
+
+    /// Holds space back again, if it was given up and there is enough.
+    pub async fn replenish(&mut self) -> Result<(), StorageError> {
+        if !self.has_reserve && self.room().ordinary_bytes > RESERVE_BYTES {
+            self.take_reserve().await?;
+        }
+        Ok(())
     }
 
     /// Not synced: if the reserve is lost, the next start makes it again.
@@ -171,17 +171,11 @@ impl<D: Disk> Store<D> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             Err(error) => Err(StorageError::io("remove", &path)(error)),
             // A journalling file system frees the blocks only once the removal is committed.
-            Ok(()) => sync_directory(&self.disk, &self.directory).await,
+            Ok(()) => {
+                sync_directory(&self.disk, &self.directory).await?;
+                self.measure().await
+            }
         }
-    }
-
-    async fn free_bytes(&self) -> Result<u64, StorageError> {
-        let free = self.disk.free_bytes(&self.directory).await;
-        free.map_err(StorageError::io("measure", &self.directory))
-    }
-
-    fn corrupt(&self, error: GroupError) -> StorageError {
-        StorageError::corrupt(self.directory.join(LOG_FILE), error.to_string())
     }
 }
 

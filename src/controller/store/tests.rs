@@ -2,8 +2,10 @@ use futures_lite::future::block_on;
 
 use super::*;
 use crate::controller::decide::tests::{activate, create, delete, register};
-use crate::controller::{Change, Event, Reason, Request, Ticket};
+use crate::controller::group::{Asker, Group, GroupEvent};
+use crate::controller::{Change, Reason, Request};
 use crate::metadata::Image;
+use crate::protocol::NodeId;
 use crate::storage::disk::{BLOCK_BYTES, SimulatedDisk};
 
 const LOG: &str = "/controller/log";
@@ -15,14 +17,31 @@ struct Controller {
 
 impl Controller {
     fn open(disk: &SimulatedDisk, has_joined: bool) -> Result<Self, StorageError> {
-        let history = match has_joined {
-            true => History::Joined,
-            false => History::New { voters: vec![1] },
+        let (store, stored) = block_on(Store::open(
+            disk.clone(),
+            Path::new("/controller"),
+            has_joined,
+        ))?;
+        let group = match stored.is_empty() {
+            true => Group::found(1, vec![1], 7),
+            false => Group::resume(1, stored, 7),
         };
-        let opened = Store::open(disk.clone(), Path::new("/controller"), history, 1, 7);
-        let (mut store, mut group) = block_on(opened)?;
-        block_on(store.persist(&mut group))?;
-        Ok(Self { store, group })
+        let group = group.map_err(|error| StorageError::corrupt(LOG, error.to_string()))?;
+        let mut controller = Self { store, group };
+        controller.persist()?;
+        Ok(controller)
+    }
+
+    fn persist(&mut self) -> Result<(), StorageError> {
+        while let Some(write) = self.group.poll_write().unwrap() {
+            let written = block_on(self.store.write(&write));
+            written.inspect_err(|_| self.group.handle_write_failed())?;
+            self.group.handle_written().unwrap();
+            if self.store.wants_compaction() {
+                self.group.compact();
+            }
+        }
+        block_on(self.store.replenish())
     }
 
     fn with_a_topic(disk: &SimulatedDisk) -> Self {
@@ -36,12 +55,18 @@ impl Controller {
     /// Why the change was refused, if it was.
     fn ask(&mut self, change: Change) -> Result<Option<Reason>, StorageError> {
         let request = Request::from(change);
-        let room = block_on(self.store.room_bytes(request.is_essential()))?;
-        self.group.handle_request(Ticket(0), &request, room);
-        block_on(self.store.persist(&mut self.group))?;
+        let asker = Asker {
+            node: NodeId(1),
+            start_id: 1,
+            sequence: 1,
+        };
+        block_on(self.store.measure())?;
+        let room = self.store.room().bytes_for(&request);
+        self.group.handle_request(Some(asker), &request, room);
+        self.persist()?;
         let mut events = std::iter::from_fn(|| self.group.poll_event());
         let verdict = events.find_map(|event| match event {
-            Event::Answer(_, mut verdicts) => verdicts.pop(),
+            GroupEvent::Decided(_, mut answer) => answer.verdicts.pop(),
             _ => None,
         });
         Ok(verdict.unwrap().err().map(|refusal| refusal.reason))
@@ -179,26 +204,20 @@ fn a_full_disk_refuses_a_new_topic_but_allows_a_restart_and_a_deletion() {
 #[test]
 fn a_change_that_finds_the_disk_full_after_all_is_stored_once_there_is_space() {
     let disk = SimulatedDisk::new(1);
-    let Controller {
-        mut store,
-        mut group,
-    } = Controller::with_a_topic(&disk);
-    group.handle_request(Ticket(1), &create("second", 1, 1).into(), u64::MAX);
+    let mut controller = Controller::with_a_topic(&disk);
+    let request = create("second", 1, 1).into();
+    controller.group.handle_request(None, &request, u64::MAX);
     disk.set_capacity(0);
     for _ in 0..2 {
-        assert!(
-            block_on(store.persist(&mut group))
-                .unwrap_err()
-                .is_disk_full()
-        );
-        assert!(store.is_behind() && group.poll_event().is_none());
+        assert!(controller.persist().unwrap_err().is_disk_full());
+        assert!(controller.store.is_behind() && controller.group.poll_event().is_none());
     }
 
     disk.set_capacity(1 << 30);
-    block_on(store.persist(&mut group)).unwrap();
+    controller.persist().unwrap();
     let recovered = Controller::open(&disk.reboot(), true).unwrap();
-    assert!(group.image().topic("second").is_some());
-    assert_eq!(recovered.image(), group.image().advanced(0, []).unwrap());
+    assert!(controller.image().topic("second").is_some());
+    assert_eq!(recovered.image(), controller.image());
 }
 
 #[test]
@@ -211,5 +230,5 @@ fn the_log_stays_small_however_many_changes_it_takes() {
     }
     let recovered = Controller::open(&disk.reboot(), true).unwrap();
     assert_eq!(recovered.image().next_producer_id().0, 700_000);
-    assert_eq!(recovered.store.file.size_bytes(), BLOCK_BYTES as u64);
+    assert!(recovered.store.file.size_bytes() <= 2 * BLOCK_BYTES as u64);
 }

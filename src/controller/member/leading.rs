@@ -1,0 +1,195 @@
+//! What a member does while it is the controller: it decides each request once, fences nodes that
+//! are out of touch, and returns leadership to preferred replicas.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::asking::MAX_OPEN_REQUESTS;
+use super::message::{Forward, Reply};
+use super::{Member, Message};
+use crate::controller::group::{Answer, Asker, Group, node_of};
+use crate::controller::{Change, Request};
+use crate::metadata::{Image, NodeStatus};
+use crate::protocol::NodeId;
+
+/// Lasts for one term as leader.
+pub struct Leading {
+    term: u64,
+    since: Instant,
+    balanced_at: Instant,
+    /// Requests that wait for the office to begin, or for a transfer to fail.
+    inbox: VecDeque<(NodeId, Forward)>,
+    askers: BTreeMap<NodeId, Asked>,
+}
+
+/// What one start of a node has asked in this term.
+#[derive(Default)]
+struct Asked {
+    start_id: u64,
+    first_open: u64,
+    /// By sequence. `None` until the decision is committed.
+    answers: BTreeMap<u64, Option<Answer>>,
+}
+
+impl Member {
+    /// Starts or ends [`Leading`] to match the group.
+    pub(super) fn follow_role(&mut self, now: Instant) {
+        let led = self.group.as_ref().filter(|group| group.is_leader());
+        let term = led.map(Group::term);
+        if term != self.leading.as_ref().map(|leading| leading.term) {
+            self.leading = term.map(|term| Leading {
+                term,
+                since: now,
+                balanced_at: now,
+                inbox: VecDeque::new(),
+                askers: BTreeMap::new(),
+            });
+        }
+    }
+
+    /// What is dropped here is sent again.
+    pub(super) fn handle_forward(&mut self, from: NodeId, forward: Forward) {
+        if let Some(leading) = &mut self.leading
+            && leading.term == forward.term
+            && leading.inbox.len() < MAX_OPEN_REQUESTS * self.config.voters.len()
+        {
+            leading.inbox.push_back((from, forward));
+        }
+    }
+
+    pub(super) fn handle_decided(&mut self, asker: Asker, answer: Answer) {
+        let askers = self.leading.as_mut().map(|leading| &mut leading.askers);
+        if let Some(asked) = askers.and_then(|askers| askers.get_mut(&asker.node))
+            && asked.start_id == asker.start_id
+            && let Some(kept) = asked.answers.get_mut(&asker.sequence)
+        {
+            *kept = Some(answer.clone());
+        }
+        self.reply(asker, answer);
+    }
+
+    fn reply(&mut self, asker: Asker, answer: Answer) {
+        let reply = Reply {
+            start_id: asker.start_id,
+            sequence: asker.sequence,
+            answer,
+        };
+        match asker.node == self.node() {
+            true => self.handle_reply(reply),
+            false => self.send(asker.node, Message::Reply((self.group_id, reply))),
+        }
+    }
+
+    fn proposed(&self) -> Option<&Image> {
+        self.group.as_ref()?.proposed()
+    }
+
+    pub(super) fn lead(&mut self, now: Instant) {
+        if self.proposed().is_none() {
+            return;
+        }
+        // First, so that no request makes a leader of a node that is known to be gone.
+        self.fence_absent_nodes(now);
+        while let Some((from, forward)) = self.leading.as_mut().and_then(|it| it.inbox.pop_front())
+        {
+            self.decide_once(from, forward, now);
+        }
+        self.balance_if_due(now);
+    }
+
+    fn decide_once(&mut self, from: NodeId, forward: Forward, now: Instant) {
+        let is_activation = |change: &Change| matches!(change, Change::ActivateNode { .. });
+        let is_in_touch = from == self.node() || self.sessions.is_in_touch(from, now);
+        // It would only be fenced again.
+        if !is_in_touch && forward.request.changes.iter().any(is_activation) {
+            return;
+        }
+        let registered = self.proposed().and_then(|image| image.node(from));
+        let incarnation = registered.map_or(0, |node| node.incarnation);
+        let Some(leading) = &mut self.leading else {
+            return;
+        };
+        let asked = leading.askers.entry(from).or_default();
+        if asked.start_id != forward.start_id {
+            // Otherwise a late registration of an earlier start could displace the running one.
+            if forward.incarnation != incarnation {
+                return;
+            }
+            *asked = Asked::default();
+            asked.start_id = forward.start_id;
+        }
+        asked.first_open = asked.first_open.max(forward.first_open);
+        asked.answers = asked.answers.split_off(&asked.first_open);
+        let asker = Asker {
+            node: from,
+            start_id: forward.start_id,
+            sequence: forward.sequence,
+        };
+        match asked.answers.get(&forward.sequence).cloned() {
+            Some(Some(answer)) => self.reply(asker, answer),
+            None if forward.sequence >= asked.first_open => {
+                asked.answers.insert(forward.sequence, None);
+                self.decide(Some(asker), &forward.request);
+            }
+            Some(None) | None => {}
+        }
+    }
+
+    fn decide(&mut self, asker: Option<Asker>, request: &Request) {
+        let room_bytes = self.room.bytes_for(request);
+        if let Some(group) = &mut self.group {
+            group.handle_request(asker, request, room_bytes);
+        }
+    }
+
+    fn fence_absent_nodes(&mut self, now: Instant) {
+        let (Some(leading), Some(image)) = (&self.leading, self.proposed()) else {
+            return;
+        };
+        // A new leader may itself have been cut off until a moment ago.
+        let has_listened = now - leading.since >= 2 * self.heartbeat_interval();
+        let is_absent = |node| {
+            self.sessions.is_down(node) || (has_listened && !self.sessions.is_in_touch(node, now))
+        };
+        let absent: Vec<_> = image
+            .nodes()
+            .filter(|node| node.status != NodeStatus::Fenced)
+            .filter(|node| node.id != self.node() && is_absent(node.id))
+            .map(|node| (node.id, node.incarnation))
+            .collect();
+        for (node, incarnation) in absent {
+            self.decide(None, &Change::FenceNode { node, incarnation }.into());
+        }
+    }
+
+    fn balance_if_due(&mut self, now: Instant) {
+        let interval_ms = self.settings.leader_imbalance_check_interval_ms;
+        let interval = Duration::from_millis(interval_ms);
+        let Some(leading) = &mut self.leading else {
+            return;
+        };
+        if now - leading.balanced_at < interval || self.config.voters.len() == 1 {
+            return;
+        }
+        leading.balanced_at = now;
+        let is_wanted = self.settings.auto_leader_rebalance;
+        if is_wanted && self.proposed().is_some_and(Image::has_misplaced_leaders) {
+            self.decide(None, &Change::BalanceLeaders.into());
+        }
+    }
+
+    /// Starts to pass Raft's leadership on. False if this member has none, or nobody to take it.
+    pub(super) fn abdicate(&mut self, now: Instant) -> bool {
+        let Some(group) = self.group.as_mut().filter(|group| group.is_leader()) else {
+            return false;
+        };
+        let is_fit = |&member: &u64| {
+            let node = group.image().node(node_of(member));
+            node.is_some_and(|node| node.status == NodeStatus::Active)
+                && self.sessions.is_in_touch(node_of(member), now)
+        };
+        let successor = group.possible_successors().into_iter().find(is_fit);
+        successor.inspect(|&member| group.transfer_leadership(member));
+        successor.is_some()
+    }
+}

@@ -1,0 +1,214 @@
+//! This node's own standing with the controller: it registers, recovers, becomes active, returns
+//! after being fenced, and hands over before it stops.
+
+use std::time::{Duration, Instant};
+
+use super::asking::Origin;
+use super::{Event, Member, MemberError};
+use crate::controller::{CLUSTER_VERSIONS, Change, Outcome, Reason, Verdict};
+use crate::metadata::NodeStatus;
+use crate::protocol::{LeaderEpoch, Offset, PartitionId};
+
+/// The longest that a stop waits for others to take over.
+const HAND_OVER_TIME: Duration = Duration::from_secs(5);
+const RETRY_AFTER_REFUSAL: Duration = Duration::from_millis(250);
+
+/// A request that the node makes for itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Register,
+    Activate,
+    Reactivate,
+    Stop,
+}
+
+pub struct Lifecycle {
+    /// Zero until this start is registered.
+    pub incarnation: u64,
+    phase: Phase,
+}
+
+impl Lifecycle {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            incarnation: 0,
+            phase: Phase::Joining { may_ask_at: now },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Joining {
+        may_ask_at: Instant,
+    },
+    /// Waits for the controller or for recovery.
+    Waiting,
+    Serving {
+        may_ask_at: Instant,
+    },
+    Stopping {
+        deadline: Instant,
+        is_announced: bool,
+    },
+    Stopped,
+}
+
+impl Member {
+    /// The logs are recovered from the image in [`Event::Registered`].
+    pub fn handle_recovered(
+        &mut self,
+        mut log_ends: Vec<(PartitionId, LeaderEpoch, Offset)>,
+        damaged: Vec<PartitionId>,
+        now: Instant,
+    ) {
+        assert!(
+            self.lifecycle.incarnation > 0,
+            "recovery follows registration"
+        );
+        if !self.config.may_have_lost_writes {
+            log_ends.clear();
+        }
+        let change = Change::ActivateNode {
+            node: self.node(),
+            incarnation: self.lifecycle.incarnation,
+            log_ends,
+            damaged,
+        };
+        self.handle(now, |member| {
+            member.ask(Step::Activate, change);
+            Ok(())
+        });
+    }
+
+    /// The node is about to stop. [`Event::HandedOver`] follows, in a bounded time.
+    pub fn handle_stop(&mut self, now: Instant) {
+        self.handle(now, |member| {
+            let (node, incarnation) = (member.node(), member.lifecycle.incarnation);
+            match member.lifecycle.phase {
+                Phase::Stopping { .. } | Phase::Stopped => {}
+                _ if incarnation == 0 || member.is_alone() => member.finish_stop(),
+                _ => {
+                    member.ask(Step::Stop, Change::StopNode { node, incarnation });
+                    member.lifecycle.phase = Phase::Stopping {
+                        deadline: now + HAND_OVER_TIME,
+                        is_announced: false,
+                    };
+                    // First, so that no partition is paused while the controller moves.
+                    member.abdicate(now);
+                }
+            }
+            Ok(())
+        });
+    }
+
+    fn ask(&mut self, step: Step, change: Change) {
+        self.asking.add(Origin::Lifecycle(step), change.into());
+    }
+
+    pub(super) fn advance_lifecycle(&mut self, now: Instant) -> Result<(), MemberError> {
+        let Some(group) = &self.group else {
+            return Ok(());
+        };
+        let (node, incarnation) = (self.node(), self.lifecycle.incarnation);
+        let known = group.image().node(node);
+        if incarnation > 0 && known.is_some_and(|known| known.incarnation != incarnation) {
+            return Err(MemberError::Displaced(node));
+        }
+        let is_fenced = known.is_some_and(|known| known.status == NodeStatus::Fenced);
+        match self.lifecycle.phase {
+            Phase::Joining { may_ask_at } => {
+                let is_current = group.leader().is_some() && group.applied_term() == group.term();
+                if is_current && group.voters().contains(&group.id()) && now >= may_ask_at {
+                    self.register();
+                }
+            }
+            Phase::Serving { may_ask_at } if is_fenced && now >= may_ask_at => {
+                let change = Change::ActivateNode {
+                    node,
+                    incarnation,
+                    log_ends: Vec::new(),
+                    damaged: Vec::new(),
+                };
+                self.ask(Step::Reactivate, change);
+                self.lifecycle.phase = Phase::Waiting;
+            }
+            Phase::Stopping {
+                deadline,
+                is_announced,
+            } => {
+                let is_relieved = is_announced && !group.image().awaits_hand_over(node);
+                let is_done = is_relieved && !self.abdicate(now);
+                if is_done || now >= deadline || !self.has_quorum_in_touch(now) {
+                    self.finish_stop();
+                }
+            }
+            Phase::Waiting | Phase::Serving { .. } | Phase::Stopped => {}
+        }
+        Ok(())
+    }
+
+    fn register(&mut self) {
+        let change = Change::RegisterNode {
+            registration: self.config.registration.clone(),
+            directory_id: self.config.directory_id,
+            cluster_id: self.config.cluster_id.clone(),
+            start_id: self.start_id,
+            may_have_lost_writes: self.config.may_have_lost_writes,
+            cluster_versions: CLUSTER_VERSIONS,
+        };
+        self.ask(Step::Register, change);
+        self.lifecycle.phase = Phase::Waiting;
+    }
+
+    fn has_quorum_in_touch(&self, now: Instant) -> bool {
+        let is_in_touch = |node: &_| self.sessions.is_in_touch(*node, now);
+        let in_touch = 1 + self.others().into_iter().filter(is_in_touch).count();
+        2 * in_touch > self.config.voters.len()
+    }
+
+    fn finish_stop(&mut self) {
+        self.lifecycle.phase = Phase::Stopped;
+        self.emit(Event::HandedOver);
+    }
+
+    pub(super) fn conclude_step(
+        &mut self,
+        step: Step,
+        mut verdicts: Vec<Verdict>,
+        now: Instant,
+    ) -> Result<(), MemberError> {
+        let verdict = verdicts.pop().unwrap_or(Ok(Outcome::Done));
+        let may_ask_at = match verdict {
+            Ok(_) => now,
+            Err(_) => now + RETRY_AFTER_REFUSAL,
+        };
+        match (step, verdict) {
+            // This node's old self has yet to miss its session.
+            (Step::Register, Err(refusal))
+                if refusal.reason == Reason::NodeIdTaken && !self.is_alone() =>
+            {
+                self.lifecycle.phase = Phase::Joining { may_ask_at };
+            }
+            (Step::Register | Step::Activate, Err(refusal)) => return Err(refusal.into()),
+            (Step::Register, Ok(_)) => {
+                let image = self.image();
+                let known = image.node(self.node()).expect("the answer is applied");
+                let incarnation = known.incarnation;
+                self.lifecycle.incarnation = incarnation;
+                self.emit(Event::Registered { incarnation, image });
+                // The controller activates only an incarnation that it has heard from.
+                self.send_heartbeats(now);
+                return Ok(());
+            }
+            (Step::Activate, Ok(_)) => self.emit(Event::Activated),
+            (Step::Reactivate | Step::Stop, _) => {}
+        }
+        match &mut self.lifecycle.phase {
+            Phase::Waiting => self.lifecycle.phase = Phase::Serving { may_ask_at },
+            Phase::Stopping { is_announced, .. } if step == Step::Stop => *is_announced = true,
+            _ => {}
+        }
+        Ok(())
+    }
+}
