@@ -7,6 +7,7 @@ use std::{fmt, io, thread};
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 
+use crate::peer::is_loopback;
 use crate::runtime::net::Listener;
 
 /// The kernel closes a killed broker's rings, and so its port, a moment after the process is gone.
@@ -35,12 +36,16 @@ impl Address {
         }
     }
 
-    /// Waits a moment for a port that is in use.
-    pub(super) fn listen(&self) -> io::Result<Listener> {
+    pub(super) fn resolve(&self) -> io::Result<SocketAddr> {
         let candidates = (self.host.as_str(), self.port).to_socket_addrs()?;
         // IPv4 first: it is what most clients try for a name such as `localhost`.
         let address = candidates.min_by_key(SocketAddr::is_ipv6);
-        let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
+        Ok(address.ok_or(io::ErrorKind::AddrNotAvailable)?)
+    }
+
+    /// Waits a moment for a port that is in use.
+    pub(super) fn listen(&self) -> io::Result<Listener> {
+        let address = self.resolve()?;
         let give_up = Instant::now() + PORT_RELEASE_WAIT;
         loop {
             match Listener::bind(address) {
@@ -101,6 +106,10 @@ impl Advertise {
 
 pub(super) fn is_wildcard(address: IpAddr) -> bool {
     address.to_canonical().is_unspecified()
+}
+
+pub(super) fn is_of_this_host(address: IpAddr) -> bool {
+    is_loopback(address) || interface_addresses().contains(&address.to_canonical())
 }
 
 /// Splits `host`, `host:port`, `[v6]` or `[v6]:port`.

@@ -11,6 +11,9 @@ use crate::storage::Printable;
 
 pub(super) struct Banner {
     pub(super) node: NodeId,
+    /// How many nodes its cluster has, and where the others dial this one.
+    pub(super) peers: Option<(usize, Address)>,
+    pub(super) rack: Option<String>,
     pub(super) listening: SocketAddr,
     pub(super) advertised: Address,
     pub(super) http: SocketAddr,
@@ -22,7 +25,6 @@ pub(super) struct Banner {
 impl fmt::Display for Banner {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            node,
             listening,
             advertised,
             http,
@@ -32,6 +34,13 @@ impl fmt::Display for Banner {
         } = self;
         let version = env!("CARGO_PKG_VERSION");
         let data_directory = Printable(&self.data_directory);
+        let mut node = self.node.to_string();
+        if let Some(rack) = &self.rack {
+            node += &format!(" in rack {rack}");
+        }
+        if let Some((count, address)) = &self.peers {
+            node += &format!(", one of {count}; the others dial {address}");
+        }
         write!(
             formatter,
             "\

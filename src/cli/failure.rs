@@ -4,6 +4,8 @@ use std::io;
 use std::process::ExitCode;
 
 use super::address::Address;
+use super::cluster::ClusterError;
+use super::dev_cluster::DevClusterError;
 use super::size::Size;
 use crate::broker::StartError;
 use crate::metadata::SettingError;
@@ -57,6 +59,10 @@ pub(super) enum Failure {
         source: io::Error,
     },
     #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error(transparent)]
+    DevCluster(#[from] DevClusterError),
+    #[error(transparent)]
     Launch(#[from] LaunchError),
     #[error(transparent)]
     DataDirectory(#[from] DataDirectoryError),
@@ -71,7 +77,11 @@ impl Failure {
 
     pub(super) fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Setting(_) | Self::MemoryFlagTooSmall { .. } => ExitCode::from(2),
+            Self::Cluster(ClusterError::Secret { .. }) => ExitCode::FAILURE,
+            Self::Setting(_)
+            | Self::MemoryFlagTooSmall { .. }
+            | Self::Cluster(_)
+            | Self::DevCluster(DevClusterError::NoRoomForPorts { .. }) => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }
     }

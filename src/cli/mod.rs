@@ -5,6 +5,8 @@
 
 mod address;
 mod banner;
+mod cluster;
+mod dev_cluster;
 mod failure;
 mod limits;
 mod memory;

@@ -1,29 +1,26 @@
 //! SIGTERM and Ctrl-C: the first asks for a clean stop, and a second ends the process at once.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::{io, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
 
-pub(super) struct StopSignals(Signals);
-
-impl StopSignals {
-    /// From now on a first signal is kept for `wait`.
-    pub(super) fn catch() -> io::Result<Self> {
-        let is_stopping = Arc::new(AtomicBool::new(false));
-        let signals = Signals::new([SIGTERM, SIGINT])?;
-        for signal in [SIGTERM, SIGINT] {
-            // Actions run in this order, so the flag is still clear for the first signal.
-            flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&is_stopping))?;
-            flag::register(signal, Arc::clone(&is_stopping))?;
-        }
-        Ok(Self(signals))
+/// From now on the first signal calls `stop`, on a thread of its own.
+pub(super) fn on_stop(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    for signal in [SIGTERM, SIGINT] {
+        // Actions run in this order, so the flag is still clear for the first signal.
+        flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&is_stopping))?;
+        flag::register(signal, Arc::clone(&is_stopping))?;
     }
-
-    pub(super) fn wait(&mut self) {
-        self.0.forever().next();
-    }
+    let thread = thread::Builder::new().name("signals".to_owned());
+    thread.spawn(move || {
+        signals.forever().next();
+        stop();
+    })?;
+    Ok(())
 }

@@ -4,7 +4,10 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use clap::value_parser;
 use tracing::level_filters::LevelFilter;
@@ -12,18 +15,22 @@ use tracing::{info, warn};
 
 use super::address::{Address, Advertise, is_wildcard};
 use super::banner::Banner;
+use super::cluster::{ClusterFlags, Membership};
 use super::failure::Failure;
-use super::signals::StopSignals;
 use super::size::Size;
-use super::{limits, memory};
+use super::{dev_cluster, limits, memory, signals};
 use crate::metadata::NodeSettings;
+use crate::peer::is_loopback;
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
 use crate::storage::DataDirectory;
 use crate::{broker, http, runtime};
 
-const DEFAULT_HTTP_PORT: u16 = 9644;
-const MAX_SHARDS: u16 = 1024;
+pub(super) const DEFAULT_HTTP_PORT: u16 = 9644;
+pub(super) const MAX_SHARDS: u16 = 1024;
+/// A node whose peers are up has joined them by then.
+const FIRST_WAIT_NOTICE: Duration = Duration::from_secs(2);
+const WAIT_NOTICE_INTERVAL: Duration = Duration::from_secs(30);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,6 +43,13 @@ Examples:
   Run a second, small broker beside the first
     ringwake start --listen 127.0.0.1:9093 --data-dir data2 --shards 1 --memory 256MiB
 
+  Try a cluster of three nodes on this host
+    ringwake start --dev-cluster 3
+
+  Run the first node of a cluster on three hosts
+    ringwake start --node-id 1 --listen host1:9092 --peer-listen host1:9192 \\
+      --voters 1@host1:9192,2@host2:9192,3@host3:9192 --cluster-secret-file cluster.secret
+
   Change the defaults for topics
     ringwake start --set num.partitions=12 --set auto.create.topics.enable=false";
 
@@ -44,32 +58,32 @@ Examples:
 pub(super) struct Flags {
     /// Where to keep the data. Created if missing, on a file system with direct IO
     #[arg(long, value_name = "DIR", default_value = "./data")]
-    data_dir: PathBuf,
+    pub(super) data_dir: PathBuf,
 
     /// Where to serve Kafka clients. Port 0 picks a free port
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
     #[arg(value_parser = Address::parse)]
-    listen: Address,
+    pub(super) listen: Address,
 
     /// Where clients are told to connect [default: --listen, with an address of this host in place
     /// of 0.0.0.0]
     #[arg(long, value_name = "HOST[:PORT]", value_parser = Advertise::parse)]
-    advertise: Option<Advertise>,
+    pub(super) advertise: Option<Advertise>,
 
     /// Where to serve GET /health [default: 127.0.0.1:9644, or a free port if that is in use]
     #[arg(long, value_name = "HOST:PORT", value_parser = Address::parse)]
-    http_listen: Option<Address>,
+    pub(super) http_listen: Option<Address>,
 
     /// Threads that own partitions, each pinned to a core unless there are more shards than cores
-    /// [default: the cores it may use]
+    /// or other nodes on this host [default: the cores it may use]
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     #[arg(value_parser = value_parser!(u16).range(1..=i64::from(MAX_SHARDS)))]
-    shards: Option<u16>,
+    pub(super) shards: Option<u16>,
 
     /// The cap on buffers and caches, such as 512MiB or 4GiB, taken as needed. At least 16MiB for
     /// each shard [default: a quarter of RAM or of the cgroup's limit]
     #[arg(long, value_name = "SIZE")]
-    memory: Option<Size>,
+    pub(super) memory: Option<Size>,
 
     /// This broker's id. A data directory keeps the id it was first used with
     #[arg(
@@ -83,11 +97,26 @@ pub(super) struct Flags {
 
     /// A broker setting, by its Kafka name. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
-    set: Vec<(String, String)>,
+    pub(super) set: Vec<(String, String)>,
 
     /// What to log on standard error: off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: LevelFilter,
+    pub(super) log_level: LevelFilter,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    /// Run a cluster of this many nodes on this host, on consecutive ports from that of --listen.
+    /// --shards and --memory are for each node
+    #[arg(
+        long,
+        value_name = "COUNT",
+        help_heading = "Cluster",
+        allow_negative_numbers = true
+    )]
+    #[arg(value_parser = value_parser!(u16).range(2..=i64::from(dev_cluster::MAX_NODES)))]
+    #[arg(conflicts_with_all = ["node_id", "peer_listen", "voters", "cluster_secret_file", "rack"])]
+    dev_cluster: Option<u16>,
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -99,23 +128,65 @@ fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
 
 pub(super) fn run(flags: Flags) -> Result<(), Failure> {
     start_logging(flags.log_level);
-    let (options, http_listener, banner) = prepare(flags)?;
-    let mut signals = StopSignals::catch().map_err(Failure::system("catch signals"))?;
+    match flags.dev_cluster {
+        Some(count) => dev_cluster::run(&flags, count),
+        None => run_node(flags),
+    }
+}
+
+enum Event {
+    Started(Result<broker::Running, broker::StartError>),
+    Stop,
+}
+
+fn run_node(flags: Flags) -> Result<(), Failure> {
+    dev_cluster::die_with_parent();
+    let membership = flags.cluster.membership(NodeId(flags.node_id))?;
+    let wait_notice = membership.as_ref().and_then(Membership::explain_wait);
+    let (options, http_listener, banner) = prepare(flags, membership)?;
+    let (sender, events) = mpsc::channel();
+    let stop = sender.clone();
+    signals::on_stop(move || drop(stop.send(Event::Stop)))
+        .map_err(Failure::system("catch signals"))?;
     let phase = Phase::starting();
     let _http = http::Server::start(http_listener, phase.routes())
         .map_err(Failure::system("start the HTTP server"))?;
 
-    let broker = broker::start(options)?;
+    let broker = match wait_notice {
+        // It waits for nobody, so a signal can wait for it.
+        None => broker::start(options)?,
+        Some(notice) => {
+            thread::Builder::new()
+                .spawn(move || drop(sender.send(Event::Started(broker::start(options)))))
+                .map_err(Failure::system("start a thread"))?;
+            let Event::Started(started) = wait_to_join(&events, &notice) else {
+                info!("stopped before it had joined the cluster");
+                return Ok(());
+            };
+            started?
+        }
+    };
     phase.enter(Ok(broker.health()));
     // A broker goes on serving even if nobody reads its output.
     io::stdout().write_all(banner.to_string().as_bytes()).ok();
 
-    signals.wait();
+    events.recv().ok();
     phase.enter(Err("stopping"));
     info!("stopping; a second signal exits at once");
     broker.stop()?;
     info!("stopped cleanly");
     Ok(())
+}
+
+fn wait_to_join(events: &Receiver<Event>, notice: &str) -> Event {
+    let mut patience = FIRST_WAIT_NOTICE;
+    loop {
+        if let Ok(event) = events.recv_timeout(patience) {
+            return event;
+        }
+        info!("{notice}");
+        patience = WAIT_NOTICE_INTERVAL;
+    }
 }
 
 fn start_logging(level: LevelFilter) {
@@ -131,7 +202,10 @@ fn start_logging(level: LevelFilter) {
 }
 
 /// Claims everything a broker needs of the host.
-fn prepare(flags: Flags) -> Result<(broker::Options, Listener, Banner), Failure> {
+fn prepare(
+    flags: Flags,
+    membership: Option<Membership>,
+) -> Result<(broker::Options, Listener, Banner), Failure> {
     let node = NodeId(flags.node_id);
     let settings = NodeSettings::parse(flags.set)?;
     let every_core = || runtime::usable_cores().min(MAX_SHARDS.into());
@@ -157,10 +231,20 @@ fn prepare(flags: Flags) -> Result<(broker::Options, Listener, Banner), Failure>
     if let Some(available) = available.filter(|available| *available < memory) {
         warn!("--memory {memory} is more than the {available} this process may use");
     }
+    let is_local = || {
+        advertised
+            .resolve()
+            .is_ok_and(|address| is_loopback(address.ip()))
+    };
+    if membership.as_ref().is_some_and(Membership::spans_hosts) && is_local() {
+        warn!("clients on other hosts cannot reach this node at {advertised}; set --listen");
+    }
     settings.warnings().for_each(|warning| warn!("{warning}"));
 
     let banner = Banner {
         node,
+        peers: (membership.as_ref()).map(|member| (member.voters.len(), member.advertised.clone())),
+        rack: flags.cluster.rack.clone(),
         listening,
         advertised: advertised.clone(),
         http: http_listener.local_addr(),
@@ -178,13 +262,28 @@ fn prepare(flags: Flags) -> Result<(broker::Options, Listener, Banner), Failure>
         memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
         max_open_files,
         settings,
-        rack: None,
-        peers: None,
+        rack: flags.cluster.rack,
+        peers: membership.map(prepare_peers).transpose()?,
     };
     Ok((options, http_listener, banner))
 }
 
-fn listen(flag: &'static str, address: &Address) -> Result<Listener, Failure> {
+fn prepare_peers(membership: Membership) -> Result<broker::PeerOptions, Failure> {
+    if membership.neighbours > 0 {
+        runtime::share_cores();
+    }
+    let voters = membership.voters.iter();
+    Ok(broker::PeerOptions {
+        listener: listen("--peer-listen", &membership.listen)?,
+        advertised: membership.advertised.to_string(),
+        voters: voters
+            .map(|voter| (voter.id, voter.address.to_string()))
+            .collect(),
+        secret: membership.secret,
+    })
+}
+
+pub(super) fn listen(flag: &'static str, address: &Address) -> Result<Listener, Failure> {
     address.listen().map_err(|source| Failure::Listen {
         flag,
         address: address.clone(),

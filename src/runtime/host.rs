@@ -1,5 +1,6 @@
 //! What shards need of the host, and what to tell the operator when it is missing.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io, thread};
 
 use glommio::{GlommioError, ReactorErrorKind};
@@ -8,6 +9,15 @@ use rustix::process::{Resource, getrlimit};
 
 /// glommio refuses to start below this.
 const MIN_LOCKED_BYTES: u64 = 512 * 1024;
+
+/// Like the affinity that it qualifies, it holds for the whole process.
+static SHARES_CORES: AtomicBool = AtomicBool::new(false);
+
+/// Says that other brokers run on this host. Shards launched afterwards neither pin, which would
+/// put every broker's first shard on the same core, nor spin.
+pub fn share_cores() {
+    SHARES_CORES.store(true, Ordering::Relaxed);
+}
 
 /// The cores this process may use, given its affinity and its cgroup's quota.
 pub fn usable_cores() -> usize {
@@ -18,7 +28,7 @@ pub fn usable_cores() -> usize {
 pub(super) fn own_cores() -> Vec<usize> {
     let allowed = core_affinity::get_core_ids().unwrap_or_default();
     // A quota buys time on any core. Pinning would crowd all such containers onto the first few.
-    if allowed.len() > usable_cores() {
+    if allowed.len() > usable_cores() || SHARES_CORES.load(Ordering::Relaxed) {
         return Vec::new();
     }
     allowed.into_iter().map(|core| core.id).collect()

@@ -18,7 +18,7 @@ mod task;
 mod tests;
 
 pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
-pub use host::{LaunchError, check_io_uring, usable_cores};
+pub use host::{LaunchError, check_io_uring, share_cores, usable_cores};
 pub use launch::{ShardId, Shards, block_on, launch};
 pub(crate) use lend::lend;
 pub use mailbox::{Receiver, ReplyReceiver, ReplySender, Sender, mailbox, reply};

@@ -26,8 +26,9 @@ const IDENTITY: &str = "identity";
 const STAGED_IDENTITY: &str = "identity.tmp";
 const LOCK: &str = "lock";
 const PROBE: &str = "direct-io-probe.tmp";
-/// What a fresh file system, or a first start that was interrupted, may have left.
-const ALLOWED_WITHOUT_IDENTITY: [&str; 4] = ["lost+found", LOCK, STAGED_IDENTITY, PROBE];
+/// What a fresh file system, `--dev-cluster` or an interrupted first start may have left.
+const ALLOWED_WITHOUT_IDENTITY: [&str; 5] =
+    ["lost+found", "dev-cluster", LOCK, STAGED_IDENTITY, PROBE];
 const MAX_IDENTITY_BYTES: u64 = 64 * 1024;
 
 #[derive(Debug)]
