@@ -1,7 +1,7 @@
 //! Keeps the topic from outgrowing its limit: producers draw on an allowance that only trimming
 //! renews. If consumers or the trimmer stall, the allowance runs out and producers wait.
 //!
-//! It is renewed from what the broker says it holds, so records that were sent and never stored
+//! It is renewed from what the topic is found to hold, so records that were sent and never stored
 //! do not use it up for good. Those still on their way are missed, so the topic can exceed the
 //! limit by the producers' buffers.
 
