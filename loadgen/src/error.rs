@@ -46,6 +46,8 @@ pub enum Error {
         "cannot finish the audit: {unread} records are in the topic, but none could be read for {waited}\n  a longer --timeout waits longer"
     )]
     ReadingStalled { unread: String, waited: String },
+    #[error("no record arrived in the measured time\n  a longer --duration gives the brokers more")]
+    NothingArrived,
     /// The consumer found a bad checksum, or that records it had read were taken back.
     #[error("the audit failed: {0}")]
     LogDamaged(ringwake::client::Error),

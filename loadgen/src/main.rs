@@ -8,9 +8,11 @@ mod audit;
 mod error;
 mod local_cluster;
 mod machine;
+mod matrix;
 mod options;
 mod output;
 mod payload;
+mod report;
 mod results;
 mod run;
 mod runner;
@@ -47,6 +49,8 @@ fn execute(command: Command) -> Result<Exit, Error> {
     let runtime = tokio::runtime::Runtime::new().map_err(Error::io("start the runtime"))?;
     let result = match command {
         Command::Run(options) => runtime.block_on(run::run(&options)),
+        Command::Matrix(options) => runtime.block_on(matrix::matrix(&options)),
+        Command::Report(options) => report::report(&options),
         Command::Verify(options) => runtime.block_on(verify::verify(&options)),
     };
     // A name lookup that hangs must not keep us from exiting.

@@ -32,6 +32,10 @@ pub enum Command {
     /// Measure throughput and latency, and check that every acknowledged record comes back
     #[command(after_help = RUN_EXAMPLES)]
     Run(Box<RunOptions>),
+    /// Measure each replication factor with each acks setting, and draw a report
+    Matrix(Box<crate::matrix::MatrixOptions>),
+    /// Draw the results of earlier runs, side by side if there are several
+    Report(crate::report::ReportOptions),
     /// Write and read while the nodes of a local cluster fail, and check that nothing is lost
     Verify(Box<crate::verify::VerifyOptions>),
 }

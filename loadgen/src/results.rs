@@ -1,17 +1,25 @@
 //! What runs measured. These types are the JSON format: within a version, fields may be added
 //! (with a default, so that older files still read) but never renamed, removed or redefined.
 
+use std::io::Read;
+
 use base64::Engine;
+use flate2::read::ZlibDecoder;
 use hdrhistogram::Histogram;
-use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
+use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Audit;
 use crate::machine::Machine;
-use crate::workload::Workload;
+use crate::units::MIB;
+use crate::workload::{Acks, Workload};
 
-const FORMAT: &str = "ringwake-loadgen-results";
-const VERSION: u32 = 1;
+pub const FORMAT: &str = "ringwake-loadgen-results";
+pub const VERSION: u32 = 1;
+/// Below this share of the set rate, the brokers did not keep up.
+const KEPT_UP: f64 = 0.95;
+/// More than any histogram of three significant digits takes.
+const MAX_HISTOGRAM_BYTES: u64 = MIB;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
@@ -22,6 +30,9 @@ pub struct Results {
     pub machine: Machine,
     pub target: Target,
     pub runs: Vec<Run>,
+    /// How a matrix's runs belong together. Empty for anything else.
+    #[serde(default)]
+    pub cells: Vec<Cell>,
 }
 
 impl Results {
@@ -33,6 +44,7 @@ impl Results {
             machine: Machine::describe(),
             target,
             runs,
+            cells: Vec::new(),
         }
     }
 
@@ -50,6 +62,33 @@ pub struct Target {
     pub local_broker_arguments: Option<Vec<String>>,
 }
 
+/// One combination of a matrix's axes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    /// Of its flat-out run, whether or not that completed.
+    pub workload: Workload,
+    /// The index in [`Results::runs`] of the flat-out run.
+    pub throughput_run: Option<usize>,
+    /// Likewise, of the run at a fixed rate.
+    pub latency_run: Option<usize>,
+    /// Why a run is missing.
+    pub failure: Option<String>,
+    /// Why it was not measured at all.
+    pub skipped: Option<String>,
+}
+
+impl Cell {
+    pub fn new(workload: Workload) -> Self {
+        Self {
+            workload,
+            throughput_run: None,
+            latency_run: None,
+            failure: None,
+            skipped: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub started_unix_ms: u64,
@@ -57,6 +96,9 @@ pub struct Run {
     pub topic: String,
     /// What the topic had, whether asked for or the broker's default.
     pub replication_factor: usize,
+    /// The smallest in-sync set seen in any partition; `None` if none was looked at.
+    #[serde(default)]
+    pub fewest_in_sync_replicas: Option<usize>,
     pub interrupted: bool,
     /// The workload's duration, unless the run was interrupted.
     pub measured_seconds: f64,
@@ -73,6 +115,27 @@ pub struct Run {
     pub held_back_seconds: f64,
     pub trimmed_records: u64,
     pub timeline: Vec<Interval>,
+}
+
+impl Run {
+    /// What was both written and read back; any more than that only builds a backlog. `None` if
+    /// nothing was measured, or nothing tells what arrived.
+    pub fn sustained_records_per_second(&self) -> Option<f64> {
+        let produced = self.produced.records_per_second;
+        match self.consumed {
+            _ if self.measured_seconds == 0.0 => None,
+            Some(consumed) => Some(produced.min(consumed.records_per_second)),
+            None => (self.workload.acks != Acks::None).then_some(produced),
+        }
+    }
+
+    /// Whether producers and consumers kept up with the set rate, if there was one.
+    pub fn held_its_rate(&self) -> bool {
+        let rate = self.workload.records_per_second.unwrap_or(0.0);
+        let due_records = rate * self.measured_seconds;
+        let kept_up = |side: Throughput| side.records as f64 + 1.0 > KEPT_UP * due_records;
+        self.unsent_records == 0 && kept_up(self.produced) && self.consumed.is_none_or(kept_up)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,6 +204,24 @@ impl Latency {
             max_us: micros.max(),
             histogram: base64::engine::general_purpose::STANDARD.encode(encoded),
         })
+    }
+
+    /// `None` if the text is damaged.
+    pub fn to_histogram(&self) -> Option<Histogram<u64>> {
+        let encoded = base64::engine::general_purpose::STANDARD
+            .decode(&self.histogram)
+            .ok()?;
+        // Both encodings start with a cookie and a length. The library would allocate whatever the
+        // inner length asks for, so it is checked here first.
+        let mut plain = Vec::new();
+        let mut inflating = ZlibDecoder::new(encoded.get(8..)?).take(MAX_HISTOGRAM_BYTES);
+        inflating.read_to_end(&mut plain).ok()?;
+        let length = u32::from_be_bytes(*plain.get(4..)?.first_chunk()?);
+        if length as usize > plain.len() {
+            return None;
+        }
+        let micros: Histogram<u64> = Deserializer::new().deserialize(&mut &plain[..]).ok()?;
+        (self.records > 0 && micros.len() == self.records).then_some(micros)
     }
 }
 

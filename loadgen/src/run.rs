@@ -116,7 +116,7 @@ async fn measure(
     Ok(Results::new(target, vec![run]))
 }
 
-fn exit_for(run: &Run) -> Exit {
+pub fn exit_for(run: &Run) -> Exit {
     match run.audit.verdict {
         Verdict::Failed | Verdict::Inconclusive => Exit::AuditFailed,
         _ if run.audit.failed > 0 => Exit::RunFailed,

@@ -18,6 +18,12 @@ fn printable(text: &str) -> String {
     safe
 }
 
+/// Printable, with the lines of a message joined.
+pub fn one_line(text: &str) -> String {
+    let lines: Vec<&str> = text.split('\n').map(str::trim).collect();
+    printable(&lines.join("; "))
+}
+
 /// A line on standard error. A closed stream is no reason to skip cleaning up.
 pub fn note(text: &str) {
     let _ = std::io::stderr().write_all((printable(text) + "\n").as_bytes());

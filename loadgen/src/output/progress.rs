@@ -42,13 +42,13 @@ impl Progress {
                 });
             }
             Event::Sampled { phase, interval } if self.bar.is_hidden() => {
-                let (time, figures) = (interval.end_seconds, self.figures(interval));
+                let (time, figures) = (interval.end_seconds, figures(&self.workload, interval));
                 note(&format!("{time:>4.0} s {:<9}{figures}", name(phase)));
             }
             Event::Sampled { phase, interval } => {
                 self.bar.set_prefix(name(phase));
                 self.bar.set_position((interval.end_seconds * 1e3) as u64);
-                self.bar.set_message(self.figures(interval));
+                self.bar.set_message(figures(&self.workload, interval));
             }
             Event::Stopping => self.note("Stopping after the audit; interrupt again to skip it"),
             Event::TopicLeftBehind { topic, error } => {
@@ -62,31 +62,32 @@ impl Progress {
     fn note(&self, text: &str) {
         self.bar.suspend(|| note(text));
     }
+}
 
-    fn figures(&self, interval: &Interval) -> String {
-        // What was only written to a socket says little about the broker.
-        let counted = match self.workload.acks {
-            Acks::None if self.workload.consumers > 0 => interval.consumed,
-            _ => interval.produced,
-        };
-        let seconds = (interval.end_seconds - interval.start_seconds).max(0.001);
-        let rate = counted.map_or(0, |counted| counted.records) as f64 / seconds;
-        let mut text = format!(
-            "{:>7} MB/s {:>10} records/s",
-            units::figure(rate * self.workload.record_bytes() as f64 / 1e6),
-            units::count(rate.round() as u64)
-        );
-        let p99 = |completions: Option<Completions>| {
-            completions.map_or("-".into(), |completions| units::latency(completions.p99_us))
-        };
-        if self.workload.acks != Acks::None {
-            text += &format!("  ack p99 {:>7}", p99(interval.produced));
-        }
-        if self.workload.consumers > 0 {
-            text += &format!("  end to end p99 {:>7}", p99(interval.consumed));
-        }
-        text
+/// The throughput and latency of an interval, in columns.
+pub fn figures(workload: &Workload, interval: &Interval) -> String {
+    // What was only written to a socket says little about the broker.
+    let counted = match workload.acks {
+        Acks::None if workload.consumers > 0 => interval.consumed,
+        _ => interval.produced,
+    };
+    let seconds = (interval.end_seconds - interval.start_seconds).max(0.001);
+    let rate = counted.map_or(0, |counted| counted.records) as f64 / seconds;
+    let mut text = format!(
+        "{:>7} MB/s {:>10} records/s",
+        units::figure(rate * workload.record_bytes() as f64 / 1e6),
+        units::count(rate.round() as u64)
+    );
+    let p99 = |completions: Option<Completions>| {
+        completions.map_or("-".into(), |completions| units::latency(completions.p99_us))
+    };
+    if workload.acks != Acks::None {
+        text += &format!("  ack p99 {:>7}", p99(interval.produced));
     }
+    if workload.consumers > 0 {
+        text += &format!("  end to end p99 {:>7}", p99(interval.consumed));
+    }
+    text
 }
 
 fn name(phase: Phase) -> &'static str {

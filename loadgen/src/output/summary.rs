@@ -5,9 +5,6 @@ use crate::results::{Latency, Run, Throughput};
 use crate::units::{count, counted, figure, latency, size, span};
 use crate::workload::Acks;
 
-/// Below this share of the set rate, the broker did not keep up.
-const KEPT_UP: f64 = 0.95;
-
 pub fn render(run: &Run) -> String {
     let sections = [
         settings(run),
@@ -176,9 +173,7 @@ fn warnings(run: &Run) -> Vec<String> {
             "the rate was too high: {} fell due but could not be sent\n  their latency, which would be the worst, is not in the figures",
             counted(run.unsent_records, "record")
         ));
-    } else if let Some(rate) = run.workload.records_per_second
-        && (run.produced.records + 1) as f64 <= KEPT_UP * rate * run.measured_seconds
-    {
+    } else if !run.held_its_rate() {
         warnings.push("throughput fell short of the set rate".into());
     }
     if run.held_back_seconds > 0.01 * run.measured_seconds {

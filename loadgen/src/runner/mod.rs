@@ -36,7 +36,7 @@ use state::{RunState, Side};
 use timeline::Timeline;
 use topic::Topic;
 
-const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+const IN_SYNC_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long removing the topic may take once the run has failed or been abandoned.
 const HURRIED_REMOVAL: Duration = Duration::from_secs(3);
 
@@ -52,7 +52,7 @@ pub enum Event<'a> {
     Started {
         topic: &'a str,
     },
-    /// Once a second.
+    /// Once a second, unless [`Runner::sampling_every`] says otherwise.
     Sampled {
         phase: Phase,
         interval: &'a Interval,
@@ -68,6 +68,7 @@ pub enum Event<'a> {
 pub struct Runner {
     client: Client,
     timeout: Duration,
+    sample_interval: Duration,
     stop: Stop,
 }
 
@@ -91,8 +92,15 @@ impl Runner {
         Ok(Self {
             client,
             timeout,
+            sample_interval: Duration::from_secs(1),
             stop,
         })
+    }
+
+    /// For runs too short to be followed a second at a time.
+    pub fn sampling_every(mut self, interval: Duration) -> Self {
+        self.sample_interval = interval;
+        self
     }
 
     pub async fn count_brokers(&self) -> Result<usize, Error> {
@@ -188,17 +196,20 @@ impl Runner {
             finish_reading.send_replace(());
             Ok(produced)
         };
-        let mut timeline = Timeline::new(&state);
+        let mut timeline = Timeline::new(&state, self.sample_interval);
+        let mut fewest_in_sync = None;
         let (produced, received) = tokio::select! {
             done = async { tokio::try_join!(write_and_drain, join_all(&mut reading)) } => done?,
             failed = trim::keep_trimming(&state, topic) => match failed? {},
             never = keep_sampling(&state, &mut timeline, observe) => match never {},
+            never = watch_in_sync_sets(topic, &mut fewest_in_sync) => match never {},
             never = self.end_on_request(&state, observe) => match never {},
         };
         let timeline = timeline.finish(&state);
         Ok(summarise(
             &state,
             replication_factor,
+            fewest_in_sync,
             produced,
             &received,
             timeline,
@@ -218,8 +229,8 @@ async fn keep_sampling(
     timeline: &mut Timeline,
     observe: &impl Fn(Event<'_>),
 ) -> Infallible {
-    let first = tokio::time::Instant::now() + SAMPLE_INTERVAL;
-    let mut ticks = tokio::time::interval_at(first, SAMPLE_INTERVAL);
+    let first = tokio::time::Instant::now() + timeline.sample_interval;
+    let mut ticks = tokio::time::interval_at(first, timeline.sample_interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
@@ -237,6 +248,17 @@ async fn keep_sampling(
     }
 }
 
+/// A leader that has dropped its followers is faster, and its figures would mislead.
+async fn watch_in_sync_sets(topic: &Topic, fewest: &mut Option<usize>) -> Infallible {
+    loop {
+        tokio::time::sleep(IN_SYNC_CHECK_INTERVAL).await;
+        // Brokers that do not answer are for the trimmer to report.
+        if let Ok(Some(now)) = topic.fewest_in_sync_replicas().await {
+            *fewest = Some(fewest.map_or(now, |before| before.min(now)));
+        }
+    }
+}
+
 /// Every task's result, or the first error.
 async fn join_all<T: 'static>(tasks: &mut JoinSet<Result<T, Error>>) -> Result<Vec<T>, Error> {
     let mut results = Vec::new();
@@ -250,6 +272,7 @@ async fn join_all<T: 'static>(tasks: &mut JoinSet<Result<T, Error>>) -> Result<V
 fn summarise(
     state: &RunState,
     replication_factor: usize,
+    fewest_in_sync_replicas: Option<usize>,
     produced: Vec<Produced>,
     received: &[ReceivedLedger],
     timeline: Vec<Interval>,
@@ -285,6 +308,7 @@ fn summarise(
         workload: workload.clone(),
         topic: state.topic.clone(),
         replication_factor,
+        fewest_in_sync_replicas,
         interrupted: measured.end < clock::nanos(workload.warm_up + workload.duration),
         measured_seconds,
         produced: produced_throughput,

@@ -1,9 +1,11 @@
-//! Cuts a run into intervals: one a second for whoever watches, and at most about
+//! Cuts a run into intervals: one a sample for whoever watches, and at most about
 //! [`MAX_INTERVALS`] for the results.
+
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use super::clock::seconds;
+use super::clock::{nanos, seconds};
 use super::meter::{histogram, merge};
 use super::state::RunState;
 use crate::results::{Completions, Interval};
@@ -38,6 +40,7 @@ impl Stretch {
 }
 
 pub struct Timeline {
+    pub sample_interval: Duration,
     samples_per_interval: u64,
     samples: u64,
     sampled_nanos: u64,
@@ -46,10 +49,12 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(state: &RunState) -> Self {
+    pub fn new(state: &RunState, sample_interval: Duration) -> Self {
         let total = state.workload.warm_up + state.workload.duration;
+        let samples = nanos(total) / nanos(sample_interval);
         Self {
-            samples_per_interval: total.as_secs().div_ceil(MAX_INTERVALS).max(1),
+            sample_interval,
+            samples_per_interval: samples.div_ceil(MAX_INTERVALS).max(1),
             samples: 0,
             sampled_nanos: 0,
             open: Stretch::starting(0),

@@ -47,6 +47,15 @@ impl Topic {
         Ok(first.map_or(0, |partition| partition.replicas.len()))
     }
 
+    pub async fn fewest_in_sync_replicas(&self) -> Result<Option<usize>, Error> {
+        let described = self.admin.describe_topic(&self.name).await;
+        let topic = described.map_err(Error::client("describe the topic"))?;
+        let partitions = topic.partitions.iter();
+        Ok(partitions
+            .map(|partition| partition.in_sync_replicas.len())
+            .min())
+    }
+
     /// The high watermarks, by partition.
     pub async fn end_offsets(&self) -> Result<Vec<i64>, Error> {
         let listed = (self.admin)

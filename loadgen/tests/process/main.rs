@@ -2,5 +2,6 @@
 
 mod harness;
 mod local;
+mod matrix;
 mod remote;
 mod verify;

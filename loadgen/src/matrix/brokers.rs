@@ -1,0 +1,86 @@
+//! The cluster that a matrix runs on: the given one, or a temporary one that ends with this value.
+
+use super::options::MatrixOptions;
+use super::plan::Plan;
+use crate::error::Error;
+use crate::local_cluster::LocalCluster;
+use crate::results::{Run, Target};
+use crate::runner::{Event, Runner};
+use crate::stop::Stop;
+use crate::workload::Workload;
+
+pub struct Brokers {
+    runner: Runner,
+    local: Option<LocalCluster>,
+    pub target: Target,
+}
+
+impl Brokers {
+    pub async fn open(
+        options: &MatrixOptions,
+        plan: &Plan<'_>,
+        stop: &Stop,
+    ) -> Result<Self, Error> {
+        let (bootstrap, local) = match &options.bootstrap {
+            Some(bootstrap) => (bootstrap.clone(), None),
+            None => {
+                let cluster = start(options, plan).await?;
+                (cluster.bootstrap(), Some(cluster))
+            }
+        };
+        let runner = Runner::connect(&bootstrap, options.timeout, stop.clone()).await?;
+        let target = Target {
+            bootstrap,
+            brokers: match &local {
+                Some(cluster) => cluster.nodes().len(),
+                None => runner.count_brokers().await?,
+            },
+            local_broker_arguments: local.as_ref().map(|cluster| cluster.tuning().to_vec()),
+        };
+        Ok(Self {
+            runner: runner.sampling_every(plan.sample_interval()),
+            local,
+            target,
+        })
+    }
+
+    /// Says what was started, if anything was.
+    pub fn announce(&self, note: impl Fn(&str)) {
+        if let Some(cluster) = &self.local {
+            note(&cluster.describe());
+        }
+    }
+
+    /// On a topic of its own.
+    pub async fn run(
+        &mut self,
+        workload: &Workload,
+        observe: &impl Fn(Event<'_>),
+    ) -> Result<Run, Error> {
+        let running = self.runner.run(workload, None, observe);
+        let Some(cluster) = &mut self.local else {
+            return running.await;
+        };
+        let result = tokio::select! {
+            result = running => result,
+            error = cluster.died() => return Err(error),
+        };
+        // A node's death explains more than the client's error does.
+        cluster.check_running()?;
+        result
+    }
+}
+
+async fn start(options: &MatrixOptions, plan: &Plan<'_>) -> Result<LocalCluster, Error> {
+    let local = &options.local_broker;
+    let nodes = match local.nodes {
+        // The default factors give way to the nodes.
+        Some(nodes) if options.axes.replication_factor.is_empty() => nodes,
+        _ => local.node_count(plan.greatest_factor())?,
+    };
+    let replicas = plan.greatest_factor().min(nodes);
+    let disk_bytes = plan
+        .disk_bytes_per_replica()
+        .saturating_mul(replicas.into());
+    LocalCluster::start(local, nodes, disk_bytes).await
+}
