@@ -153,8 +153,8 @@ fn the_broker_and_its_data_go_when_the_load_generator_is_killed() {
     let broker = loadgen.wait_for_broker_process();
     loadgen.wait_for("Running");
     loadgen.signal(Signal::KILL);
+    wait_until("the data is removed", || loadgen.broker_files().is_empty());
     wait_until("the broker ends", || !is_running(broker));
-    assert!(loadgen.broker_files().is_empty());
 }
 
 #[test]
