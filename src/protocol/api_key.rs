@@ -65,6 +65,7 @@ apis! {
     CreatePartitions        = 37, versions 0..=3,  flexible 2..;
     ElectLeaders            = 43, versions 0..=2,  flexible 2..;
     IncrementalAlterConfigs = 44, versions 0..=1,  flexible 1..;
+    DescribeQuorum          = 55, versions 0..=2,  flexible 0..;
     DescribeCluster         = 60, versions 0..=2,  flexible 0..;
     DescribeTopicPartitions = 75, versions 0..=0,  flexible 0..;
 }

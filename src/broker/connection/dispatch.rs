@@ -85,6 +85,7 @@ async fn handle(shard: &Rc<Shard>, header: &RequestHeader, body: Bytes) -> Resul
         ApiKey::DeleteRecords => call!(delete_records(shard)),
         ApiKey::ApiVersions => call!(api_versions(cluster)),
         ApiKey::Metadata => call!(metadata(cluster)),
+        ApiKey::DescribeQuorum => call!(describe_quorum(cluster)),
         ApiKey::DescribeCluster => call!(describe_cluster(cluster)),
         ApiKey::FindCoordinator => call!(find_coordinator(cluster)),
         ApiKey::InitProducerId => call!(init_producer_id(cluster)),

@@ -13,6 +13,9 @@ use crate::metadata::NodeSettings;
 use crate::protocol::messages::create_topics::*;
 use crate::protocol::messages::delete_topics::*;
 use crate::protocol::messages::describe_configs::*;
+use crate::protocol::messages::describe_quorum::{
+    DescribeQuorumRequest, RequestedPartition, RequestedTopic,
+};
 use crate::protocol::messages::describe_topic_partitions::*;
 use crate::protocol::messages::incremental_alter_configs::*;
 use crate::protocol::messages::init_producer_id::*;
@@ -314,3 +317,27 @@ fn a_full_disk_refuses_a_topic_and_the_node_carries_on() {
 }
 
 mod elections;
+
+#[test]
+fn the_quorum_of_a_single_node_is_that_node() {
+    with_node(&[], async |cluster, _| {
+        let describe = async |name: &'static str| {
+            let topics = vec![RequestedTopic {
+                topic_name: name.into(),
+                partitions: vec![RequestedPartition::default()],
+            }];
+            let mut reply = describe_quorum(cluster, 2, DescribeQuorumRequest { topics }).await;
+            reply.topics.remove(0).partitions.remove(0)
+        };
+        let log = describe("__cluster_metadata").await;
+        assert_eq!(
+            (log.error_code, log.leader_id),
+            (ErrorCode::NONE, NodeId(1))
+        );
+        assert_eq!(log.high_watermark.0, cluster.image().version() as i64);
+        assert_eq!(log.current_voters.len(), 1);
+        assert_eq!(log.current_voters[0].log_end_offset, log.high_watermark);
+        let other = describe("orders").await;
+        assert_eq!(other.error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    });
+}

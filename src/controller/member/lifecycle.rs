@@ -25,6 +25,7 @@ pub enum Step {
 pub struct Lifecycle {
     /// Zero until this start is registered.
     pub incarnation: u64,
+    pub has_been_active: bool,
     phase: Phase,
 }
 
@@ -32,6 +33,7 @@ impl Lifecycle {
     pub fn new(now: Instant) -> Self {
         Self {
             incarnation: 0,
+            has_been_active: false,
             phase: Phase::Joining { may_ask_at: now },
         }
     }
@@ -201,7 +203,10 @@ impl Member {
                 self.send_heartbeats(now);
                 return Ok(());
             }
-            (Step::Activate, Ok(_)) => self.emit(Event::Activated),
+            (Step::Activate, Ok(_)) => {
+                self.lifecycle.has_been_active = true;
+                self.emit(Event::Activated);
+            }
             (Step::Reactivate | Step::Stop, _) => {}
         }
         match &mut self.lifecycle.phase {

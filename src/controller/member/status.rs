@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::Member;
 use super::error::list;
-use crate::controller::group::node_of;
-use crate::metadata::NodeStatus;
+use crate::controller::group::{node_of, raft_id};
+use crate::metadata::{Node, NodeStatus};
 use crate::protocol::NodeId;
 
 /// The Raft group as this node sees it.
@@ -24,6 +24,13 @@ pub struct Seat {
     pub raft_id: u64,
     /// The last index it has stored, as of the leader's last heartbeat.
     pub log_end: Option<u64>,
+}
+
+impl Seat {
+    /// Whether it is held by the data directory that `node` registered with.
+    pub fn is_of(&self, node: &Node) -> bool {
+        self.raft_id == raft_id(node.id, node.directory_id)
+    }
 }
 
 impl Member {
@@ -75,6 +82,9 @@ impl Member {
             None => "there is no controller; an election is under way".into(),
             Some(node) if self.lifecycle.incarnation == 0 => {
                 format!("waiting for the controller, node {node}, to register this node")
+            }
+            Some(_) if !self.lifecycle.has_been_active => {
+                "the node is recovering its logs, and will then ask to be activated".into()
             }
             Some(_) if status == Some(NodeStatus::Fenced) => "the node is fenced".into(),
             Some(_) => return None,

@@ -1,7 +1,9 @@
 //! DescribeQuorum: the controller's leader and voters, and how far each has got (KIP-595).
 
-use crate::protocol::codec::structures;
+use crate::protocol::codec::{request, structures};
 use crate::protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, Str, TopicId};
+
+request!(DescribeQuorum: DescribeQuorumRequest => DescribeQuorumResponse);
 
 structures! {
     pub struct DescribeQuorumRequest {

@@ -34,6 +34,7 @@ macro_rules! for_each_api {
             create_partitions::CreatePartitionsRequest,
             elect_leaders::ElectLeadersRequest,
             incremental_alter_configs::IncrementalAlterConfigsRequest,
+            describe_quorum::DescribeQuorumRequest,
             describe_cluster::DescribeClusterRequest,
             describe_topic_partitions::DescribeTopicPartitionsRequest
         )
