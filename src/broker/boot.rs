@@ -111,6 +111,10 @@ impl Boot {
         })
     }
 
+    pub fn is_in_cluster(&self) -> bool {
+        self.credentials.is_some()
+    }
+
     /// For when the shards have booted.
     pub fn controller(&self) -> &ControllerHandle {
         &self.origin.get().expect("shard 0 has joined").controller

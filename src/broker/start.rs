@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use futures_lite::future::block_on;
 
@@ -112,7 +113,11 @@ impl Running {
     /// Hands leadership to other nodes, answers the requests already taken, syncs everything, and
     /// waits for the shards to end.
     pub fn stop(self) -> Result<(), StartError> {
+        let since = Instant::now();
         block_on(self.shared.controller().hand_over());
+        if self.shared.is_in_cluster() {
+            tracing::info!("the hand-over took {} ms", since.elapsed().as_millis());
+        }
         block_on(
             self.mailboxes
                 .ask_all(async |shard: Rc<Shard>| shard.connections.close().await),

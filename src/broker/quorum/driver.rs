@@ -188,7 +188,9 @@ impl Driver {
                 NodeStatus::Fenced if before == Some(NodeStatus::Stopping) => {
                     tracing::info!("node {id} has stopped");
                 }
-                NodeStatus::Fenced => tracing::warn!("node {id} is fenced: it is out of touch"),
+                NodeStatus::Fenced => {
+                    tracing::warn!("node {id} is fenced: it is out of touch, or has restarted")
+                }
             }
         }
     }

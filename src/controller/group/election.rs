@@ -1,11 +1,12 @@
 //! When a member stands for election, and how a leader passes its place on.
 
 use fastrand::Rng;
+use raft::eraftpb::Message;
 use raft::{INVALID_ID, StateRole};
 
 use super::Group;
 
-/// A follower that hears nothing for between this many ticks and half as many again stands.
+/// A follower that hears nothing for this many ticks gives its leader up.
 pub const ELECTION_TICKS: usize = 10;
 /// An election takes two syncs in a row, so each that fails gives the next more time.
 const MAX_BACKOFF: usize = 4;
@@ -36,7 +37,7 @@ impl Timer {
 }
 
 fn draw_ticks(random: &mut Rng) -> usize {
-    random.usize(ELECTION_TICKS..=ELECTION_TICKS * 3 / 2)
+    random.usize(ELECTION_TICKS + 1..=ELECTION_TICKS * 3 / 2)
 }
 
 impl Group {
@@ -56,6 +57,12 @@ impl Group {
         // Time spent on this member's own disk says nothing about the others.
         if self.waits_for_disk() && !self.is_leader() {
             return;
+        }
+        if let Some(leader) = self.leader().filter(|_| !self.is_leader())
+            && self.node.raft.election_elapsed >= ELECTION_TICKS
+        {
+            let is_ahead = |&&id: &&u64| id < self.id() && id != leader;
+            return self.hurry_election(self.voters().iter().filter(is_ahead).count());
         }
         let elections = (self.term() - self.timer.last_led_term) as usize;
         let ticks = self.timer.ticks * elections.clamp(1, MAX_BACKOFF);
@@ -79,6 +86,7 @@ impl Group {
             return;
         }
         self.node.raft.leader_id = INVALID_ID;
+        self.node.raft.election_elapsed = 0;
         self.timer.hurry = Some(Hurry {
             term: self.term(),
             ticks_left: rank * STAGGER_TICKS,
@@ -97,6 +105,20 @@ impl Group {
         {
             hurry.ticks_left = self.random.usize(1..=STAGGER_TICKS);
             self.node.campaign().ok();
+        }
+    }
+
+    /// Two members that ask for pre-votes at once would both get them, and then split the vote. So
+    /// the one with the higher id withdraws, if the other's log is as good.
+    pub(super) fn give_way_to(&mut self, pre_vote: &Message) {
+        let raft = &mut self.node.raft;
+        if raft.state == StateRole::PreCandidate
+            && pre_vote.from < raft.id
+            && pre_vote.term > raft.term
+            && (raft.raft_log).is_up_to_date(pre_vote.index, pre_vote.log_term)
+        {
+            let term = raft.term;
+            raft.become_follower(term, INVALID_ID);
         }
     }
 

@@ -187,6 +187,7 @@ impl Group {
             MessageType::MsgHeartbeat if is_current && message.commit > last_index => {
                 return Err(GroupError::Inconsistent("it has lost entries that it held"));
             }
+            MessageType::MsgRequestPreVote => self.give_way_to(&message),
             _ => {}
         }
         let from = message.from;
