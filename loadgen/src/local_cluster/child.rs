@@ -76,6 +76,8 @@ pub fn serve_if_asked(mut arguments: impl Iterator<Item = OsString>) -> Option<E
 
     // Wakes us if we are frozen when the parent dies. It fails only for an invalid signal.
     let _ = set_parent_process_death_signal(Some(Signal::CONT));
+    // `ps` would show the last part of the path that we were started by.
+    let _ = std::fs::write("/proc/self/comm", "ringwake");
     let mut arguments = arguments.peekable();
     if arguments.peek().is_none() {
         clean_up_after_parent(&directory);

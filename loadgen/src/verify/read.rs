@@ -55,7 +55,10 @@ pub async fn keep_trimming(state: &State) -> Result<(), Error> {
             .delete_records(TOPIC, (0..).zip(cuts.iter().copied()))
             .await
         {
-            pause_after(error, "trim the topic").await?;
+            if !error.is_retriable() {
+                return Err(Error::client("trim records that were read back")(error));
+            }
+            sleep(POLL_INTERVAL).await;
         }
         (state.trimmed).store(cuts.iter().sum::<i64>() as u64, Relaxed);
     }
