@@ -37,7 +37,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use admin::{
     Admin, BrokerDescription, ClusterDescription, ConfigChange, ConfigEntry, ConfigResource,
-    ConfigSource, ListedOffset, NewTopic, OffsetQuery, PartitionDescription, TopicDescription,
+    ConfigSource, ListedOffset, NewTopic, OffsetQuery, PartitionDescription, QuorumDescription,
+    TopicDescription,
 };
 pub use builder::ClientBuilder;
 pub use consumer::{

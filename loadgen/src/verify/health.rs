@@ -38,8 +38,9 @@ impl From<&PartitionDescription> for Partition {
 /// What one node believes. Nodes are asked in turn.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub controller: Option<i32>,
+    pub controller: i32,
     controller_epoch: i32,
+    voters: usize,
     live_nodes: usize,
     partitions: Vec<Partition>,
 }
@@ -48,11 +49,13 @@ impl Snapshot {
     pub async fn take(state: &State) -> Result<Self, Error> {
         let admin = state.client.admin();
         let asking = async {
+            let quorum = admin.describe_quorum().await?;
             let live_nodes = admin.describe_cluster().await?.brokers.len();
             let topic = admin.describe_topic(TOPIC).await?;
             Ok(Self {
-                controller: None,
-                controller_epoch: 0,
+                controller: quorum.leader,
+                controller_epoch: quorum.epoch,
+                voters: quorum.voters.len(),
                 live_nodes,
                 partitions: topic.partitions.iter().map(Partition::from).collect(),
             })
@@ -62,6 +65,9 @@ impl Snapshot {
 
     /// The first thing that keeps the cluster from being whole.
     fn shortfall(&self, nodes: usize) -> Option<String> {
+        if self.voters < nodes {
+            return Some(format!("{} of {nodes} nodes may vote", self.voters));
+        }
         if self.live_nodes < nodes {
             return Some(format!("{} of {nodes} nodes are live", self.live_nodes));
         }
@@ -80,8 +86,8 @@ impl Snapshot {
         let name = |node: Option<i32>| node.map_or("nobody".into(), |node| format!("node {node}"));
         let mut failovers = Vec::new();
         if later.controller_epoch > self.controller_epoch {
-            let (from, to) = (name(self.controller), name(later.controller));
-            failovers.push(format!("the controller went from {from} to {to}"));
+            let (from, to) = (self.controller, later.controller);
+            failovers.push(format!("the controller went from node {from} to node {to}"));
             (self.controller, self.controller_epoch) = (later.controller, later.controller_epoch);
         }
         for (index, (known, now)) in self.partitions.iter_mut().zip(later.partitions).enumerate() {
@@ -105,7 +111,7 @@ impl Snapshot {
     }
 }
 
-/// Waits until every node is live and every replica in sync.
+/// Waits until every node is live and may vote, and every replica is in sync.
 pub async fn await_whole(state: &State) -> Result<Snapshot, Error> {
     let nodes = usize::from(state.plan.nodes);
     let mut obstacle = "no node answers".to_owned();
@@ -154,7 +160,8 @@ mod tests {
 
     fn snapshot(leader: i32, leader_epoch: i32, behind: &[i32]) -> Snapshot {
         Snapshot {
-            controller: Some(1),
+            controller: 1,
+            voters: 3,
             controller_epoch: 1,
             live_nodes: 3,
             partitions: vec![Partition {
@@ -198,7 +205,7 @@ mod tests {
     #[test]
     fn an_election_of_the_controller_is_a_failover() {
         let mut later = snapshot(1, 0, &[]);
-        (later.controller, later.controller_epoch) = (Some(3), 2);
+        (later.controller, later.controller_epoch) = (3, 2);
         let failovers = snapshot(1, 0, &[]).advance(later);
         assert_eq!(failovers, ["the controller went from node 1 to node 3"]);
     }

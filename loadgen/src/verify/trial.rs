@@ -125,14 +125,14 @@ impl Trial<'_> {
             let nodes = self.cluster.nodes();
             let target = match fault.target {
                 Target::Node(index) => Some(index),
-                Target::Controller => nodes.iter().position(|node| Some(node.id()) == controller),
+                Target::Controller => nodes.iter().position(|node| node.id() == controller),
             };
             let targets = targets(fault.kind, target.unwrap_or(0), nodes.len());
             let ids: Vec<i32> = targets.iter().map(|&index| nodes[index].id()).collect();
             let mut report = FaultReport {
                 at_seconds: state.started.elapsed().as_secs_f64(),
                 kind: fault.kind,
-                hit_controller: controller.is_some_and(|node| ids.contains(&node)),
+                hit_controller: ids.contains(&controller),
                 nodes: ids,
                 outage_seconds: fault.outage.as_secs_f64(),
                 recovery_seconds: None,

@@ -17,6 +17,7 @@ fn a_cluster_loses_nothing_to_a_fault_and_leaves_nothing_behind() {
     let report = &outcome.json;
     assert_eq!(report["passed"], true);
     assert_eq!(report["faults"][0]["kind"], "kill");
+    assert!(report["faults"][0]["recovery_seconds"].is_f64());
     assert!(report["longest_pause_seconds"]["by_kind"]["kill"].is_f64());
     let records = &report["records"];
     assert!(records["acknowledged"].as_u64().unwrap() > 0);

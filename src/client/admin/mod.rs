@@ -2,6 +2,7 @@
 
 mod configs;
 mod offsets;
+mod quorum;
 mod topics;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
 pub use self::offsets::{ListedOffset, OffsetQuery};
 pub(super) use self::offsets::{list_offsets, list_offsets_at};
+pub use self::quorum::QuorumDescription;
 pub use self::topics::{NewTopic, PartitionDescription, TopicDescription};
 use super::cluster::{Attempts, Cluster, View};
 use super::limits::wire_millis;

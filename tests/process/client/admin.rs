@@ -39,6 +39,8 @@ async fn a_topic_is_created_grown_described_and_deleted() {
             ErrorKind::UnknownTopic
         );
         assert_eq!(admin.list_topics().await.unwrap(), []);
+        let quorum = admin.describe_quorum().await.unwrap();
+        assert_eq!((quorum.leader, quorum.voters), (1, vec![1]));
         admin.describe_cluster().await.unwrap()
     });
     let cluster = story.await.unwrap();
