@@ -51,11 +51,19 @@ pub struct Port {
 impl Port {
     /// It is below the ephemeral range, so no outgoing connection takes it during a restart.
     pub fn claim() -> Self {
-        eventually("a free port", || {
-            let number = fastrand::u16(12_000..22_000);
+        Self::claim_run(1).remove(0)
+    }
+
+    /// Likewise, `count` consecutive ones.
+    pub fn claim_run(count: u16) -> Vec<Self> {
+        let claim = |number| {
             let _claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             Some(Self { number, _claim })
+        };
+        eventually("free ports", || {
+            let first = fastrand::u16(12_000..22_000 - count);
+            (first..first + count).map(claim).collect()
         })
     }
 
@@ -131,12 +139,21 @@ impl Broker {
 
     /// Starts it on the same ports and data, after killing it if it runs. Returns once it serves.
     pub fn restart(&mut self) {
+        self.spawn();
+        self.wait_until_serving();
+    }
+
+    /// Like [`restart`](Self::restart), but returns at once: a node may need its peers to start.
+    pub fn spawn(&mut self) {
         self.kill();
         let stdout = File::create(self.directory.path().join("stdout")).unwrap();
         let log = self.directory.path().join("stderr");
         let stderr = File::options().create(true).append(true).open(log).unwrap();
         let spawned = self.command().stdout(stdout).stderr(stderr).spawn();
         self.process = Some(spawned.expect("the broker's binary"));
+    }
+
+    pub fn wait_until_serving(&mut self) {
         eventually("the broker to serve", || {
             assert!(self.is_running(), "the broker exited");
             // It prints its banner once it serves.

@@ -3,6 +3,7 @@
 #![cfg(feature = "broker")]
 
 mod client;
+mod cluster;
 pub mod harness;
 mod requests;
 mod start;

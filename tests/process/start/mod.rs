@@ -1,7 +1,7 @@
 //! Starting and stopping the real binary: each fault is one clear error, never a panic.
 
 mod host;
-mod site;
+pub mod site;
 
 use std::fs::{self, Permissions};
 use std::io::{Read, Write};

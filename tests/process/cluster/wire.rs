@@ -1,0 +1,54 @@
+//! Single requests to one chosen node, which a client would route and retry.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use ringwake::internals::protocol::messages::metadata::{MetadataRequest, MetadataResponse};
+use ringwake::internals::protocol::messages::produce::{
+    PartitionProduceData, ProduceRequest, ProduceResponse, TopicProduceData,
+};
+use ringwake::internals::protocol::{
+    BatchBuilder, Compression, Request, decode_response, encode_request,
+};
+
+use super::{TOPIC, value_of};
+use crate::harness::{Broker, PATIENCE};
+
+/// `None` if the node is down, or closes the connection.
+pub fn ask<R: Request>(address: &str, version: i16, request: &R) -> Option<R::Response> {
+    let mut socket = TcpStream::connect(address).ok()?;
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let request = encode_request(1, version, "test", request);
+    socket.write_all(&request.to_bytes()).ok()?;
+    let mut length = [0; 4];
+    socket.read_exact(&mut length).ok()?;
+    let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+    socket.read_exact(&mut frame).ok()?;
+    Some(decode_response::<R>(version, frame.into()).unwrap().1)
+}
+
+pub fn metadata(node: &Broker) -> MetadataResponse {
+    let every_topic = MetadataRequest {
+        topics: None,
+        ..Default::default()
+    };
+    ask(&node.address(), 12, &every_topic).expect("an answer")
+}
+
+/// Offers one number to partition 0, with acks=1.
+pub fn produce(address: &str, number: i64) -> Option<ProduceResponse> {
+    let mut batch = BatchBuilder::new();
+    batch.append(0, None, Some(value_of(number).as_bytes()), []);
+    let records = Some(batch.finish(Compression::None).to_bytes());
+    let request = ProduceRequest {
+        transactional_id: None,
+        acks: 1,
+        timeout_ms: 30_000,
+        topic_data: vec![TopicProduceData {
+            name: TOPIC.into(),
+            partition_data: vec![PartitionProduceData { index: 0, records }],
+            ..Default::default()
+        }],
+    };
+    ask(address, 11, &request)
+}
