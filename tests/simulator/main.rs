@@ -1,0 +1,85 @@
+//! One thread and one seed drive the real controller and partition rules of a whole cluster
+//! through faults. docs/simulator.md says what is real, what is checked, and how to replay a seed.
+
+#![cfg(feature = "broker")]
+
+mod audit;
+mod clients;
+mod event;
+mod faults;
+mod network;
+mod node;
+mod scenario;
+mod surroundings;
+mod world;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use world::World;
+
+const DEFAULT_SEEDS: u64 = 1000;
+/// A run of the default length that lacks one of these has stopped testing it.
+const MUST_HAPPEN: [&str; 9] = [
+    "acknowledgements",
+    "caught-up hand-overs",
+    "consumed batches",
+    "emptied disks",
+    "excused losses",
+    "log restarts",
+    "recognised retries",
+    "trims",
+    "truncations",
+];
+
+fn number(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    let number = text.parse();
+    Some(number.unwrap_or_else(|_| panic!("{variable} must be a number, not {text:?}")))
+}
+
+#[test]
+fn a_cluster_keeps_its_promises_through_faults() {
+    let first = number("RINGWAKE_FIRST_SEED").unwrap_or(0);
+    let seeds = number("RINGWAKE_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let is_traced = number("RINGWAKE_TRACE").is_some_and(|level| level > 0);
+    let mut totals = BTreeMap::<&str, u64>::new();
+    for seed in first..first.saturating_add(seeds) {
+        let mut world = World::new(seed, is_traced);
+        let outcome = catch_unwind(AssertUnwindSafe(|| world.run()));
+        print!("{}", world.trace());
+        assert!(
+            outcome.is_ok(),
+            "seed {seed} failed. Replay it with:\n  RINGWAKE_FIRST_SEED={seed} RINGWAKE_SEEDS=1 \
+             RINGWAKE_TRACE=1 cargo test --test simulator promises -- --nocapture"
+        );
+        for (what, count) in world.counts() {
+            *totals.entry(what).or_default() += count;
+        }
+    }
+    println!("{seeds} seeds from {first}: {totals:#?}");
+    if seeds >= DEFAULT_SEEDS {
+        for what in MUST_HAPPEN {
+            assert!(totals.contains_key(what), "there were no {what}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_identically() {
+    let trace = |seed| {
+        let mut world = World::new(seed, true);
+        world.run();
+        world.trace().to_owned()
+    };
+    let mut previous = String::new();
+    for seed in 0..10 {
+        let (first, second) = (trace(seed), trace(seed));
+        for (first, second) in first.lines().zip(second.lines()) {
+            assert_eq!(first, second, "seed {seed}");
+        }
+        assert_eq!(first.len(), second.len(), "seed {seed}");
+        assert!(first != previous, "seed {seed} repeats the one before it");
+        previous = first;
+    }
+}

@@ -1,0 +1,354 @@
+//! Drives the real [`Leader`]s, and their links to their followers.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use ringwake::internals::controller::Change;
+use ringwake::internals::metadata::PartitionState;
+use ringwake::internals::partition::{
+    Acks, Append, Feed, Leader, LeaderAction, Policy, Proposal, Rejection, Subscribe, ToLeader,
+    Urgency,
+};
+use ringwake::internals::protocol::NodeId;
+
+use super::log::Entry;
+use super::shard::{Replica, Role, Shard};
+use crate::clients::Produce;
+use crate::event::{Frame, MILLISECOND, Micros, ShardInput};
+use crate::network::ConnectionId;
+use crate::surroundings::Surroundings;
+
+const PRODUCE_TIMEOUT: Duration = Duration::from_millis(800);
+const WATERMARK_DELAY: Micros = 20 * MILLISECOND;
+
+/// A request, and the batch in the log that it waits for.
+type Waiter = (Produce, Entry);
+
+pub struct Leading {
+    pub rules: Leader<Waiter>,
+    /// The link that each follower's stream runs on.
+    links: Vec<(NodeId, ConnectionId)>,
+}
+
+pub struct FollowerLink {
+    node: NodeId,
+    incarnation: u64,
+    subscribed: BTreeSet<usize>,
+    due_now: Vec<usize>,
+    due_soon: Vec<usize>,
+}
+
+impl Replica {
+    pub fn leader(&self) -> Option<&Leader<Waiter>> {
+        match &self.role {
+            Role::Leading(leading) => Some(&leading.rules),
+            _ => None,
+        }
+    }
+}
+
+impl Shard {
+    pub(super) fn start_leading(
+        &mut self,
+        partition: usize,
+        state: &PartitionState,
+        policy: Policy,
+        around: &mut Surroundings,
+    ) {
+        let replica = &mut self.replicas[partition];
+        let (node, epoch, end) = (self.node, state.leader_epoch, replica.log.end);
+        around.note(format_args!(
+            "node {node} leads t{partition} in epoch {epoch} from {end}"
+        ));
+        around.audit.elect(partition, state, &replica.log);
+        replica.role = Role::Leading(Box::new(Leading {
+            rules: Leader::new(state, policy, replica.log.view(), around.now),
+            links: Vec::new(),
+        }));
+        self.lead(partition, around, |_| {});
+        around.tempt_fate(node, partition);
+    }
+
+    /// Gives the leader an event, if this replica leads, and does what it then asks for.
+    pub(super) fn lead<T>(
+        &mut self,
+        partition: usize,
+        around: &mut Surroundings,
+        event: impl FnOnce(&mut Leader<Waiter>) -> T,
+    ) -> Option<T> {
+        let replica = &mut self.replicas[partition];
+        let (Role::Leading(leading), log) = (&mut replica.role, &mut replica.log) else {
+            return None;
+        };
+        let (node, outcome) = (self.node, event(&mut leading.rules));
+        while let Some(action) = leading.rules.poll_action() {
+            match action {
+                LeaderAction::Sync => log.sync_wanted = log.end,
+                LeaderAction::RaiseHighWatermark(offset) => {
+                    around.note(format_args!("node {node} commits t{partition} to {offset}"));
+                    let passed = log.raise_high_watermark(offset);
+                    around.audit.commit(partition, passed);
+                }
+                LeaderAction::Answer((request, entry), code) => {
+                    if !code.is_error() {
+                        around.audit.acknowledge(partition, &entry, request.acks);
+                    }
+                    request.answer(code, leading.rules.epoch(), around);
+                }
+                LeaderAction::Feed(follower, urgency) => {
+                    let link = leading.links.iter().find(|link| link.0 == follower);
+                    let connection = link.expect("a stream has a link").1;
+                    if let Some(link) = self.followers.get_mut(&connection) {
+                        link.queue(node, connection, partition, urgency, around);
+                    }
+                }
+                LeaderAction::Propose(revision, proposal) => {
+                    around.note(format_args!(
+                        "node {node} proposes for t{partition} {proposal:?}"
+                    ));
+                    let (id, state, _) = replica.assignment.as_ref().expect("it leads");
+                    if proposal == (Proposal::HandOver { is_caught_up: true }) {
+                        around.audit.offer_hand_over(partition, revision, state);
+                    }
+                    let change = Change::AlterPartition {
+                        id: *id,
+                        leader: node,
+                        leader_epoch: leading.rules.epoch(),
+                        revision,
+                        proposal,
+                    };
+                    self.proposals.insert(partition, change);
+                    around.tempt_fate(node, partition);
+                }
+                LeaderAction::LowWatermarkRose => {}
+            }
+        }
+        self.attend(partition, around);
+        Some(outcome)
+    }
+
+    pub(super) fn produce(&mut self, request: Produce, around: &mut Surroundings) {
+        let (partition, acks, now) = (request.partition, request.acks, around.now);
+        let Replica { role, log, .. } = &mut self.replicas[partition];
+        let Role::Leading(leading) = role else {
+            return request.turn_away(around);
+        };
+        let (epoch, mut batch) = (leading.rules.epoch(), request.batch.clone());
+        let checked = leading.rules.check_append(acks);
+        let entry = match checked.and_then(|()| log.history.producers.check(&batch.header)) {
+            Err(code) => return request.answer(code, epoch, around),
+            Ok(Some(original)) => {
+                around.audit.count("recognised retries");
+                let entry = log.from(original.base_offset).first();
+                *entry.filter(|it| it.content == request.content).unwrap_or_else(|| {
+                    panic!(
+                        "t{partition}: batch {} is taken for a retry of offset {}, where the log has {entry:?}",
+                        request.content, original.base_offset
+                    )
+                })
+            }
+            Ok(None) => {
+                batch.stamp(log.end, epoch);
+                let is_caching = around.scenario.topics[partition].write_caching;
+                let asks_for_sync = acks == Acks::All && !is_caching;
+                let entry =
+                    (around.audit).append(partition, request.content, batch.header, asks_for_sync);
+                around.note(format_args!(
+                    "node {} appends to t{partition} {entry:?}",
+                    self.node
+                ));
+                log.append(entry);
+                entry
+            }
+        };
+        let append = Append {
+            offsets: entry.base..entry.end,
+            acks,
+            deadline: now + PRODUCE_TIMEOUT,
+            waiter: (request, entry),
+        };
+        self.lead(partition, around, |it| it.handle_append(append, now));
+    }
+
+    pub(super) fn accept(&mut self, connection: ConnectionId, node: NodeId, incarnation: u64) {
+        let link = FollowerLink {
+            node,
+            incarnation,
+            subscribed: BTreeSet::new(),
+            due_now: Vec::new(),
+            due_soon: Vec::new(),
+        };
+        self.followers.insert(connection, link);
+    }
+
+    pub(super) fn hear_follower(
+        &mut self,
+        connection: ConnectionId,
+        messages: Vec<(usize, ToLeader)>,
+        around: &mut Surroundings,
+    ) {
+        if !self.followers.contains_key(&connection) {
+            return;
+        }
+        let (now, mut rejections) = (around.now, Vec::new());
+        for (partition, message) in messages {
+            match message {
+                ToLeader::Report(report) => {
+                    self.lead_on(partition, connection, around, |leader, follower| {
+                        leader.handle_report(follower, &report, now)
+                    });
+                }
+                ToLeader::Subscribe(subscribe) => {
+                    if let Err(why) = self.subscribe(partition, connection, &subscribe, around) {
+                        rejections.push((partition, subscribe.report.subscription, why));
+                    }
+                }
+            }
+        }
+        if !rejections.is_empty() {
+            around.send_frame(connection, self.node, Frame::Rejections(rejections));
+        }
+    }
+
+    pub(super) fn lose_follower(&mut self, connection: ConnectionId, around: &mut Surroundings) {
+        let now = around.now;
+        let link = self.followers.remove(&connection);
+        for partition in link.into_iter().flat_map(|link| link.subscribed) {
+            self.lead_on(partition, connection, around, |leader, follower| {
+                leader.handle_lost_link(follower, now)
+            });
+        }
+    }
+
+    pub(super) fn promote_due_soon(&mut self, connection: ConnectionId, around: &mut Surroundings) {
+        if let Some(link) = self.followers.get_mut(&connection) {
+            link.due_now.append(&mut link.due_soon);
+            self.feed(connection, around);
+        }
+    }
+
+    pub(super) fn feed(&mut self, connection: ConnectionId, around: &mut Surroundings) {
+        let Some(link) = self.followers.get_mut(&connection) else {
+            return;
+        };
+        let mut feeds = Vec::new();
+        for partition in std::mem::take(&mut link.due_now) {
+            let Some(Some(feed)) = self.lead_on(partition, connection, around, Leader::poll_feed)
+            else {
+                continue;
+            };
+            if feed.follows < self.replicas[partition].log.end && around.one_in(10) {
+                let delay = around.disk_delay(self.node);
+                let read = ShardInput::ColdRead(connection, partition, feed);
+                around.tell_shard(self.node, delay, read);
+            } else {
+                feeds.extend(self.fill(connection, partition, feed, around));
+            }
+        }
+        if !feeds.is_empty() {
+            around.send_frame(connection, self.node, Frame::Feeds(feeds));
+        }
+    }
+
+    pub(super) fn finish_cold_read(
+        &mut self,
+        connection: ConnectionId,
+        partition: usize,
+        feed: Feed,
+        around: &mut Surroundings,
+    ) {
+        let filled = self.fill(connection, partition, feed, around);
+        if let Some(filled) = filled.filter(|(.., entries)| !entries.is_empty()) {
+            around.send_frame(connection, self.node, Frame::Feeds(vec![filled]));
+        }
+    }
+
+    /// Reads the batches that go with `feed`, and tells the leader that they are on their way.
+    fn fill(
+        &mut self,
+        connection: ConnectionId,
+        partition: usize,
+        feed: Feed,
+        around: &mut Surroundings,
+    ) -> Option<(usize, Feed, Vec<Entry>)> {
+        let log = &self.replicas[partition].log;
+        let limit = match feed.follows < log.start {
+            true => 0,
+            false => around.random.usize(1..12),
+        };
+        let entries = log.from(feed.follows);
+        let entries = entries[..limit.min(entries.len())].to_vec();
+        let follows = entries.first().map_or(feed.follows, |first| first.base);
+        let end = entries.last().map_or(feed.follows, |last| last.end);
+        let is_current = self.lead_on(partition, connection, around, |leader, follower| {
+            leader.handle_fed(follower, feed.subscription, end)
+        })?;
+        is_current.then_some((partition, Feed { follows, ..feed }, entries))
+    }
+
+    fn subscribe(
+        &mut self,
+        partition: usize,
+        connection: ConnectionId,
+        subscribe: &Subscribe,
+        around: &mut Surroundings,
+    ) -> Result<(), Rejection> {
+        let Replica { role, log, .. } = &mut self.replicas[partition];
+        let Role::Leading(leading) = role else {
+            return Err(Rejection::NotLeader);
+        };
+        let link = self.followers.get_mut(&connection).expect("it was heard");
+        let (follower, epochs) = ((link.node, link.incarnation), &log.history.epochs);
+        let verdict = (leading.rules).handle_subscribe(follower, subscribe, epochs, around.now);
+        if verdict.is_ok() {
+            leading.links.retain(|other| other.0 != link.node);
+            leading.links.push((link.node, connection));
+            link.subscribed.insert(partition);
+        }
+        self.lead(partition, around, |_| {});
+        verdict
+    }
+
+    /// Gives the leader an event that came over a link, unless the follower has moved to another.
+    fn lead_on<T>(
+        &mut self,
+        partition: usize,
+        connection: ConnectionId,
+        around: &mut Surroundings,
+        event: impl FnOnce(&mut Leader<Waiter>, NodeId) -> T,
+    ) -> Option<T> {
+        let Role::Leading(leading) = &self.replicas[partition].role else {
+            return None;
+        };
+        let &(follower, _) = leading.links.iter().find(|link| link.1 == connection)?;
+        self.lead(partition, around, |leader| event(leader, follower))
+    }
+}
+
+impl FollowerLink {
+    fn queue(
+        &mut self,
+        node: NodeId,
+        connection: ConnectionId,
+        partition: usize,
+        urgency: Urgency,
+        around: &mut Surroundings,
+    ) {
+        let (due, delay, input) = match urgency {
+            Urgency::Now => (
+                &mut self.due_now,
+                around.task_delay(),
+                ShardInput::Feed(connection),
+            ),
+            Urgency::Soon => (
+                &mut self.due_soon,
+                WATERMARK_DELAY,
+                ShardInput::PromoteDueSoon(connection),
+            ),
+        };
+        due.push(partition);
+        if due.len() == 1 {
+            around.tell_shard(node, delay, input);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Stands in for storage: one replica's log in memory, with the same marks, cuts and recovery.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use ringwake::internals::partition::{History, LogView, Progress};
+use ringwake::internals::protocol::Offset;
+use ringwake::internals::protocol::batch::BatchHeader;
+
+/// A batch in a log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Entry {
+    /// Numbers the leaders' appends, so two are never mistaken for each other.
+    pub append: usize,
+    /// Stands for its records. A retry has the same.
+    pub content: u32,
+    pub header: BatchHeader,
+    pub base: Offset,
+    pub end: Offset,
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (content, base, end) = (self.content, self.base, self.end);
+        let epoch = self.header.leader_epoch();
+        write!(out, "batch {content} at {base}..{end} of epoch {epoch}")
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Edit {
+    Trim(Offset),
+    Truncate(Offset),
+    Restart(Offset),
+}
+
+#[derive(Default)]
+pub struct Log {
+    pub start: Offset,
+    pub end: Offset,
+    pub progress: Progress,
+    pub history: History,
+    /// Those below the start too, as recovery derives producer state from them.
+    pub entries: Vec<Entry>,
+    pub sync_wanted: Offset,
+    pub is_storing: bool,
+    pub cuts: u32,
+    pub edits: VecDeque<Edit>,
+    /// An end, and the history as of then.
+    checkpoint: (Offset, History),
+}
+
+impl Log {
+    pub fn view(&self) -> LogView<'_> {
+        LogView {
+            start: self.start,
+            end: self.end,
+            progress: self.progress,
+            history: &self.history,
+        }
+    }
+
+    /// The batches from the one that holds `offset`.
+    pub fn from(&self, offset: Offset) -> &[Entry] {
+        &self.entries[self.place(offset)..]
+    }
+
+    /// The batches that end above `from` and not above `to`.
+    pub fn between(&self, from: Offset, to: Offset) -> &[Entry] {
+        &self.entries[self.place(from)..self.place(to.max(from))]
+    }
+
+    pub fn holds(&self, entry: &Entry) -> bool {
+        (self.from(entry.base).first()).is_some_and(|own| own.append == entry.append)
+    }
+
+    pub fn append(&mut self, entry: Entry) {
+        assert_eq!(entry.base, self.end, "{entry:?} does not continue the log");
+        self.history.observe(&entry.header, 0);
+        self.end = entry.end;
+        self.entries.push(entry);
+    }
+
+    /// Returns the batches that it passes.
+    pub fn raise_high_watermark(&mut self, offset: Offset) -> &[Entry] {
+        let before = self.history.high_watermark;
+        self.history.high_watermark = offset.clamp(before, self.end);
+        self.between(before, self.history.high_watermark)
+    }
+
+    pub fn checkpoint(&mut self) {
+        self.progress = Progress::at(self.end);
+        self.checkpoint = (self.end, self.history.clone());
+    }
+
+    pub fn trim(&mut self, start: Offset) {
+        self.start = self.start.max(start.min(self.history.high_watermark));
+        self.history.trim(self.start);
+    }
+
+    /// Removes the batch that holds `offset` and all later ones.
+    pub fn truncate(&mut self, offset: Offset) {
+        if offset >= self.end {
+            return;
+        } else if offset <= self.start {
+            return self.restart(offset);
+        }
+        let end = self.from(offset)[0].base;
+        if end <= self.start {
+            return self.restart(end);
+        }
+        self.entries.truncate(self.place(end));
+        self.history.truncate(end);
+        if end < self.checkpoint.0 {
+            self.checkpoint.0 = end;
+            self.checkpoint.1.truncate(end);
+        }
+        (self.end, self.progress, self.sync_wanted) = (end, Progress::at(end), end);
+        self.cuts += 1;
+    }
+
+    pub fn restart(&mut self, offset: Offset) {
+        self.entries.clear();
+        self.history = History {
+            high_watermark: offset,
+            ..History::default()
+        };
+        (self.start, self.end, self.sync_wanted) = (offset, offset, offset);
+        self.checkpoint();
+        self.cuts += 1;
+    }
+
+    /// The process is gone, and with it the batches that end above `kept`, which are returned.
+    pub fn crash(&mut self, kept: Offset) -> Vec<Entry> {
+        let lost = self.entries.split_off(self.place(kept));
+        self.end = lost.first().map_or(self.end, |first| first.base);
+        self.progress.written = self.end;
+        (self.sync_wanted, self.is_storing) = (Offset::ZERO, false);
+        self.edits.clear();
+        if self.start > self.end {
+            self.restart(self.start);
+        }
+        lost
+    }
+
+    /// Rebuilds the history from the checkpoint, and syncs what it keeps.
+    pub fn recover(&mut self) {
+        let mut history = self.checkpoint.1.clone();
+        for entry in self.from(self.checkpoint.0) {
+            history.observe(&entry.header, 0);
+        }
+        history.trim(self.start);
+        self.history = history;
+        self.checkpoint();
+    }
+
+    fn place(&self, offset: Offset) -> usize {
+        self.entries.partition_point(|it| it.end.0 <= offset.0)
+    }
+}

@@ -1,0 +1,287 @@
+//! A node's replicas: which role each has, and how its log and its alarm reach that role.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ringwake::internals::controller::Change;
+use ringwake::internals::metadata::{BrokerSettings, Image, PartitionState, TopicSettings};
+use ringwake::internals::partition::{Follower, Policy, Progress};
+use ringwake::internals::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
+
+use super::following::LeaderLink;
+use super::leading::{FollowerLink, Leading};
+use super::log::{Edit, Log};
+use crate::event::{Frame, Micros, ShardInput};
+use crate::network::ConnectionId;
+use crate::surroundings::Surroundings;
+
+pub struct Shard {
+    pub(super) node: NodeId,
+    /// `None` until the logs are recovered.
+    pub image: Option<Arc<Image>>,
+    /// One for each partition. Those that are placed elsewhere stay idle and empty.
+    pub replicas: Vec<Replica>,
+    pub(super) leaders: BTreeMap<NodeId, LeaderLink>,
+    pub(super) followers: BTreeMap<ConnectionId, FollowerLink>,
+    /// Only the latest of each partition.
+    pub(super) proposals: BTreeMap<usize, Change>,
+}
+
+#[derive(Default)]
+pub struct Replica {
+    pub log: Log,
+    pub(super) role: Role,
+    /// The controller's latest word. While the log is being cut, a new role waits here.
+    pub(super) assignment: Option<(PartitionId, PartitionState, Policy)>,
+    pub(super) is_cutting: bool,
+    alarm: Option<Micros>,
+}
+
+#[derive(Default)]
+pub(super) enum Role {
+    #[default]
+    Idle,
+    Leading(Box<Leading>),
+    Following(NodeId, Follower),
+}
+
+impl Shard {
+    pub fn new(node: NodeId, partitions: usize) -> Self {
+        Self {
+            node,
+            image: None,
+            replicas: (0..partitions).map(|_| Replica::default()).collect(),
+            leaders: BTreeMap::new(),
+            followers: BTreeMap::new(),
+            proposals: BTreeMap::new(),
+        }
+    }
+
+    /// Drops all that a process holds in memory, and gives up the logs.
+    pub(super) fn close(&mut self) -> Vec<Log> {
+        self.leaders.clear();
+        self.followers.clear();
+        self.proposals.clear();
+        let replicas = self.replicas.iter_mut().map(std::mem::take);
+        replicas.map(|replica| replica.log).collect()
+    }
+
+    /// Returns each log's last epoch and end.
+    pub(super) fn recover(
+        &mut self,
+        image: Arc<Image>,
+        around: &mut Surroundings,
+    ) -> Vec<(PartitionId, LeaderEpoch, Offset)> {
+        self.replicas.iter_mut().for_each(|it| it.log.recover());
+        self.adopt(image, around);
+        let log_end = |Replica {
+                           log, assignment, ..
+                       }: &Replica| {
+            Some((assignment.as_ref()?.0, log.history.epochs.latest(), log.end))
+        };
+        self.replicas.iter().filter_map(log_end).collect()
+    }
+
+    pub(super) fn adopt(&mut self, image: Arc<Image>, around: &mut Surroundings) {
+        let settings = around.scenario.settings.clone();
+        for partition in 0..self.replicas.len() {
+            let name = &around.scenario.topics[partition].name;
+            let Some(topic) = image.topic(name) else {
+                continue;
+            };
+            let before = self.image.as_ref().and_then(|image| image.topic(name));
+            let state = &topic.partitions[0];
+            if before == Some(topic) || state.replica_on(self.node).is_none() {
+                continue;
+            }
+            let is_configured_alike = before.is_some_and(|it| it.overrides == topic.overrides);
+            let replica = &mut self.replicas[partition];
+            let policy = match replica.assignment {
+                Some((.., policy)) if is_configured_alike => policy,
+                _ => Policy::new(
+                    &BrokerSettings::resolve(&settings, &image),
+                    &TopicSettings::resolve(&settings, &image, topic),
+                ),
+            };
+            let id = PartitionId {
+                topic: topic.id,
+                index: 0,
+            };
+            replica.assignment = Some((id, state.clone(), policy));
+            self.assume(partition, around);
+        }
+        self.image = Some(image);
+    }
+
+    pub(super) fn handle(&mut self, input: ShardInput, around: &mut Surroundings) {
+        match input {
+            ShardInput::Produce(request) => self.produce(request, around),
+            ShardInput::Alarm(partition, at) => self.ring(partition, at, around),
+            ShardInput::Stored(partition, cuts, reached) => {
+                self.finish_storing(partition, cuts, reached, around)
+            }
+            ShardInput::Edited(partition) => self.finish_edit(partition, around),
+            ShardInput::Dial(leader) => self.dial(leader, around),
+            ShardInput::Report(leader) => self.report(leader, around),
+            ShardInput::Feed(link) => self.feed(link, around),
+            ShardInput::PromoteDueSoon(link) => self.promote_due_soon(link, around),
+            ShardInput::ColdRead(link, partition, feed) => {
+                self.finish_cold_read(link, partition, feed, around)
+            }
+            ShardInput::Frame(link, frame) => match frame {
+                Frame::Hello {
+                    follower,
+                    incarnation,
+                } => self.accept(link, follower, incarnation),
+                Frame::FromFollower(messages) => self.hear_follower(link, messages, around),
+                Frame::Rejections(rejections) => self.hear_rejections(link, rejections, around),
+                Frame::Feeds(feeds) => self.replicate(link, feeds, around),
+            },
+            ShardInput::Closed(link) => {
+                self.lose_follower(link, around);
+                self.lose_leader(link, around);
+            }
+        }
+    }
+
+    /// Queues a trim or a cut. They complete in order.
+    pub fn edit(&mut self, partition: usize, edit: Edit, around: &mut Surroundings) {
+        around.note(format_args!("node {} t{partition} {edit:?}", self.node));
+        let replica = &mut self.replicas[partition];
+        replica.is_cutting |= !matches!(edit, Edit::Trim(_));
+        replica.log.edits.push_back(edit);
+        let delay = around.disk_delay(self.node);
+        around.tell_shard(self.node, delay, ShardInput::Edited(partition));
+    }
+
+    /// Starts whatever disk work and alarm the replica now needs.
+    pub(super) fn attend(&mut self, partition: usize, around: &mut Surroundings) {
+        let replica = &mut self.replicas[partition];
+        let due = replica.poll_timeout();
+        if let Some(at) = around.advance_alarm(&mut replica.alarm, due) {
+            let alarm = ShardInput::Alarm(partition, at);
+            around.tell_shard(self.node, at - around.time, alarm);
+        }
+
+        let log = &mut replica.log;
+        let is_unwritten = log.progress.written < log.end;
+        let awaits_sync = log.progress.synced < log.sync_wanted;
+        if !log.is_storing && (is_unwritten || awaits_sync) {
+            log.is_storing = true;
+            let mut goal = Progress::at(log.end);
+            if !awaits_sync || (is_unwritten && around.random.bool()) {
+                goal.synced = log.progress.synced;
+            }
+            let delay = around.disk_delay(self.node);
+            let stored = ShardInput::Stored(partition, log.cuts, goal);
+            around.tell_shard(self.node, delay, stored);
+        }
+    }
+
+    fn assume(&mut self, partition: usize, around: &mut Surroundings) {
+        let replica = &mut self.replicas[partition];
+        let (_, state, policy) = replica.assignment.clone().expect("it has been given one");
+        let epoch = match &replica.role {
+            Role::Idle => None,
+            Role::Leading(leading) => Some(leading.rules.epoch()),
+            Role::Following(_, follower) => Some(follower.epoch()),
+        };
+        let now = around.now;
+        if state.leader.is_some() && epoch == Some(state.leader_epoch) {
+            self.lead(partition, around, |it| it.handle_state(&state, policy, now));
+            return;
+        }
+        self.lead(partition, around, |leader| leader.resign());
+        let replica = &mut self.replicas[partition];
+        replica.role = Role::Idle;
+        match state.leader.filter(|_| !replica.is_cutting) {
+            Some(node) if node == self.node => {
+                self.start_leading(partition, &state, policy, around)
+            }
+            Some(node) => self.start_following(partition, node, state.leader_epoch, around),
+            None => {}
+        }
+    }
+
+    fn ring(&mut self, partition: usize, at: Micros, around: &mut Surroundings) {
+        let alarm = &mut self.replicas[partition].alarm;
+        if alarm.take_if(|alarm| *alarm == at).is_none() {
+            return;
+        }
+        let now = around.now;
+        self.lead(partition, around, |leader| leader.handle_timeout(now));
+        self.follow(partition, around, |it, _| it.handle_timeout(now));
+        assert!(
+            (self.replicas[partition].poll_timeout()).is_none_or(|due| due > now),
+            "t{partition} on node {} asks for a busy loop",
+            self.node
+        );
+    }
+
+    fn finish_storing(
+        &mut self,
+        partition: usize,
+        cuts: u32,
+        reached: Progress,
+        around: &mut Surroundings,
+    ) {
+        let log = &mut self.replicas[partition].log;
+        log.is_storing = false;
+        if log.cuts == cuts {
+            log.progress = reached;
+            if reached.synced == log.end && around.one_in(4) {
+                log.checkpoint();
+            }
+        }
+        self.announce_progress(partition, around);
+    }
+
+    fn finish_edit(&mut self, partition: usize, around: &mut Surroundings) {
+        let replica = &mut self.replicas[partition];
+        let log = &mut replica.log;
+        match log.edits.pop_front().expect("one was queued") {
+            Edit::Trim(start) => {
+                around.audit.count("trims");
+                log.trim(start);
+                return self.announce_progress(partition, around);
+            }
+            Edit::Truncate(end) => {
+                around.audit.count("truncations");
+                log.truncate(end);
+            }
+            Edit::Restart(start) => {
+                around.audit.count("log restarts");
+                log.restart(start);
+            }
+        }
+        around.audit.note_cut(partition, log);
+        replica.is_cutting = false;
+        match replica.role {
+            Role::Idle => self.assume(partition, around),
+            _ => drop(self.follow(partition, around, |it, _| it.handle_cut())),
+        }
+        around.tempt_fate(self.node, partition);
+    }
+
+    fn announce_progress(&mut self, partition: usize, around: &mut Surroundings) {
+        let log = &self.replicas[partition].log;
+        let (start, progress, now) = (log.start, log.progress, around.now);
+        let led = self.lead(partition, around, |it| {
+            it.handle_progress(start, progress, now)
+        });
+        let followed = self.follow(partition, around, |it, _| it.handle_progress());
+        if led.or(followed).is_none() {
+            self.attend(partition, around);
+        }
+    }
+}
+
+impl Replica {
+    fn poll_timeout(&self) -> Option<std::time::Instant> {
+        match &self.role {
+            Role::Idle => None,
+            Role::Leading(leading) => leading.rules.poll_timeout(),
+            Role::Following(_, follower) => follower.poll_timeout(),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What a seed fixes before the cluster starts: its size, its topics, and how harsh its world is.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use ringwake::internals::controller::{Change, Edit, Layout, NewTopic, Operation};
+use ringwake::internals::metadata::NodeSettings;
+use ringwake::internals::protocol::NodeId;
+
+use crate::event::{MILLISECOND, Micros, SECOND};
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub nodes: Vec<NodeId>,
+    /// Each has one partition. Everywhere else a partition goes by its place here.
+    pub topics: Vec<Topic>,
+    pub settings: Arc<NodeSettings>,
+    /// How long faults go on once the topics exist.
+    pub storm: Micros,
+    pub between_faults: Micros,
+    pub has_faults_while_forming: bool,
+    /// An operator changes `min.insync.replicas` during the storm.
+    pub changes_minimum: bool,
+    pub network_delay: Micros,
+    pub disk_delay: Micros,
+    /// Of a hundred control messages.
+    pub lost_messages: u8,
+}
+
+#[derive(Debug)]
+pub struct Topic {
+    pub name: String,
+    pub replicas: Vec<NodeId>,
+    pub min_in_sync: usize,
+    pub write_caching: bool,
+    flush_ms: u32,
+}
+
+impl Scenario {
+    pub fn draw(random: &mut Rng) -> Self {
+        let nodes: Vec<_> = (0..pick(random, [3, 3, 3, 4, 5])).map(NodeId).collect();
+        let lowest_minimum = random.usize(1..=2);
+        let topics = (0..random.usize(1..=3)).map(|place| {
+            let mut replicas = nodes.clone();
+            random.shuffle(&mut replicas);
+            replicas.truncate(pick(random, [2, 3, 3]));
+            Topic {
+                name: format!("t{place}"),
+                replicas,
+                min_in_sync: pick(random, [1, 1, 2, 2, 3]).max(lowest_minimum),
+                write_caching: random.u8(..4) == 0,
+                flush_ms: pick(random, [50, 1000, 1000]),
+            }
+        });
+        let topics = topics.collect();
+        let settings = [
+            ("replica.lag.time.max.ms", ["200", "1000", "10000"]),
+            ("broker.session.timeout.ms", ["600", "1200", "1200"]),
+            ("leader.imbalance.check.interval.seconds", ["1", "2", "5"]),
+        ];
+        let settings = settings.map(|(name, values)| (name, pick(random, values)));
+        Self {
+            nodes,
+            topics,
+            settings: Arc::new(NodeSettings::parse(settings).unwrap()),
+            storm: random.u64(3 * SECOND..8 * SECOND),
+            between_faults: pick(random, [600, 1200, 2400]) * MILLISECOND,
+            has_faults_while_forming: random.u8(..8) == 0,
+            changes_minimum: random.u8(..6) == 0,
+            network_delay: pick(random, [200, 2000, 10_000]),
+            disk_delay: pick(random, [200, 2000, 20_000]),
+            lost_messages: pick(random, [0, 0, 2, 10]),
+        }
+    }
+
+    /// How many replicas must lose a committed batch before the partition may. Lowering the
+    /// minimum forgets the eligible replicas, which can leave the leader as the only candidate.
+    pub fn copies(&self, partition: usize) -> usize {
+        let topic = &self.topics[partition];
+        match self.changes_minimum {
+            true => 1,
+            false => topic.min_in_sync.min(topic.replicas.len()),
+        }
+    }
+}
+
+impl Topic {
+    pub fn creation(&self) -> Change {
+        Change::CreateTopic(NewTopic {
+            name: self.name.clone(),
+            layout: Layout::Assigned(vec![(0, self.replicas.clone())]),
+            settings: vec![
+                set("min.insync.replicas", self.min_in_sync),
+                set("write.caching", self.write_caching),
+                set("flush.ms", self.flush_ms),
+            ],
+        })
+    }
+}
+
+pub fn set(name: &str, value: impl ToString) -> Edit {
+    Edit {
+        name: name.to_owned(),
+        operation: Operation::Set(value.to_string()),
+    }
+}
+
+pub fn pick<T: Copy>(random: &mut Rng, choices: impl AsRef<[T]>) -> T {
+    let choices = choices.as_ref();
+    choices[random.usize(..choices.len())]
+}

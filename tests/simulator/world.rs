@@ -1,0 +1,162 @@
+//! One seed's run: the cluster forms and makes its topics, weathers a storm of faults, and must
+//! then become whole again.
+
+use crate::clients::{ClientEvent, Clients};
+use crate::event::{Event, Input, MILLISECOND, Micros, SECOND, ShardInput};
+use crate::node::Node;
+use crate::scenario::{Topic, pick};
+use crate::surroundings::Surroundings;
+
+const REVIEW_INTERVAL: Micros = 100 * MILLISECOND;
+/// For forming, and for healing. It leaves room for a silent link, a lagging follower, a planned
+/// stop and a few elections, one after the other.
+const PATIENCE: Micros = 30 * SECOND;
+/// Far more than any run needs, unless something spins without time passing.
+const MAX_EVENTS: u64 = 200_000;
+
+pub struct World {
+    pub around: Surroundings,
+    pub nodes: Vec<Node>,
+    /// By partition. Empty until the topics exist.
+    clients: Vec<Clients>,
+    is_over: bool,
+}
+
+impl World {
+    pub fn new(seed: u64, is_traced: bool) -> Self {
+        let mut around = Surroundings::new(seed, is_traced);
+        let ids = around.scenario.nodes.clone();
+        Self {
+            nodes: ids.iter().map(|&id| Node::new(id, &mut around)).collect(),
+            around,
+            clients: Vec::new(),
+            is_over: false,
+        }
+    }
+
+    pub fn trace(&self) -> &str {
+        self.around.trace.as_deref().unwrap_or_default()
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        (self.around.audit.counts.iter()).map(|(&what, &count)| (what, count))
+    }
+
+    /// Panics when a promise is broken.
+    pub fn run(&mut self) {
+        let around = &mut self.around;
+        for node in &self.nodes {
+            let delay = around.random.u64(..100 * MILLISECOND);
+            around.schedule(delay, Event::Start(node.id));
+        }
+        around.schedule(REVIEW_INTERVAL, Event::Review);
+        if around.scenario.has_faults_while_forming {
+            around.calm_at = 2 * SECOND;
+            let delay = around.random.u64(..300 * MILLISECOND);
+            around.schedule(delay, Event::Storm);
+        }
+        let mut events = 0;
+        while !self.is_over {
+            let event = self.around.next_event();
+            self.handle(event);
+            self.around.audit.check_candidates(&self.nodes);
+            events += 1;
+            assert!(events < MAX_EVENTS, "the cluster is in a busy loop");
+        }
+        let counts = &mut self.around.audit.counts;
+        counts.extend([("events", events), ("seconds", self.around.time / SECOND)]);
+    }
+
+    fn handle(&mut self, event: Event) {
+        let around = &mut self.around;
+        if !matches!(event, Event::Node(..) | Event::Review) {
+            around.note(format_args!("{event:?}"));
+        }
+        match event {
+            Event::Node(_, _, Input::Shard(ShardInput::Frame(connection, _)))
+                if around.network.loses(connection, around.time) => {}
+            Event::Node(id, life, input) if around.host(id).life == life => {
+                self.nodes[id.0 as usize].handle(input, around)
+            }
+            Event::Thaw(id, life) if around.host(id).life == life => {
+                self.nodes[id.0 as usize].thaw(around)
+            }
+            Event::Node(..) | Event::Thaw(..) => {}
+            Event::Client(event) => self.handle_client(event),
+            Event::Storm => self.storm(),
+            Event::Strike(id) => self.strike(id),
+            Event::Start(id) => self.nodes[id.0 as usize].start(around),
+            Event::Review => self.review(),
+        }
+    }
+
+    fn handle_client(&mut self, event: ClientEvent) {
+        let (clients, nodes, around) = (&mut self.clients, &mut self.nodes, &mut self.around);
+        match event {
+            _ if clients.is_empty() => {}
+            ClientEvent::Round(partition) => clients[partition].round(nodes, around),
+            ClientEvent::Burst(partition) => clients[partition].burst(nodes, around),
+            ClientEvent::Reply(partition, reply) => clients[partition].handle_reply(reply, around),
+            ClientEvent::Retry(partition, attempt) => {
+                clients[partition].retry(attempt, nodes, around)
+            }
+        }
+    }
+
+    fn review(&mut self) {
+        let shortfall = match self.clients.is_empty() {
+            true => self.set_up(),
+            false if self.around.is_stormy() => None,
+            false => {
+                let shortfall = self.shortfall();
+                self.is_over = shortfall.is_none();
+                shortfall
+            }
+        };
+        if let Some(shortfall) = shortfall {
+            assert!(
+                self.around.time < self.around.calm_at + PATIENCE,
+                "long after the last fault, {shortfall}"
+            );
+        }
+        self.around.schedule(REVIEW_INTERVAL, Event::Review);
+    }
+
+    /// Makes the topics, and then lets the clients and the storm loose.
+    fn set_up(&mut self) -> Option<String> {
+        let around = &mut self.around;
+        let (scenario, image) = (&around.scenario, &around.audit.image);
+        if image.nodes().len() < scenario.nodes.len() {
+            return Some("the cluster has not formed".to_owned());
+        }
+        if image.topic_count() < scenario.topics.len() {
+            let changes = scenario.topics.iter().map(Topic::creation).collect();
+            let through = pick(&mut around.random, &scenario.nodes);
+            around.tell(through, 0, Input::Ask(changes));
+            return Some("the topics have not been made".to_owned());
+        }
+        around.calm_at = around.time + scenario.storm;
+        for partition in 0..scenario.topics.len() {
+            self.clients.push(Clients::new(partition, around));
+            around.schedule(0, Event::Client(ClientEvent::Round(partition)));
+        }
+        around.schedule(REVIEW_INTERVAL, Event::Storm);
+        None
+    }
+
+    fn shortfall(&self) -> Option<String> {
+        let audit = &self.around.audit;
+        let is_absent = |node: &&Node| !node.is_serving() || !audit.image.is_active(node.id);
+        if let Some(node) = self.nodes.iter().find(is_absent) {
+            return Some(format!("node {} is not active", node.id));
+        }
+        self.clients
+            .iter()
+            .enumerate()
+            .find_map(|(partition, clients)| {
+                let unserved = (!clients.are_served()).then_some("does not serve its producer");
+                let shortfall = audit.shortfall(partition, &self.nodes).or(unserved)?;
+                Some(format!("t{partition} {shortfall}"))
+            })
+    }
+}
