@@ -4,7 +4,7 @@ use super::Draft;
 use crate::controller::{
     Layout, NewTopic, Outcome, Reason, Refusal, TopicSelector, Verdict, placement,
 };
-use crate::metadata::settings::Level;
+use crate::metadata::settings::{ElectionSettings, Level};
 use crate::metadata::{Overrides, Record, Topic, quoted};
 use crate::protocol::{NodeId, TopicId};
 
@@ -214,7 +214,16 @@ impl Draft<'_> {
     }
 
     fn add_partitions(&mut self, topic: TopicId, assignments: &[Vec<NodeId>]) {
-        let (partitions, slots) = placement::seat(&self.image, assignments);
+        let (mut partitions, slots) = placement::seat(&self.image, assignments);
+        // The minimum follows from the replication factor, which a topic with no partition lacks.
+        let mut grown = Topic::clone(self.image.topic_by_id(topic).expect("the topic exists"));
+        grown.partitions.push_back(partitions[0].clone());
+        let minimum = ElectionSettings::resolve(&self.image, &grown).min_insync_replicas;
+        // Nothing is committed below the minimum, so the replicas that are away lack none of it.
+        for state in partitions.iter_mut().filter(|it| it.isr.len() < minimum) {
+            let nodes = state.replicas.iter().map(|replica| replica.node);
+            state.eligible = nodes.filter(|node| !state.isr.contains(node)).collect();
+        }
         self.write(Record::PartitionsAdded((topic, partitions)));
         for record in slots {
             self.write(record);

@@ -40,6 +40,16 @@ fn when_the_last_in_sync_replica_dies_only_one_that_left_below_the_minimum_may_l
 }
 
 #[test]
+fn replicas_that_were_away_when_a_partition_began_below_its_minimum_may_lead() {
+    let mut controller = Controller::with_nodes(3);
+    controller.fence(&[2, 3]);
+    controller.accept(assign(&[(0, &[1, 2, 3])]));
+    controller.fence(&[1]);
+    controller.activate(3);
+    assert_eq!(controller.leader(), Some(3));
+}
+
+#[test]
 fn after_a_power_loss_everywhere_the_highest_epoch_and_end_leads_once_all_have_reported() {
     for (log_of_3, winner) in [((4, 89), 2), ((4, 91), 3), ((5, 10), 3), ((3, 500), 2)] {
         let mut controller = Controller::trio();
