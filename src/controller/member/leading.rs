@@ -9,7 +9,7 @@ use super::message::{Forward, Reply};
 use super::{Member, Message};
 use crate::controller::group::{Answer, Asker, Group, node_of};
 use crate::controller::{Change, Request};
-use crate::metadata::{Image, NodeStatus};
+use crate::metadata::{Image, Node, NodeStatus};
 use crate::protocol::NodeId;
 
 /// Lasts for one term as leader.
@@ -151,10 +151,15 @@ impl Member {
         let is_absent = |node| {
             self.sessions.is_down(node) || (has_listened && !self.sessions.is_in_touch(node, now))
         };
+        // An emptied node may become the controller before its old self has been fenced.
+        let is_gone = |node: &&Node| match node.id == self.node() {
+            true => node.directory_id != self.config.directory_id,
+            false => is_absent(node.id),
+        };
         let absent: Vec<_> = image
             .nodes()
             .filter(|node| node.status != NodeStatus::Fenced)
-            .filter(|node| node.id != self.node() && is_absent(node.id))
+            .filter(is_gone)
             .map(|node| (node.id, node.incarnation))
             .collect();
         for (node, incarnation) in absent {
