@@ -213,21 +213,13 @@ async fn trim(
     id: PartitionId,
     (offset, deadline): (Offset, Instant),
 ) -> Result<Offset, ErrorCode> {
-    let log = shard.replicas.with(id, |replica| {
-        replica.leader(LeaderEpoch::NONE)?;
-        match replica.settings().delete {
-            true => Ok(replica.log.clone()),
-            false => Err(ErrorCode::POLICY_VIOLATION),
+    let (log, start) = shard.replicas.with(id, |replica| {
+        let leader = replica.leader(LeaderEpoch::NONE)?;
+        if !replica.settings().delete {
+            return Err(ErrorCode::POLICY_VIOLATION);
         }
+        Ok((replica.log.clone(), leader.check_trim(offset)?))
     })?;
-    let start = if offset == Offset::NONE {
-        log.high_watermark()
-    } else {
-        offset
-    };
-    if !(Offset::ZERO..=log.high_watermark()).contains(&start) {
-        return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
-    }
     shard
         .store
         .trim(&log, start)

@@ -172,6 +172,19 @@ impl<W> Leader<W> {
         Some(self.watermark.offset()).filter(|&offset| offset >= self.epoch_start)
     }
 
+    /// The log start that DeleteRecords asks for, where `Offset::NONE` is the high watermark.
+    pub fn check_trim(&self, offset: Offset) -> Result<Offset, ErrorCode> {
+        match self.certain_high_watermark() {
+            _ if (Offset::ZERO..=self.watermark.offset()).contains(&offset) => Ok(offset),
+            Some(high_watermark) if offset == Offset::NONE => Ok(high_watermark),
+            // The last leader may have committed that far, so the client should try again.
+            None if (Offset::NONE..=self.epoch_start).contains(&offset) => {
+                Err(ErrorCode::LEADER_NOT_AVAILABLE)
+            }
+            _ => Err(ErrorCode::OFFSET_OUT_OF_RANGE),
+        }
+    }
+
     /// Where `epoch` ended in this log. `None` for one that has not begun.
     pub fn end_of_epoch(&self, epoch: LeaderEpoch, epochs: &Epochs) -> Option<EpochEnd> {
         match epoch.cmp(&self.epoch) {

@@ -46,3 +46,24 @@ fn deleted_records_count_as_gone_once_every_replica_in_sync_has_dropped_them() {
     replicas.exchange();
     assert_eq!(replicas.leader.low_watermark(), Offset(1));
 }
+
+#[test]
+fn a_new_leader_has_a_deletion_within_its_inherited_tail_tried_again() {
+    let mut replicas = Replicas::with_logs(POLICY, [&[1, 1][..], &[1, 1], &[1]].map(Log::of));
+    let verdicts = |leader: &Leader<i64>| {
+        [-2, -1, 1, 2, 3].map(|offset| leader.check_trim(Offset(offset)).map(|start| start.0))
+    };
+    let (later, never) = (
+        Err(ErrorCode::LEADER_NOT_AVAILABLE),
+        Err(ErrorCode::OFFSET_OUT_OF_RANGE),
+    );
+    assert_eq!(
+        verdicts(&replicas.leader),
+        [never, later, Ok(1), later, never]
+    );
+    replicas.sync(&[2]);
+    assert_eq!(
+        verdicts(&replicas.leader),
+        [never, Ok(2), Ok(1), Ok(2), never]
+    );
+}
