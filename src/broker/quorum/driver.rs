@@ -227,7 +227,8 @@ impl Driver {
             checks = if trouble == reported { checks + 1 } else { 0 };
             reported = trouble;
             match &reported {
-                Some(trouble) if checks % CHECKS_BETWEEN_REMINDERS == 0 => {
+                // What has passed by the next check, as at any start, is not worth a warning.
+                Some(trouble) if checks % CHECKS_BETWEEN_REMINDERS == 1 => {
                     tracing::warn!("{trouble}");
                 }
                 _ => {}

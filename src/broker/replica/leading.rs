@@ -60,9 +60,9 @@ impl Replica {
         delivery: &Delivery,
     ) -> Result<(), ErrorCode> {
         let leader = self.leader(LeaderEpoch::NONE)?;
-        leader.check_append(delivery.acks)?;
+
         let stamps_time = self.settings.timestamp_type == TimestampType::LogAppendTime;
-        let original = self.log.history().producers.check(&batch.header)?;
+        let original = leader.admit(&batch.header, delivery.acks, &self.log.history().producers)?;
         let (offsets, timestamp) = match original {
             Some(original) => (
                 original.base_offset..original.end_offset,

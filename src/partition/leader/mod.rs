@@ -14,12 +14,15 @@ use self::membership::Membership;
 use self::peer::Peer;
 pub use self::peer::Urgency;
 use super::watermark::Watermark;
-use super::{EpochEnd, Epochs, LogView, Progress, Proposal};
+use super::{EpochEnd, Epochs, LogView, ProducerBatch, Producers, Progress, Proposal};
 use crate::metadata::{BrokerSettings, PartitionState, TopicSettings};
-use crate::protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
+use crate::protocol::{BatchHeader, ErrorCode, LeaderEpoch, NodeId, Offset};
 
 /// How far the deadline of a batch that waits for this node's disk is put off at a time.
 const DISK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How long a retry waits for an ISR that is below its minimum, as it is just after a restart.
+const RETRY_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Who must have a batch before it is acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +84,7 @@ struct Waiting<W> {
     end: Offset,
     acks: Acks,
     needs_sync: bool,
+    is_retry: bool,
     deadline: Instant,
     waiter: W,
 }
@@ -156,7 +160,23 @@ impl<W> Leader<W> {
         }
     }
 
-    /// Whether a batch may be appended now.
+    /// Whether a batch may be appended now. For a retry, returns the batch that it repeats.
+    ///
+    /// A retry needs no append, so nothing holds it up. Were it refused and the next batch taken,
+    /// librdkafka would report it delivered without an offset.
+    pub fn admit(
+        &self,
+        header: &BatchHeader,
+        acks: Acks,
+        producers: &Producers,
+    ) -> Result<Option<ProducerBatch>, ErrorCode> {
+        match producers.check(header) {
+            Ok(Some(original)) => Ok(Some(original)),
+            verdict => self.check_append(acks).and(verdict),
+        }
+    }
+
+    /// Whether a new batch may be appended now.
     pub fn check_append(&self, acks: Acks) -> Result<(), ErrorCode> {
         if self.membership.is_handing_over() {
             Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)
@@ -214,7 +234,11 @@ impl<W> Leader<W> {
             end: offsets.end,
             acks,
             needs_sync,
-            deadline,
+            is_retry,
+            deadline: match is_retry && !self.has_enough_replicas() {
+                true => deadline.min(now + RETRY_PATIENCE),
+                false => deadline,
+            },
             waiter,
         });
         if needs_sync {
@@ -299,11 +323,11 @@ impl<W> Leader<W> {
         let committed = self.watermark.offset();
         self.answer(ErrorCode::NONE, |waiting| match waiting.acks {
             Acks::Leader => waiting.is_stored(own),
-            Acks::All => is_committing && waiting.end <= committed && waiting.is_stored(slowest),
+            Acks::All => waiting.end <= committed && waiting.is_stored(slowest),
         });
         if !is_committing {
             self.answer(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND, |waiting| {
-                waiting.acks == Acks::All
+                waiting.acks == Acks::All && !waiting.is_retry
             });
         }
         self.drive_followers(now);

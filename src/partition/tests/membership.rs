@@ -154,3 +154,33 @@ fn a_report_of_another_epoch_or_stream_counts_for_nothing() {
     replicas.exchange();
     assert_eq!(replicas.answers, []);
 }
+
+#[test]
+fn below_the_minimum_a_retry_waits_a_little_for_the_isr_to_grow() {
+    for (pause, outcome) in [(SECOND, DONE), (5 * SECOND, ErrorCode::REQUEST_TIMED_OUT)] {
+        let mut replicas = Replicas::in_sync(POLICY);
+        replicas.produce(Acks::All);
+        replicas.decide(&[0], None);
+        replicas.sync(&[0, 1]);
+        replicas.answers.clear();
+
+        let header = Sample::at(Offset(0)).producer(1, 0, 0).batch().header;
+        let mut producers = Producers::default();
+        assert_eq!(
+            replicas.leader.admit(&header, Acks::All, &producers),
+            Err(ErrorCode::NOT_ENOUGH_REPLICAS)
+        );
+        producers.observe(&header, Offset(0), 0);
+        assert!(
+            replicas
+                .leader
+                .admit(&header, Acks::All, &producers)
+                .unwrap()
+                .is_some()
+        );
+        replicas.await_batch(0, Acks::All);
+        replicas.wait(pause);
+        replicas.decide(&[0, 1], None);
+        assert_eq!(replicas.answers, [(0, outcome)]);
+    }
+}
