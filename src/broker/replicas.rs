@@ -1,7 +1,7 @@
 //! The replicas that a shard owns, and the events that reach them from the store and the clock.
 //! A replica with nothing pending is on no list and costs no timer.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
@@ -21,6 +21,7 @@ pub struct Replicas {
     by_id: RefCell<HashMap<PartitionId, Replica>>,
     alarms: RefCell<BinaryHeap<Reverse<(Instant, PartitionId)>>>,
     earlier_alarm: Signal,
+    is_retired: Cell<bool>,
 }
 
 impl Replicas {
@@ -65,6 +66,19 @@ impl Replicas {
             Ok(())
         });
         told.ok();
+    }
+
+    /// Ends every role for good, so that nothing is appended after the last checkpoint.
+    pub fn retire(&self, shard: &Rc<Shard>) {
+        self.is_retired.set(true);
+        self.by_id
+            .borrow_mut()
+            .values_mut()
+            .for_each(|replica| replica.resign(shard));
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.get()
     }
 
     /// Counts each producer once for every partition that remembers it.

@@ -122,10 +122,10 @@ impl Running {
             self.mailboxes
                 .ask_all(async |shard: Rc<Shard>| shard.connections.close().await),
         );
-        let checkpoints = block_on(
-            self.mailboxes
-                .ask_all(async |shard: Rc<Shard>| shard.store.checkpoint().await),
-        );
+        let checkpoints = block_on(self.mailboxes.ask_all(async |shard: Rc<Shard>| {
+            shard.replicas.retire(&shard);
+            shard.store.checkpoint().await
+        }));
         self.mailboxes
             .shards()
             .for_each(|shard| self.mailboxes.send(shard, |shard| shard.exit()));

@@ -21,7 +21,7 @@ pub struct Delta {
 impl Delta {
     pub fn between(old: &Image, new: &Image) -> Self {
         let mut delta = Self {
-            settings_changed: old.overrides() != new.overrides(),
+            settings_changed: !old.has_settings_of(new),
             nodes_changed: old.nodes != new.nodes,
             ..Self::default()
         };

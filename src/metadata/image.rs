@@ -72,6 +72,13 @@ impl Image {
         &self.overrides
     }
 
+    /// Whether the cluster-wide settings, and those that nodes share, are the same in both.
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|image| image.nodes().flat_map(|node| &node.shared_settings));
+        self.overrides == other.overrides && ours.eq(theirs)
+    }
+
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
     }

@@ -70,6 +70,8 @@ impl Replica {
         let admit = |follower: &mut Follower, log: LogView<'_>| {
             let is_admitted = follower.admit(feed, log, arrival.now);
             if is_admitted && !has_room {
+                // A new log start is what makes room.
+                follower.handle_appended(feed, log);
                 follower.rest(arrival.now);
                 return false;
             }

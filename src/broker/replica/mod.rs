@@ -77,7 +77,7 @@ impl Replica {
         let leader = state
             .leader
             .zip(leader_shard)
-            .filter(|_| !self.log.is_damaged());
+            .filter(|_| !self.log.is_damaged() && !shard.replicas.is_retired());
         let epoch = match &self.role {
             Role::Idle => None,
             Role::Leading(leading) => Some(leading.rules.epoch()),

@@ -21,6 +21,7 @@ use crate::storage::Lease;
 
 const FIRST_REDIAL: Duration = Duration::from_millis(10);
 const LONGEST_REDIAL: Duration = Duration::from_millis(250);
+const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
 /// Keeps a frame of reports, and the time spent on it, short.
 const MAX_MESSAGES_PER_FRAME: usize = 2048;
 
@@ -207,6 +208,14 @@ impl LeaderLink {
             now: Instant::now(),
             now_ms: now_ms(),
         };
+        if shard.store.is_full() && !batches.is_empty() {
+            // They will be dropped, and sent again as fast as credit allows.
+            let credit = arrival.credit.clone();
+            runtime::spawn(async move {
+                runtime::sleep(FULL_DISK_PAUSE).await;
+                drop(credit);
+            });
+        }
         let mut batches = batches.into_iter();
         for (id, feed, count) in feeds {
             let mut own = batches.by_ref().take(count);

@@ -24,7 +24,19 @@ impl Draft<'_> {
         }
         let judged = match (proposal, state.successor) {
             (Proposal::Isr(members), _) => {
-                checked_isr(&self.image, state, members).map(|isr| election.set_isr(isr))
+                checked_isr(state, members).and_then(|mut isr| {
+                    // The rest goes ahead, or one fenced follower would hold up every change.
+                    let additions = members.iter().filter(|it| !state.isr.contains(&it.0));
+                    let refusals: Vec<_> = additions
+                        .filter(|&&it| !may_join(&self.image, it))
+                        .collect();
+                    isr.retain(|node| refusals.iter().all(|it| it.0 != *node));
+                    election.set_isr(isr);
+                    refusals.first().map_or(Ok(()), |(node, incarnation)| {
+                        let message = format!("start {incarnation} of node {node} is not active");
+                        Err(Reason::IneligibleReplica.because(message))
+                    })
+                })
             }
             (Proposal::HandOver { .. }, None) => {
                 Err(Reason::InvalidRequest.because("the partition has no successor"))
@@ -91,9 +103,7 @@ impl Draft<'_> {
     /// Draws the consequences of the settings that differ from those in `before`.
     pub(super) fn follow_settings(&mut self, before: &Image) {
         let image = self.image.clone();
-        let topics: Vec<_> = match before.overrides() == image.overrides()
-            && shared_settings(before).eq(shared_settings(&image))
-        {
+        let topics: Vec<_> = match before.has_settings_of(&image) {
             true => (Delta::between(before, &image).changed_topics.iter())
                 .filter_map(|&id| image.topic_by_id(id))
                 .collect(),
@@ -175,11 +185,7 @@ fn election(image: &Image, id: PartitionId) -> Result<Election<'_>, Refusal> {
 }
 
 /// The proposed ISR, in the order of the replicas.
-fn checked_isr(
-    image: &Image,
-    state: &PartitionState,
-    members: &[(NodeId, u64)],
-) -> Result<Vec<NodeId>, Refusal> {
+fn checked_isr(state: &PartitionState, members: &[(NodeId, u64)]) -> Result<Vec<NodeId>, Refusal> {
     let is_member = |node: &NodeId| members.iter().any(|member| member.0 == *node);
     let replicas = state.replicas.iter().map(|replica| replica.node);
     let isr: Vec<_> = replicas.filter(is_member).collect();
@@ -187,15 +193,15 @@ fn checked_isr(
         let message = "an ISR holds the leader and other replicas of the partition, each once";
         return Err(Reason::InvalidRequest.because(message));
     }
-    for &(node, incarnation) in members.iter().filter(|it| !state.isr.contains(&it.0)) {
-        // What an earlier incarnation had caught up with may be gone (KIP-903).
-        let is_current = (image.node(node)).is_some_and(|it| it.incarnation == incarnation);
-        if !is_current || !image.is_active(node) {
-            let message = format!("start {incarnation} of node {node} is not active");
-            return Err(Reason::IneligibleReplica.because(message));
-        }
-    }
     Ok(isr)
+}
+
+/// What an earlier incarnation had caught up with may be gone (KIP-903).
+fn may_join(image: &Image, (node, incarnation): (NodeId, u64)) -> bool {
+    image.is_active(node)
+        && image
+            .node(node)
+            .is_some_and(|it| it.incarnation == incarnation)
 }
 
 fn numbered(topic: &Topic) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
@@ -204,8 +210,4 @@ fn numbered(topic: &Topic) -> impl Iterator<Item = (PartitionId, &PartitionState
         index,
     });
     ids.zip(&topic.partitions)
-}
-
-fn shared_settings(image: &Image) -> impl Iterator<Item = &(String, String)> {
-    image.nodes().flat_map(|node| &node.shared_settings)
 }

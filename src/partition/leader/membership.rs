@@ -23,8 +23,6 @@ pub(super) struct Membership {
     in_flight: Option<(Proposal, Instant)>,
     /// With when to stop waiting for it.
     successor: Option<(NodeId, Instant)>,
-    /// No new ISR is proposed before this, so that refusals cannot make a busy loop.
-    quiet_until: Option<Instant>,
 }
 
 impl Membership {
@@ -60,19 +58,20 @@ impl<W> Leader<W> {
             let is_in_sync = state.isr.contains(&peer.node);
             if is_in_sync != peer.is_in_sync {
                 (peer.is_in_sync, peer.is_joining) = (is_in_sync, false);
-                peer.restart_clock(now);
+                peer.start_afresh(now);
             }
         }
         let membership = &mut self.membership;
         if std::mem::replace(&mut membership.revision, state.revision) != state.revision
-            && let Some((proposal, _)) = membership.in_flight.take()
-            && matches!(proposal, Proposal::Isr(_))
+            && let Some((Proposal::Isr(proposed), _)) = membership.in_flight.take()
         {
-            // Whoever was proposed and is still outside was refused.
+            let was_refused = |peer: &&mut Peer| {
+                !peer.is_in_sync && proposed.iter().any(|member| member.0 == peer.node)
+            };
             self.peers
                 .iter_mut()
-                .for_each(|peer| peer.is_joining = false);
-            membership.quiet_until = Some(now + REPEAT_AFTER / 5);
+                .filter(was_refused)
+                .for_each(|peer| peer.bar(now));
         }
         let deadline = membership
             .successor
@@ -101,9 +100,7 @@ impl<W> Leader<W> {
 
     pub(super) fn membership_deadline(&self) -> Option<Instant> {
         let membership = &self.membership;
-        let is_free = membership.in_flight.is_none()
-            && membership.successor.is_none()
-            && membership.quiet_until.is_none();
+        let is_free = membership.in_flight.is_none() && membership.successor.is_none();
         let watched = self.peers.iter().filter(|peer| is_free || !peer.is_in_sync);
         let lags = watched.filter_map(|peer| peer.deadline(self.policy.max_lag));
         let next_proposal = match &membership.in_flight {
@@ -111,7 +108,7 @@ impl<W> Leader<W> {
             None => membership.successor.map(|(_, deadline)| deadline),
         };
         lags.chain(next_proposal)
-            .chain(membership.quiet_until)
+            .chain(self.peers.iter().filter_map(|peer| peer.barred_until))
             .min()
     }
 
@@ -125,11 +122,13 @@ impl<W> Leader<W> {
     }
 
     pub(super) fn propose(&mut self, now: Instant) {
-        self.membership.quiet_until.take_if(|until| *until <= now);
+        for peer in &mut self.peers {
+            peer.barred_until.take_if(|until| *until <= now);
+        }
         let proposal = match (&self.membership.in_flight, self.membership.successor) {
             (Some((proposal, repeat_at)), _) => (*repeat_at <= now).then(|| proposal.clone()),
             (None, Some((successor, deadline))) => self.hand_over(successor, deadline <= now),
-            (None, None) if self.membership.quiet_until.is_some() => None,
+
             (None, None) => self.new_isr(now),
         };
         if let Some(proposal) = proposal {
@@ -158,6 +157,7 @@ impl<W> Leader<W> {
                 .is_none_or(|deadline| now < deadline),
             false => {
                 peer.stream.is_some()
+                    && peer.barred_until.is_none()
                     && peer.progress.synced >= needed
                     && peer.start >= self.start.min(needed)
             }

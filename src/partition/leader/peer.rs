@@ -11,6 +11,9 @@ const MAX_UNSUBSCRIBED_LAG: Duration = Duration::from_secs(2);
 /// A follower this close behind is waited for, or under steady load it might never draw level.
 const JOINING_LAG: Duration = Duration::from_millis(500);
 
+const FIRST_BAR: Duration = Duration::from_millis(100);
+const LONGEST_BAR: Duration = Duration::from_secs(3);
+
 /// How soon a follower should be fed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
@@ -31,6 +34,9 @@ pub(super) struct Peer {
     pub start: Offset,
     pub progress: Progress,
     pub stream: Option<Stream>,
+    /// The controller has refused it, as it does while its node is fenced.
+    pub barred_until: Option<Instant>,
+    next_bar: Duration,
     chase: Option<Chase>,
 }
 
@@ -60,6 +66,8 @@ impl Peer {
             start: Offset::ZERO,
             progress: Progress::default(),
             stream: None,
+            barred_until: None,
+            next_bar: FIRST_BAR,
             chase: None,
         }
     }
@@ -75,7 +83,8 @@ impl Peer {
         self.start = report.start;
         self.progress = report.progress.min(Progress::at(log_end));
         if let Some(chase) = self.chase.take_if(|chase| self.progress.covers(chase.goal)) {
-            self.is_joining |= !self.is_in_sync && now <= chase.since + JOINING_LAG;
+            self.is_joining |=
+                !self.is_in_sync && self.barred_until.is_none() && now <= chase.since + JOINING_LAG;
         }
     }
 
@@ -98,8 +107,16 @@ impl Peer {
         self.chase?.since.checked_add(allowed)
     }
 
-    /// Its lag counts from now: it has just been let in, whatever it was chasing before.
-    pub fn restart_clock(&mut self, now: Instant) {
+    /// Leaves it out of proposals for a while, and for longer each time.
+    pub fn bar(&mut self, now: Instant) {
+        self.is_joining = false;
+        self.barred_until = Some(now + self.next_bar);
+        self.next_bar = (2 * self.next_bar).min(LONGEST_BAR);
+    }
+
+    /// It has entered or left the ISR, and its lag counts from now.
+    pub fn start_afresh(&mut self, now: Instant) {
+        self.next_bar = FIRST_BAR;
         if let Some(chase) = &mut self.chase {
             chase.since = now;
         }

@@ -184,3 +184,20 @@ fn below_the_minimum_a_retry_waits_a_little_for_the_isr_to_grow() {
         assert_eq!(replicas.answers, [(0, outcome)]);
     }
 }
+
+#[test]
+fn a_refused_follower_is_proposed_ever_more_rarely_and_holds_nobody_else_back() {
+    let mut replicas = Replicas::in_sync(POLICY);
+    replicas.decide(&[0, 1], None);
+    let mut refusals = 0;
+    for _ in 0..100 {
+        if replicas.proposed_isr() == Some(vec![0, 1, 2]) {
+            replicas.decide(&[0, 1], None);
+            refusals += 1;
+        }
+        replicas.wait(SECOND / 10);
+    }
+    assert!((4..10).contains(&refusals), "{refusals}");
+    replicas.decide(&[0], None);
+    assert_eq!(replicas.proposed_isr(), Some(vec![0, 1]));
+}
