@@ -161,6 +161,7 @@ impl Shard {
             let admit = |follower: &mut Follower, log: LogView<'_>| {
                 let is_admitted = follower.admit(&feed, log, now);
                 if is_admitted && !has_room {
+                    follower.handle_appended(&feed, log);
                     follower.rest(now);
                 }
                 is_admitted && has_room

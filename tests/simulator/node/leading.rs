@@ -134,8 +134,10 @@ impl Shard {
             return request.turn_away(around);
         };
         let (epoch, mut batch) = (leading.rules.epoch(), request.batch.clone());
-        let checked = leading.rules.check_append(acks);
-        let entry = match checked.and_then(|()| log.history.producers.check(&batch.header)) {
+        let entry = match leading
+            .rules
+            .admit(&batch.header, acks, &log.history.producers)
+        {
             Err(code) => return request.answer(code, epoch, around),
             Ok(Some(original)) => {
                 around.audit.count("recognised retries");
