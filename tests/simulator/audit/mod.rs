@@ -143,7 +143,7 @@ impl Audit {
             partition.hand_over.take() == Some((state.revision.wrapping_sub(1), node));
         let own = log.from(log.start);
         let first = own.first().map_or(log.start, |first| first.base);
-        let deleted = partition.lineage.partition_point(|it| it.base < first);
+        let deleted = partition.lineage.partition_point(|it| it.end <= first);
         let before = partition.lineage.split_off(deleted);
         partition.lineage.extend(own);
         if is_handed_over {
