@@ -11,6 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::commit::Journal;
+use super::files::SegmentFile;
 use super::maintenance::for_each;
 use super::{Store, StoreOptions};
 use crate::partition::Progress;
@@ -187,6 +188,23 @@ impl<D: Disk> Store<D> {
         self.flush(&log).await
     }
 
+    async fn open_measured(
+        &self,
+        log: &Log,
+        base: Offset,
+    ) -> Result<(Rc<SegmentFile<D>>, u64), StorageError> {
+        let file = self
+            .files
+            .open(&self.disk, log, base, OpenMode::Existing)
+            .await?;
+        let size = self
+            .disk
+            .size(&file.handle)
+            .await
+            .map_err(StorageError::io("measure", &file.path))?;
+        Ok((file, size))
+    }
+
     /// Compares the files with the snapshot. Returns the damage if the log's end is unknown.
     async fn check_files(
         &self,
@@ -213,15 +231,7 @@ impl<D: Disk> Store<D> {
         if !files.contains(&last.base) {
             return Ok(Some(damage(last.base, "it is missing")));
         }
-        let file = self
-            .files
-            .open(&self.disk, log, last.base, OpenMode::Existing)
-            .await?;
-        let size = self
-            .disk
-            .size(&file.handle)
-            .await
-            .map_err(StorageError::io("measure", &file.path))?;
+        let (_, size) = self.open_measured(log, last.base).await?;
         Ok((size < last.end.position)
             .then(|| damage(last.base, "it is shorter than when it was synced")))
     }
@@ -269,15 +279,7 @@ impl<D: Disk> Store<D> {
             .last()
             .expect("there is one to scan")
             .extent;
-        let file = self
-            .files
-            .open(&self.disk, log, extent.base, OpenMode::Existing)
-            .await?;
-        let size = self
-            .disk
-            .size(&file.handle)
-            .await
-            .map_err(StorageError::io("measure", &file.path))?;
+        let (file, size) = self.open_measured(log, extent.base).await?;
         let mut scanner = Scanner::new(&self.disk, &file.handle, &file.path, extent.end, size);
         let mut read_bytes = BLOCK_BYTES;
         while limit.is_none_or(|limit| log.end() < limit) {
