@@ -115,10 +115,18 @@ impl Replica {
             return Err(Rejection::NotLeader);
         };
         let follower = (link.node, link.incarnation);
-        let verdict =
-            leading
-                .rules
-                .handle_subscribe(follower, subscribe, &self.log.history().epochs, now);
+        let registered = shard
+            .cluster
+            .image()
+            .node(link.node)
+            .map(|node| node.incarnation);
+        let verdict = leading.rules.handle_subscribe(
+            follower,
+            registered,
+            subscribe,
+            &self.log.history().epochs,
+            now,
+        );
         if verdict.is_ok() {
             leading.links.retain(|other| other.node != link.node);
             leading.links.push(link.clone());

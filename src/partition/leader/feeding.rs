@@ -10,13 +10,21 @@ use crate::protocol::{LeaderEpoch, NodeId, Offset};
 
 impl<W> Leader<W> {
     /// Starts a stream to one incarnation of a follower, in place of any earlier one.
+    ///
+    /// `registered` is that node's incarnation in an image that `handle_state` has seen. A newer one
+    /// has left the ISR without our knowing, and has told the controller where its log ends: were
+    /// it counted as in sync, batches would be committed that an election could not find on it.
     pub fn handle_subscribe(
         &mut self,
         (node, incarnation): (NodeId, u64),
+        registered: Option<u64>,
         subscribe: &Subscribe,
         epochs: &Epochs,
         now: Instant,
     ) -> Result<(), Rejection> {
+        if registered != Some(incarnation) {
+            return Err(Rejection::NotLeader);
+        }
         let Subscribe {
             end,
             last_epoch,

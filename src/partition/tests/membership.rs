@@ -201,3 +201,23 @@ fn a_refused_follower_is_proposed_ever_more_rarely_and_holds_nobody_else_back() 
     replicas.decide(&[0], None);
     assert_eq!(replicas.proposed_isr(), Some(vec![0, 1]));
 }
+
+#[test]
+fn a_follower_that_has_restarted_is_not_taken_for_its_old_self() {
+    let mut replicas = Replicas::in_sync(POLICY);
+    let Some(ToLeader::Subscribe(subscribe)) =
+        Follower::new(LeaderEpoch(9)).poll_message(replicas.logs[2].view())
+    else {
+        panic!("a new follower subscribes");
+    };
+    let verdicts = [1, 2].map(|registered| {
+        (replicas.leader).handle_subscribe(
+            (NodeId(2), 2),
+            Some(registered),
+            &subscribe,
+            &Epochs::default(),
+            replicas.now,
+        )
+    });
+    assert_eq!(verdicts, [Err(Rejection::NotLeader), Ok(())]);
+}

@@ -240,6 +240,7 @@ impl Replicas {
                 ToLeader::Subscribe(subscribe) => {
                     if let Err(why) = self.leader.handle_subscribe(
                         (id, 1),
+                        Some(1),
                         &subscribe,
                         &source.history.epochs,
                         self.now,
