@@ -9,9 +9,11 @@ use super::trio::{IDS, Trio, all_but};
 use super::*;
 use crate::harness::eventually;
 
-/// Two replicas, of which one is enough: when one is killed, the other must lead.
-async fn create_mirrored_topic(trio: &mut Trio) -> [i32; 2] {
-    let topic = NewTopic::new(TOPIC).replication_factor(2);
+/// Two replicas, of which `needed` must have a record. With one, the other leads when one is killed.
+async fn create_mirrored_topic(trio: &mut Trio, needed: u8) -> [i32; 2] {
+    let topic = NewTopic::new(TOPIC)
+        .replication_factor(2)
+        .config("min.insync.replicas", needed.to_string());
     create_topic(&trio.bootstrap(), topic.config("segment.bytes", "1048576")).await;
     trio.heal();
     trio.replicas().try_into().unwrap()
@@ -21,7 +23,7 @@ async fn create_mirrored_topic(trio: &mut Trio) -> [i32; 2] {
 async fn a_node_that_returns_with_an_empty_disk_is_refilled_and_then_leads_and_votes() {
     let mut trio = Trio::start();
     let bootstrap = trio.bootstrap();
-    let [emptied, other] = create_mirrored_topic(&mut trio).await;
+    let [emptied, other] = create_mirrored_topic(&mut trio, 1).await;
     write_numbers(&bootstrap, 0, 0..5000).await;
 
     trio[emptied].kill();
@@ -40,7 +42,8 @@ async fn a_node_that_returns_with_an_empty_disk_is_refilled_and_then_leads_and_v
 async fn a_node_with_an_empty_disk_does_not_lead_while_the_only_copy_is_away() {
     let mut trio = Trio::start();
     let bootstrap = trio.bootstrap();
-    let [emptied, other] = create_mirrored_topic(&mut trio).await;
+    // Were one enough, the other could not prove that it has everything if it left the ISR first.
+    let [emptied, other] = create_mirrored_topic(&mut trio, 2).await;
     write_numbers(&bootstrap, 0, 0..100).await;
 
     trio[emptied].kill();
@@ -63,7 +66,7 @@ async fn a_node_with_an_empty_disk_does_not_lead_while_the_only_copy_is_away() {
 async fn a_follower_that_has_fallen_behind_the_logs_start_begins_again_from_there() {
     let mut trio = Trio::start();
     let bootstrap = trio.bootstrap();
-    let [leader, follower] = create_mirrored_topic(&mut trio).await;
+    let [leader, follower] = create_mirrored_topic(&mut trio, 1).await;
     write_numbers(&bootstrap, 0, 0..100).await;
 
     trio[follower].kill();
