@@ -19,6 +19,8 @@ pub struct Memory {
     pub overdraft: Arc<Mutex<()>>,
     /// Replies that have yet to be written.
     pub replies: Rc<Budget>,
+    /// Fetch sessions. Nobody waits for this: a Fetch that finds no room goes without.
+    pub sessions: Rc<Budget>,
     pub pool: Arc<BufferPool>,
     /// How many producers the partitions may remember before they forget silent ones early.
     pub max_producers: usize,
@@ -32,7 +34,8 @@ impl Memory {
         Self {
             requests: Budget::new(3 * sixteenth),
             overdraft: Arc::default(),
-            replies: Budget::new(3 * sixteenth),
+            replies: Budget::new(5 * sixteenth / 2),
+            sessions: Budget::new(sixteenth / 2),
             pool: BufferPool::new(sixteenth.min(64 << 20)),
             max_producers: sixteenth / BYTES_PER_PRODUCER,
             replication_credit: [16 << 20, 4 << 20].map(|most| (sixteenth / 2).min(most) as u32),

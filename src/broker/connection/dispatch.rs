@@ -54,7 +54,14 @@ pub(super) async fn dispatch(
         let reply = if header.key == ApiKey::Fetch {
             let may_wait = !admission.is_overdrawn();
             let fetch = answer(&header, body, async |request: FetchRequest| {
-                handlers::fetch(&shard, version, request, may_wait).await
+                handlers::fetch(
+                    &shard,
+                    &connection.fetch_session,
+                    version,
+                    request,
+                    may_wait,
+                )
+                .await
             });
             connection.while_reading(fetch).await.transpose()
         } else {

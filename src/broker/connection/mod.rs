@@ -18,6 +18,7 @@ use futures_lite::future::{or, zip};
 use futures_util::future::LocalBoxFuture;
 
 use self::reader::Reader;
+use super::handlers::FetchSession;
 use super::shard::Shard;
 use crate::protocol::{DecodeError, ErrorCode, Frame};
 use crate::runtime::Signal;
@@ -52,6 +53,7 @@ pub struct Connection {
     in_flight: Cell<usize>,
     is_reading: Cell<bool>,
     changed: Signal,
+    fetch_session: FetchSession,
 }
 
 impl Connection {
@@ -62,6 +64,7 @@ impl Connection {
             in_flight: Cell::new(0),
             is_reading: Cell::new(true),
             changed: Signal::default(),
+            fetch_session: FetchSession::default(),
         }
     }
 

@@ -25,7 +25,7 @@ pub use describe_partitions::describe_topic_partitions;
 pub use describe_quorum::describe_quorum;
 pub use discovery::{describe_cluster, metadata};
 pub use elect_leaders::elect_leaders;
-pub use fetch::fetch;
+pub use fetch::{FetchSession, fetch};
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
 pub use produce::produce;
 pub use topics::{create_partitions, create_topics, delete_topics};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::broker::shard::Shard;
-use crate::broker::watch::Watch;
+use crate::broker::watch::{Tag, Watch};
 use crate::partition::EpochEnd;
 use crate::protocol::batch::NO_TIMESTAMP;
 use crate::protocol::messages::delete_records::{
@@ -226,12 +226,15 @@ async fn trim(
         .await
         .map_err(|error| storage_error(&shard, &error))?;
     shard.replicas.tell(id, |replica| {
-        replica.handle_progress(&shard, Instant::now())
+        replica.handle_progress(&shard, Instant::now());
+        replica.watchers.wake_all();
     });
     loop {
         let watch = Arc::<Watch>::default();
         let low_watermark = shard.replicas.with(id, |replica| {
-            replica.watchers.subscribe(&Arc::downgrade(&watch));
+            replica
+                .watchers
+                .subscribe(&Arc::downgrade(&watch), Tag::default());
             Ok(replica.leader(LeaderEpoch::NONE)?.low_watermark())
         })?;
         if low_watermark >= start {

@@ -11,6 +11,20 @@ use crate::protocol::{
 
 request!(Fetch: FetchRequest => FetchResponse);
 
+/// From this version on, topics are named by id alone.
+pub const FIRST_VERSION_WITH_IDS: i16 = 13;
+/// The session id of a request or reply that belongs to no session.
+pub const NO_SESSION: i32 = 0;
+/// The session epoch of a full request that asks for a new session.
+pub const OPENING_EPOCH: i32 = 0;
+/// The session epoch of a full request that wants none, and closes the one that it names.
+pub const SESSIONLESS_EPOCH: i32 = -1;
+
+/// The session epoch that follows `epoch`. It wraps to 1.
+pub fn next_epoch(epoch: i32) -> i32 {
+    epoch.checked_add(1).unwrap_or(1)
+}
+
 structures! {
     pub struct FetchRequest {
         cluster_id: Option<Str> [12.., tag 0],
@@ -22,7 +36,7 @@ structures! {
         /// 0 reads uncommitted records too, 1 only committed ones.
         isolation_level: i8,
         session_id: i32 [7..],
-        session_epoch: i32 [7..] = -1,
+        session_epoch: i32 [7..] = SESSIONLESS_EPOCH,
         topics: Vec<FetchTopic>,
         forgotten_topics_data: Vec<ForgottenTopic> [7..],
         rack_id: Str [11..],

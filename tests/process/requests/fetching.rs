@@ -1,7 +1,6 @@
 use std::net::Shutdown;
 
 use ringwake::internals::protocol::LeaderEpoch;
-use ringwake::internals::protocol::messages::delete_topics::DeleteTopicsRequest;
 use ringwake::internals::protocol::messages::metadata::MetadataRequest;
 
 use super::*;
@@ -71,12 +70,7 @@ fn deleting_a_topic_ends_the_fetches_that_wait_on_it_and_removes_its_files() {
             ..fetch_request(&[0])
         },
     );
-    let delete = DeleteTopicsRequest {
-        topic_names: vec![TOPIC.into()],
-        timeout_ms: 60_000,
-        ..Default::default()
-    };
-    Socket::to(&broker).ask(5, &delete);
+    Socket::to(&broker).delete_topic();
     assert!(
         waiting.receive::<FetchRequest>(BY_NAME).responses[0].partitions[0]
             .error_code

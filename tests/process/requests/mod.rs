@@ -3,12 +3,14 @@
 mod fetching;
 mod offsets;
 mod pressure;
+mod sessions;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use bytes::Bytes;
 use ringwake::internals::protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
+use ringwake::internals::protocol::messages::delete_topics::DeleteTopicsRequest;
 use ringwake::internals::protocol::messages::fetch::{
     FetchPartition, FetchRequest, FetchTopic, PartitionData,
 };
@@ -53,6 +55,15 @@ impl Socket {
             ErrorCode::NONE
         );
         socket
+    }
+
+    fn delete_topic(&mut self) {
+        let delete = DeleteTopicsRequest {
+            topic_names: vec![TOPIC.into()],
+            timeout_ms: 60_000,
+            ..Default::default()
+        };
+        self.ask(5, &delete);
     }
 
     fn send<R: Request>(&mut self, version: i16, request: &R) {

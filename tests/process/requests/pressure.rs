@@ -3,7 +3,7 @@
 use super::*;
 use crate::harness::eventually;
 
-fn small_broker(flags: &[&str]) -> Broker {
+pub(super) fn small_broker(flags: &[&str]) -> Broker {
     let mut broker = Broker::stopped(flags);
     (broker.shards, broker.memory) = (1, "16MiB");
     broker.restart();

@@ -1,0 +1,167 @@
+//! A Fetch's work on the shard that owns some of its partitions.
+
+use std::rc::Rc;
+use std::sync::Weak;
+
+use futures_util::future::join_all;
+
+use crate::broker::shard::Shard;
+use crate::broker::watch::{Tag, Watch};
+use crate::partition::EpochEnd;
+use crate::protocol::messages::fetch::FetchPartition;
+use crate::protocol::{Batch, ErrorCode, LeaderEpoch, Offset, PartitionId};
+use crate::runtime;
+use crate::storage::disk::BLOCK_BYTES;
+use crate::storage::{Log, ReadLimit};
+
+pub struct Reads {
+    pub wanted: Vec<Wanted>,
+    pub max_bytes: usize,
+    pub watch: Option<Weak<Watch>>,
+    /// Once this much is found, the watch is of no further use.
+    pub watch_below_bytes: usize,
+}
+
+pub struct Wanted {
+    pub id: PartitionId,
+    pub partition: FetchPartition,
+    /// Subscribes the watch, unless the outcome is an error or a divergence.
+    pub tag: Option<Tag>,
+}
+
+pub type Outcome = Result<Fetched, ErrorCode>;
+
+#[derive(Clone, Default)]
+pub struct Fetched {
+    pub batches: Vec<Batch>,
+    pub log_start: Offset,
+    pub high_watermark: Offset,
+    /// Committed batches were left out, so waiting for more would gain nothing.
+    pub has_more: bool,
+    /// Where the client's idea of the log parts from ours.
+    pub diverging: Option<EpochEnd>,
+}
+
+/// A read that needs the disk.
+struct ColdRead {
+    place: usize,
+    log: Rc<Log>,
+    offset: Offset,
+    limit: ReadLimit,
+}
+
+/// A size as a request gives it.
+pub fn bytes(claimed: i32) -> usize {
+    claimed.max(0) as usize
+}
+
+/// Gives `answer` an outcome for each partition: at once, unless the disk is needed.
+pub fn serve(shard: &Rc<Shard>, reads: &Reads, answer: impl FnOnce(Vec<Outcome>) + 'static) {
+    let (outcomes, cold) = read_cached(shard, reads);
+    if cold.is_empty() {
+        answer(outcomes);
+    } else {
+        let shard = shard.clone();
+        runtime::spawn(async move { answer(read_cold(&shard, outcomes, cold).await) });
+    }
+}
+
+fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
+    let mut cold = Vec::new();
+    // What the disk will bring is a guess, so it is spent and not yet found.
+    let (mut spent_bytes, mut found_bytes) = (0, 0);
+    let outcomes = reads.wanted.iter().enumerate().map(|(place, asked)| {
+        let wanted = &asked.partition;
+        shard.replicas.with(asked.id, |replica| {
+            let leader = replica.leader(wanted.current_leader_epoch)?;
+            let (log, offset) = (&replica.log, wanted.fetch_offset);
+            let mut fetched = Fetched {
+                log_start: log.start(),
+                high_watermark: log.high_watermark(),
+                ..Fetched::default()
+            };
+            if wanted.last_fetched_epoch != LeaderEpoch::NONE {
+                let end = leader.end_of_epoch(wanted.last_fetched_epoch, &log.history().epochs);
+                let end = end
+                    .filter(|_| offset >= log.start())
+                    .ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+                if end.epoch < wanted.last_fetched_epoch || end.offset < offset {
+                    fetched.diverging = Some(end);
+                    return Ok(fetched);
+                }
+            }
+            if !(log.start()..=log.end()).contains(&offset) {
+                return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+            }
+            let left_bytes = reads.max_bytes.saturating_sub(spent_bytes);
+            let limit = ReadLimit {
+                end: fetched.high_watermark,
+                max_bytes: bytes(wanted.partition_max_bytes).min(left_bytes),
+                at_least_one: spent_bytes == 0,
+            };
+            match shard.store.read_cached(log, offset, limit) {
+                Some(batches) => {
+                    let size = fetched.take(offset, batches);
+                    spent_bytes += size;
+                    found_bytes += size;
+                }
+                None => {
+                    spent_bytes += limit
+                        .max_bytes
+                        .min(log.bytes_after(offset))
+                        .max(BLOCK_BYTES);
+                    let log = log.clone();
+                    cold.push(ColdRead {
+                        place,
+                        log,
+                        offset,
+                        limit,
+                    });
+                }
+            }
+            if let (Some(watch), Some(tag)) = (&reads.watch, asked.tag)
+                && found_bytes < reads.watch_below_bytes
+            {
+                replica.watchers.subscribe(watch, tag);
+            }
+            Ok(fetched)
+        })
+    });
+    (outcomes.collect(), cold)
+}
+
+async fn read_cold(
+    shard: &Shard,
+    mut outcomes: Vec<Outcome>,
+    reads: Vec<ColdRead>,
+) -> Vec<Outcome> {
+    let results = join_all(
+        reads
+            .iter()
+            .map(|read| shard.store.read(&read.log, read.offset, read.limit)),
+    )
+    .await;
+    for (read, result) in reads.iter().zip(results) {
+        match (result, &mut outcomes[read.place]) {
+            (Ok(batches), Ok(fetched)) => drop(fetched.take(read.offset, batches)),
+            (Ok(_), Err(_)) => {}
+            (Err(error), outcome) => {
+                shard.complain(format_args!("{error}"));
+                *outcome = Err(ErrorCode::KAFKA_STORAGE_ERROR);
+            }
+        }
+    }
+    outcomes
+}
+
+impl Fetched {
+    /// Takes the batches read at `offset`, and returns their size.
+    fn take(&mut self, offset: Offset, batches: Vec<Batch>) -> usize {
+        self.has_more = batches
+            .last()
+            .map_or(offset, |last| last.header.end_offset())
+            < self.high_watermark;
+        self.batches = batches;
+        self.batches.iter().map(Batch::size).sum()
+    }
+}
