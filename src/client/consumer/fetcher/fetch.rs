@@ -2,172 +2,140 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use futures_util::FutureExt;
 
-use super::{Event, Fetcher, News, RequestId, Token};
+use super::{Event, Fetcher, News, Token};
 use crate::client::cluster::Leader;
 use crate::client::connection::Allowance;
+use crate::client::consumer::cursor::Step;
 use crate::client::limits::wire_millis;
 use crate::client::{Error, Result};
-use crate::protocol::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic};
-use crate::protocol::{NodeId, Str, TopicId};
+use crate::protocol::NodeId;
+use crate::protocol::messages::fetch::{
+    FIRST_VERSION_WITH_IDS, FetchPartition, FetchRequest, FetchResponse,
+};
 
-/// The first version that names topics by id alone.
-const BY_TOPIC_ID: i16 = 13;
 /// The longest poll while another of the broker's partitions is about to join.
 const SHORT_WAIT: Duration = Duration::from_millis(50);
 /// About what a partition takes in a reply besides its records, and in a message to the caller.
 const PARTITION_OVERHEAD_BYTES: usize = 64;
 
 impl Fetcher {
-    pub(super) fn fetch(
-        &mut self,
-        node: NodeId,
-        mut tokens: Vec<Token>,
-        more_to_come: bool,
-        now: Instant,
-    ) {
-        tokens.sort_by_cached_key(|token| self.partitions[token].served_by);
-        let request = self.begin_request(&tokens);
+    /// Makes the partition a part of every fetch from `node`, until it leaves.
+    pub(super) fn join_session(&mut self, node: NodeId, token: Token) {
+        let partition = self.partitions.get_mut(&token).expect("it was gathered");
+        let wanted = FetchPartition {
+            partition: partition.index,
+            current_leader_epoch: partition.cursor.leader.epoch,
+            fetch_offset: partition.cursor.offset,
+            partition_max_bytes: self.settings.partition_fetch_bytes as i32,
+            ..Default::default()
+        };
+        let broker = self.brokers.entry(node).or_default();
+        (broker.session).join(token, &partition.topic, partition.cursor.topic_id, wanted);
+        broker.has_newcomer |= std::mem::take(&mut partition.newly_arrived);
+        partition.fetched_from = Some(node);
+        self.unsettled.remove(&token);
+    }
+
+    pub(super) fn leave_session(&mut self, token: Token) {
+        let Some(partition) = self.partitions.get_mut(&token) else {
+            return;
+        };
+        if let Some(node) = partition.fetched_from.take() {
+            let broker = self.brokers.entry(node).or_default();
+            broker.session.leave(partition.key());
+        }
+        self.unsettled.insert(token);
+    }
+
+    pub(super) fn fetch(&mut self, node: NodeId, more_to_come: bool, now: Instant) {
         let settings = &self.settings;
         let wait = if more_to_come {
             settings.max_wait.min(SHORT_WAIT)
         } else {
             settings.max_wait
         };
-        let fetch = FetchRequest {
+        let broker = self.brokers.entry(node).or_default();
+        (broker.fetching_since, broker.has_newcomer) = (Some(now), false);
+        let (session, connection) = (&mut broker.session, broker.link.connection());
+        let version =
+            connection
+                .version::<FetchRequest>()
+                .map(|newest| match session.has_topic_ids() {
+                    true => newest,
+                    false => newest.min(FIRST_VERSION_WITH_IDS - 1),
+                });
+        let by_id = matches!(version, Ok(FIRST_VERSION_WITH_IDS..));
+        let request = FetchRequest {
             max_wait_ms: wire_millis(wait),
             min_bytes: settings.min_bytes as i32,
             max_bytes: settings.fetch_bytes as i32,
-            topics: self.fetch_topics(&tokens),
-            ..Default::default()
+            ..session.request(by_id)
         };
-        let bytes = settings.fetch_bytes + tokens.len() * PARTITION_OVERHEAD_BYTES;
-        let broker = self.brokers.entry(node).or_default();
-        broker.fetching_since = Some(now);
-        let connection = broker.link.connection();
-        let mut by_topic_id = false;
-        let reply = match connection.version::<FetchRequest>() {
-            Err(error) => std::future::ready(Err(error)).boxed(),
-            Ok(newest) => {
-                let lacks_ids = fetch
-                    .topics
-                    .iter()
-                    .any(|topic| topic.topic_id == TopicId::NONE);
-                let version = if lacks_ids {
-                    newest.min(BY_TOPIC_ID - 1)
-                } else {
-                    newest
-                };
-                by_topic_id = version >= BY_TOPIC_ID;
-                let reply = connection.send(version, &fetch, Allowance { wait, bytes });
-                reply.map(|reply| Ok(reply?.0)).boxed()
-            }
-        };
-        let event = move |reply| Event::Fetched {
-            node,
-            request,
-            by_topic_id,
-            tokens,
-            reply,
-        };
-        self.events.push(reply.map(event).boxed());
-    }
-
-    /// Keeps the order of `tokens`, for which a topic may have to appear more than once.
-    fn fetch_topics(&self, tokens: &[Token]) -> Vec<FetchTopic> {
-        let mut topics: Vec<FetchTopic> = Vec::new();
-        for partition in tokens.iter().map(|token| &self.partitions[token]) {
-            if topics
-                .last()
-                .is_none_or(|last| *last.topic != *partition.topic)
-            {
-                topics.push(FetchTopic {
-                    topic: Str::copy_from(&partition.topic),
-                    topic_id: partition.cursor.topic_id,
-                    partitions: Vec::new(),
-                });
-            }
-            let topic = topics.last_mut().expect("one was just pushed");
-            topic.partitions.push(FetchPartition {
-                partition: partition.index,
-                current_leader_epoch: partition.cursor.leader.epoch,
-                fetch_offset: partition.cursor.offset,
-                partition_max_bytes: self.settings.partition_fetch_bytes as i32,
-                ..Default::default()
-            });
-        }
-        topics
+        let bytes = settings.fetch_bytes + session.len() * PARTITION_OVERHEAD_BYTES;
+        let sent = version.map(|it| connection.send(it, &request, Allowance { wait, bytes }));
+        let reply = async move { Ok(sent?.await?.0) };
+        let event = reply.map(move |reply| Event::Fetched(node, reply));
+        self.events.push(event.boxed());
     }
 
     pub(super) fn handle_fetched(
         &mut self,
-        request: RequestId,
-        by_topic_id: bool,
-        tokens: &[Token],
+        node: NodeId,
         reply: Result<FetchResponse>,
         now: Instant,
     ) {
-        let reply =
-            reply.and_then(|response| Error::check(response.error_code, None).map(|()| response));
-        let topics = reply.iter().flat_map(|response| &response.responses);
-        let answers: HashMap<_, _> = topics
-            .flat_map(|topic| {
-                let answers = topic.partitions.iter();
-                answers.map(|answer| {
-                    (
-                        (&*topic.topic, topic.topic_id, answer.partition_index),
-                        answer,
-                    )
-                })
-            })
-            .collect();
-        let mut hints = Vec::new();
-        let mut fetched = Vec::new();
-        for token in tokens {
-            let Some(partition) = self.partitions.get_mut(token) else {
-                continue;
-            };
-            if !partition.leave(request) {
-                continue;
-            }
-            let key = if by_topic_id {
-                ("", partition.cursor.topic_id, partition.index)
-            } else {
-                (&*partition.topic, TopicId::NONE, partition.index)
-            };
-            let error = match (&reply, answers.get(&key).copied()) {
-                (Err(error), _) => error.clone(),
-                // A broker may leave out a partition that has nothing new.
-                (Ok(_), None) => continue,
-                (Ok(_), Some(answer)) if answer.error_code.is_error() => {
-                    let hint = Leader::new(
-                        answer.current_leader.leader_id,
-                        answer.current_leader.leader_epoch,
-                    );
-                    hints.push((partition.topic.clone(), partition.index, hint));
-                    Error::from_code(answer.error_code, None)
+        let broker = self.brokers.entry(node).or_default();
+        broker.fetching_since = None;
+        let session = &mut broker.session;
+        if reply.as_ref().is_ok_and(|it| !session.handle_reply(it)) {
+            return;
+        }
+        match reply.and_then(|it| Error::check(it.error_code, None).map(|()| it)) {
+            Ok(response) => self.take_answers(node, response, now),
+            Err(error) => {
+                session.restart();
+                for token in session.asked_for() {
+                    self.fail(token, error.clone(), now);
                 }
-                (Ok(_), Some(answer)) => {
-                    let mut batches = answer.records.clone().into_bytes();
-                    batches.truncate(partition.cursor.handle_batches(&batches));
-                    if !batches.is_empty() {
-                        partition.served_by = request;
-                    }
-                    if !batches.is_empty() || partition.high_watermark != answer.high_watermark {
-                        partition.high_watermark = answer.high_watermark;
-                        fetched.push((*token, batches, answer.high_watermark));
-                    }
+            }
+        }
+    }
+
+    /// A partition that the reply leaves out has nothing new.
+    fn take_answers(&mut self, node: NodeId, response: FetchResponse, now: Instant) {
+        let (mut hints, mut fetched, mut answer_count) = (Vec::new(), Vec::new(), 0);
+        for topic in response.responses {
+            answer_count += topic.partitions.len();
+            let addressees = self.brokers[&node].session.addressees(&topic);
+            for (token, answer) in addressees.into_iter().zip(topic.partitions) {
+                let Some(token) = token else { continue };
+                let partition = self.partitions.get_mut(&token).expect("it is a member");
+                if answer.error_code.is_error() {
+                    let leader = &answer.current_leader;
+                    let hint = Leader::new(leader.leader_id, leader.leader_epoch);
+                    hints.push((partition.key(), hint));
+                    self.fail(token, Error::from_code(answer.error_code, None), now);
                     continue;
                 }
-            };
-            self.refresher.want();
-            let notice = partition.cursor.handle_error(error, now);
-            partition.tell(*token, notice, &self.news);
+                let mut batches = answer.records.into_bytes();
+                batches.truncate(partition.cursor.handle_batches(&batches));
+                if !batches.is_empty() {
+                    let session = &mut self.brokers.entry(node).or_default().session;
+                    session.advance(partition.key(), partition.cursor.offset);
+                }
+                if !batches.is_empty() || partition.high_watermark != answer.high_watermark {
+                    partition.high_watermark = answer.high_watermark;
+                    fetched.push((token, batches, answer.high_watermark));
+                }
+                if partition.cursor.step != Step::Fetch {
+                    self.leave_session(token);
+                }
+            }
         }
         // Any slice keeps the whole reply alive, so between them they pay for all of it.
-        let overhead = (tokens.len() * PARTITION_OVERHEAD_BYTES).div_ceil(fetched.len().max(1));
+        let overhead = (answer_count * PARTITION_OVERHEAD_BYTES).div_ceil(fetched.len().max(1));
         for (token, batches, high_watermark) in fetched {
             let charge = self.prefetch.charge(batches.len() + overhead);
             let _ = self.news.send((
@@ -179,14 +147,22 @@ impl Fetcher {
                 },
             ));
         }
-        if let (Ok(response), false) = (&reply, hints.is_empty()) {
+        if !hints.is_empty() {
             let hints = hints
                 .iter()
-                .map(|(topic, index, leader)| (&**topic, *index, *leader));
+                .map(|((topic, index), leader)| (&**topic, *index, *leader));
             let endpoints = response.node_endpoints.iter();
             let endpoints = endpoints.map(|node| (node.node_id, &*node.host, node.port));
             self.cluster
                 .learn(|view| view.learn_hints(hints, endpoints));
         }
+    }
+
+    fn fail(&mut self, token: Token, error: Error, now: Instant) {
+        self.leave_session(token);
+        self.refresher.want();
+        let partition = self.partitions.get_mut(&token).expect("it was a member");
+        let notice = partition.cursor.handle_error(error, now);
+        partition.tell(token, notice, &self.news);
     }
 }

@@ -2,11 +2,15 @@
 //!
 //! A partition is in at most one request. When its leader changes it leaves that request at once,
 //! without waiting for a broker that may be frozen, and the answer is ignored if it comes.
+//!
+//! A partition that is being fetched sits in its leader's [`session`], and costs nothing until a
+//! reply mentions it.
 
 mod fetch;
 mod probe;
+mod session;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +21,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, watch};
 
 use self::probe::Finding;
+use self::session::{Key, Session};
 use super::builder::Settings;
 use super::cursor::{Cursor, Notice, Step};
 use super::prefetch::{Charge, Prefetch};
@@ -57,6 +62,8 @@ pub struct Fetcher {
     cluster: Arc<Cluster>,
     settings: Settings,
     partitions: BTreeMap<Token, Partition>,
+    /// The partitions that are in no session, which are all that a pass looks at.
+    unsettled: BTreeSet<Token>,
     brokers: BTreeMap<NodeId, Broker>,
     events: FuturesUnordered<BoxFuture<'static, Event>>,
     view: watch::Receiver<View>,
@@ -74,18 +81,20 @@ struct Partition {
     cursor: Cursor,
     /// Why the metadata shows no place for it.
     unroutable: Option<Error>,
-    in_request: Option<RequestId>,
+    /// The broker whose session it is in.
+    fetched_from: Option<NodeId>,
+    in_probe: Option<RequestId>,
     /// It is new to its leader, and should not wait behind the other partitions' long poll.
     newly_arrived: bool,
-    /// The last request that brought records. Those that have gone without longest are asked for
-    /// first, since a broker spends the reply's room in order.
-    served_by: RequestId,
     high_watermark: Offset,
 }
 
 #[derive(Default)]
 struct Broker {
     link: Link,
+    session: Session,
+    /// A newly arrived partition has joined since the last fetch.
+    has_newcomer: bool,
     fetching_since: Option<Instant>,
     probing_since: Option<Instant>,
 }
@@ -101,13 +110,7 @@ struct Work {
 
 enum Event {
     Dialled(NodeId, Result<Connection>),
-    Fetched {
-        node: NodeId,
-        request: RequestId,
-        by_topic_id: bool,
-        tokens: Vec<Token>,
-        reply: Result<FetchResponse>,
-    },
+    Fetched(NodeId, Result<FetchResponse>),
     Probed {
         node: NodeId,
         request: RequestId,
@@ -125,6 +128,7 @@ impl Fetcher {
     ) -> Self {
         Self {
             partitions: BTreeMap::new(),
+            unsettled: BTreeSet::new(),
             brokers: BTreeMap::new(),
             events: FuturesUnordered::new(),
             view: cluster.watch(),
@@ -173,15 +177,20 @@ impl Fetcher {
                     index: partition,
                     cursor: Cursor::new(offset, self.settings.offset_reset),
                     unroutable: None,
-                    in_request: None,
+                    fetched_from: None,
+                    in_probe: None,
                     newly_arrived: true,
-                    served_by: 0,
                     high_watermark: Offset::NONE,
                 };
                 self.partitions.insert(token, partition);
+                self.unsettled.insert(token);
                 self.view.mark_changed();
             }
-            Command::Stop(token) => drop(self.partitions.remove(&token)),
+            Command::Stop(token) => {
+                self.leave_session(token);
+                self.partitions.remove(&token);
+                self.unsettled.remove(&token);
+            }
         }
     }
 
@@ -196,11 +205,14 @@ impl Fetcher {
             if !work.probes.is_empty() {
                 self.probe(node, work.probes, now);
             }
-            if !work.fetches.is_empty()
+            for token in work.fetches {
+                self.join_session(node, token);
+            }
+            if !self.brokers[&node].session.is_empty()
                 && self.prefetch.has_room()
-                && self.is_free(node, &work.fetches, now)
+                && self.is_free(node, now)
             {
-                self.fetch(node, work.fetches, work.more_to_come, now);
+                self.fetch(node, work.more_to_come, now);
                 self.watch_for_silence(node, now);
             }
         }
@@ -226,6 +238,7 @@ impl Fetcher {
 
     fn reroute(&mut self) {
         let view = self.view.borrow_and_update();
+        let mut displaced = Vec::new();
         for (token, partition) in &mut self.partitions {
             let Partition {
                 topic,
@@ -238,20 +251,34 @@ impl Fetcher {
                 Ok((route.id, route.leader(*index).ok_or_else(missing)?))
             });
             partition.unroutable = target.as_ref().err().cloned();
+            if target.is_err() {
+                displaced.push(*token);
+            }
             if let Some((id, leader)) = target
                 .ok()
                 .filter(|to| *to != (cursor.topic_id, cursor.leader))
             {
-                (partition.in_request, partition.newly_arrived) = (None, true);
+                displaced.push(*token);
+                (partition.in_probe, partition.newly_arrived) = (None, true);
                 let notice = cursor.handle_route(id, leader);
                 partition.tell(*token, notice, &self.news);
             }
         }
+        drop(view);
+        for token in displaced {
+            self.leave_session(token);
+        }
     }
 
     fn gather_work(&mut self, now: Instant) -> BTreeMap<NodeId, Work> {
-        let mut by_node = BTreeMap::<NodeId, Work>::new();
-        for (token, partition) in &mut self.partitions {
+        let in_use = self.brokers.iter().filter(|(_, it)| !it.session.is_empty());
+        let mut by_node: BTreeMap<_, _> =
+            in_use.map(|(node, _)| (*node, Work::default())).collect();
+        for token in &self.unsettled {
+            let partition = self
+                .partitions
+                .get_mut(token)
+                .expect("it has not been stopped");
             let is_due = partition.cursor.retry_at.is_none_or(|at| at <= now);
             if partition.cursor.step == Step::Stopped {
                 continue;
@@ -276,7 +303,7 @@ impl Fetcher {
             let work = by_node.entry(node).or_default();
             let step = partition.cursor.step;
             work.more_to_come |= !is_due || step != Step::Fetch;
-            if is_due && partition.in_request.is_none() {
+            if is_due && partition.in_probe.is_none() {
                 let tokens = if step == Step::Fetch {
                     &mut work.fetches
                 } else {
@@ -310,13 +337,10 @@ impl Fetcher {
     }
 
     /// Whether a fetch can go to the broker now. If not, this works towards it.
-    fn is_free(&mut self, node: NodeId, waiting: &[Token], now: Instant) -> bool {
+    fn is_free(&mut self, node: NodeId, now: Instant) -> bool {
         let broker = self.brokers.entry(node).or_default();
         if let Some(since) = broker.fetching_since {
-            if waiting
-                .iter()
-                .any(|token| self.partitions[token].newly_arrived)
-            {
+            if broker.has_newcomer {
                 if now < since + INTERRUPT_AFTER {
                     self.wake_by(Some(since + INTERRUPT_AFTER));
                 } else {
@@ -354,16 +378,7 @@ impl Fetcher {
                     .link
                     .dialled(outcome, now);
             }
-            Event::Fetched {
-                node,
-                request,
-                by_topic_id,
-                tokens,
-                reply,
-            } => {
-                self.brokers.entry(node).or_default().fetching_since = None;
-                self.handle_fetched(request, by_topic_id, &tokens, reply, now);
-            }
+            Event::Fetched(node, reply) => self.handle_fetched(node, reply, now),
             Event::Probed {
                 node,
                 request,
@@ -377,24 +392,27 @@ impl Fetcher {
         }
     }
 
-    fn begin_request(&mut self, tokens: &[Token]) -> RequestId {
+    fn begin_probe(&mut self, tokens: &[Token]) -> RequestId {
         self.last_request += 1;
         for token in tokens {
             let partition = self
                 .partitions
                 .get_mut(token)
                 .expect("it was just gathered");
-            partition.in_request = Some(self.last_request);
-            partition.newly_arrived &= partition.cursor.step != Step::Fetch;
+            partition.in_probe = Some(self.last_request);
         }
         self.last_request
     }
 }
 
 impl Partition {
-    /// Whether the request's answer still counts. If so, the partition is free again.
+    fn key(&self) -> Key {
+        (self.topic.clone(), self.index)
+    }
+
+    /// Whether the probe's answer still counts. If so, the partition is free again.
     fn leave(&mut self, request: RequestId) -> bool {
-        self.in_request
+        self.in_probe
             .take_if(|current| *current == request)
             .is_some()
     }

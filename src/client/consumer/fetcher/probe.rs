@@ -43,7 +43,7 @@ impl Fetcher {
             );
             other.topic == topic && (both_validate || step == other.cursor.step)
         });
-        let request = self.begin_request(&tokens);
+        let request = self.begin_probe(&tokens);
         let asked = tokens.iter().map(|token| &self.partitions[token]);
         let asked = asked.map(|partition| OffsetForLeaderPartition {
             partition: partition.index,
