@@ -49,12 +49,12 @@ impl Reader {
     pub fn next(&mut self) -> Result<Option<ConsumedRecord>, BatchError> {
         loop {
             if let Some(batch) = &mut self.current {
-                for record in &mut batch.records {
+                while let Some(record) = batch.records.next_place() {
                     let record = record?;
                     if record.offset >= self.position {
                         self.position = record.offset + 1;
                         let origin = batch.origin.clone();
-                        return Ok(Some(ConsumedRecord { origin, record }));
+                        return Ok(Some(ConsumedRecord::new(origin, record)));
                     }
                 }
                 // Compaction may have removed the batch's last records.
@@ -77,8 +77,10 @@ impl Reader {
             self.position = self.position.max(header.end_offset());
             return Ok(());
         }
+        let records = batch.records()?;
         self.current = Some(OpenBatch {
             origin: Arc::new(Origin {
+                buffer: records.buffer().clone(),
                 topic: self.topic.clone(),
                 partition: self.partition,
                 leader_epoch: Some(header.leader_epoch().0).filter(|epoch| *epoch >= 0),
@@ -87,9 +89,27 @@ impl Reader {
                     protocol::TimestampType::LogAppendTime => TimestampType::LogAppendTime,
                 },
             }),
-            records: batch.records()?,
+            records,
             end: header.end_offset(),
         });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{BatchBuilder, Compression};
+
+    #[test]
+    fn a_header_name_that_is_not_utf8_is_mended_and_its_neighbours_are_kept() {
+        let mut builder = BatchBuilder::new();
+        builder.append(0, None, None, [("a", Some(&b"1"[..])), ("b?", None)]);
+        let mut bytes = builder.finish(Compression::None).to_bytes().to_vec();
+        *bytes.iter_mut().rfind(|byte| **byte == b'?').unwrap() = 0xff;
+        let mut reader = Reader::new("topic".into(), 0, Offset::ZERO, bytes.into(), false);
+        let record = reader.next().unwrap().unwrap();
+        let headers: Vec<_> = record.headers().map(|it| (it.name, it.value)).collect();
+        assert_eq!(headers, [("a", Some(&b"1"[..])), ("b\u{fffd}", None)]);
     }
 }

@@ -1,11 +1,11 @@
 //! A record as a consumer hands it out.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use crate::protocol::batch::Record;
+use crate::protocol::batch::RecordPlace;
 
 /// Whose clock a record's timestamp is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +29,8 @@ pub struct Header<'a> {
 
 /// What the records of one batch have in common.
 pub(super) struct Origin {
+    /// The records, uncompressed.
+    pub buffer: Bytes,
     pub topic: Arc<str>,
     pub partition: i32,
     pub leader_epoch: Option<i32>,
@@ -41,11 +43,22 @@ pub(super) struct Origin {
 /// into, and keep all of that buffer alive. Copy out what is to be kept for long.
 #[derive(Clone)]
 pub struct ConsumedRecord {
-    pub(super) origin: Arc<Origin>,
-    pub(super) record: Record,
+    origin: Arc<Origin>,
+    record: RecordPlace,
+    /// Every header's name, made only if one of them is not UTF-8.
+    mended_names: OnceLock<Box<[String]>>,
 }
 
 impl ConsumedRecord {
+    #[inline]
+    pub(super) fn new(origin: Arc<Origin>, record: RecordPlace) -> Self {
+        Self {
+            origin,
+            record,
+            mended_names: OnceLock::new(),
+        }
+    }
+
     /// Its topic.
     #[inline]
     pub fn topic(&self) -> &str {
@@ -83,30 +96,45 @@ impl ConsumedRecord {
     /// Its key, if it has one.
     #[inline]
     pub fn key(&self) -> Option<&[u8]> {
-        self.record.key.as_deref()
+        self.record.key().map(|span| &self.origin.buffer[span])
     }
 
     /// Its value; `None` for a tombstone.
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {
-        self.record.value.as_deref()
+        self.record.value().map(|span| &self.origin.buffer[span])
     }
 
     /// The key as an owned slice of the same buffer.
     pub fn key_bytes(&self) -> Option<Bytes> {
-        self.record.key.clone()
+        self.record.key().map(|span| self.origin.buffer.slice(span))
     }
 
     /// The value as an owned slice of the same buffer.
     pub fn value_bytes(&self) -> Option<Bytes> {
-        self.record.value.clone()
+        self.record
+            .value()
+            .map(|span| self.origin.buffer.slice(span))
     }
 
     /// Its headers, in the order they were given.
     pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
-        self.record.headers.iter().map(|header| Header {
-            name: &header.key,
-            value: header.value.as_deref(),
+        let buffer = &self.origin.buffer;
+        let headers = self.record.headers(buffer).into_iter().enumerate();
+        headers.map(|(index, (name, value))| Header {
+            name: str::from_utf8(&buffer[name]).unwrap_or_else(|_| &self.mended_names()[index]),
+            value: value.map(|span| &buffer[span]),
+        })
+    }
+
+    #[cold]
+    fn mended_names(&self) -> &[String] {
+        self.mended_names.get_or_init(|| {
+            let buffer = &self.origin.buffer;
+            let headers = self.record.headers(buffer).into_iter();
+            headers
+                .map(|(name, _)| String::from_utf8_lossy(&buffer[name]).into_owned())
+                .collect()
         })
     }
 }
@@ -119,9 +147,9 @@ impl fmt::Debug for ConsumedRecord {
             .field("partition", &self.partition())
             .field("offset", &self.offset())
             .field("timestamp", &self.timestamp())
-            .field("key", &self.record.key)
-            .field("value", &self.record.value)
-            .field("headers", &self.record.headers)
+            .field("key", &self.key_bytes())
+            .field("value", &self.value_bytes())
+            .field("headers", &self.headers().collect::<Vec<_>>())
             .finish()
     }
 }

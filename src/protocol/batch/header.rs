@@ -106,7 +106,7 @@ impl BatchHeader {
         Ok(())
     }
 
-    /// The sealed header of a new batch at offset 0 that names no producer.
+    /// The header of a new batch at offset 0 that names no producer. It is not sealed yet.
     pub(super) fn new(
         compression: Compression,
         record_count: i32,
@@ -115,7 +115,7 @@ impl BatchHeader {
         body: &[u8],
     ) -> Self {
         let length = i32::try_from(HEADER_BYTES - LENGTH_START + body.len());
-        let mut header = Self {
+        Self {
             base_offset: I64::ZERO,
             length: length.expect("callers keep a batch under 2 GiB").into(),
             leader_epoch: LeaderEpoch::NONE.0.into(),
@@ -129,9 +129,7 @@ impl BatchHeader {
             producer_epoch: I16::new(-1),
             base_sequence: I32::new(-1),
             record_count: record_count.into(),
-        };
-        header.seal(body);
-        header
+        }
     }
 
     #[inline]

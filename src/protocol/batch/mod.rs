@@ -14,11 +14,11 @@ mod validate;
 
 use bytes::{Buf, Bytes};
 
-pub use builder::BatchBuilder;
+pub use builder::{BatchBuilder, OutgoingBatch};
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, TimestampType};
 pub use layout::MAX_HEADERS_PER_RECORD;
-pub use records::{Record, RecordHeader, RecordIter};
+pub use records::{Record, RecordHeader, RecordIter, RecordPlace};
 pub use validate::{BatchRules, validate};
 
 use super::{LeaderEpoch, Offset, ProducerId};

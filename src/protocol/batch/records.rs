@@ -1,7 +1,10 @@
 //! Reading the records of a stored or fetched batch. Compaction may have left gaps between their
 //! offsets, but each lies in the batch's range.
 
+use std::ops::Range;
+
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::layout::{Plain, RecordLayout, Source, Span, Streamed};
 use super::{Batch, BatchError, BatchHeader, TimestampType};
@@ -23,6 +26,49 @@ pub struct RecordHeader {
     /// Brokers do not check that a key is UTF-8, so it is decoded as leniently as in Java.
     pub key: Str,
     pub value: Option<Bytes>,
+}
+
+/// Where a record lies in its batch's uncompressed buffer, which is shorter than 4 GiB.
+#[derive(Clone, Debug)]
+pub struct RecordPlace {
+    pub offset: Offset,
+    pub timestamp: i64,
+    key: Option<Range<u32>>,
+    value: Option<Range<u32>>,
+    /// Where the record starts, if it has headers. They are found again when asked for.
+    with_headers_at: Option<u32>,
+}
+
+impl RecordPlace {
+    #[inline]
+    pub fn key(&self) -> Option<Span> {
+        self.key.as_ref().map(widen)
+    }
+
+    #[inline]
+    pub fn value(&self) -> Option<Span> {
+        self.value.as_ref().map(widen)
+    }
+
+    /// Each header's key and value, in the buffer that the record was found in.
+    #[inline]
+    pub fn headers(&self, buffer: &[u8]) -> SmallVec<[(Span, Option<Span>); 4]> {
+        let mut headers = SmallVec::new();
+        if let Some(start) = self.with_headers_at {
+            let mut source = Plain {
+                bytes: buffer,
+                position: start as usize,
+            };
+            let parsed = source.record(|key, value| headers.push((key, value)));
+            parsed.expect("it has been parsed before");
+        }
+        headers
+    }
+}
+
+#[inline]
+fn widen(span: &Range<u32>) -> Span {
+    span.start as usize..span.end as usize
 }
 
 impl Batch {
@@ -97,36 +143,47 @@ pub struct RecordIter {
 }
 
 impl RecordIter {
-    /// The size of the uncompressed buffer, which any one record keeps alive.
-    pub fn buffer_bytes(&self) -> usize {
-        self.plain.len()
+    /// The uncompressed records.
+    pub fn buffer(&self) -> &Bytes {
+        &self.plain
+    }
+
+    /// Like `next`, but it neither allocates nor counts a reference to the buffer.
+    #[inline]
+    pub fn next_place(&mut self) -> Option<Result<RecordPlace, BatchError>> {
+        if self.records_left <= 0 {
+            return None;
+        }
+        let place = self.read();
+        self.records_left = if place.is_ok() {
+            self.records_left - 1
+        } else {
+            0
+        };
+        Some(place)
     }
 
     #[inline]
-    fn read(&mut self) -> Result<Record, BatchError> {
-        let share = |span: Span| self.plain.slice(span);
+    fn read(&mut self) -> Result<RecordPlace, BatchError> {
+        let start = self.position;
         let mut source = Plain {
             bytes: &self.plain,
-            position: self.position,
+            position: start,
         };
-        let mut headers = Vec::new();
-        let layout = source.record(|key, value| {
-            headers.push(RecordHeader {
-                key: Str::from_utf8_lossy(share(key)),
-                value: value.map(share),
-            });
-        })?;
+        let mut with_headers_at = None;
+        let layout = source.record(|_, _| with_headers_at = Some(start as u32))?;
         if self.records_left == 1 {
             source.finish()?;
         }
         self.position = source.position;
         let (offset, timestamp) = offset_and_timestamp(&self.header, &layout)?;
-        Ok(Record {
+        let narrow = |span: Span| span.start as u32..span.end as u32;
+        Ok(RecordPlace {
             offset,
             timestamp,
-            key: layout.key.map(share),
-            value: layout.value.map(share),
-            headers,
+            key: layout.key.map(narrow),
+            value: layout.value.map(narrow),
+            with_headers_at,
         })
     }
 }
@@ -134,17 +191,19 @@ impl RecordIter {
 impl Iterator for RecordIter {
     type Item = Result<Record, BatchError>;
 
-    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.records_left <= 0 {
-            return None;
-        }
-        let record = self.read();
-        self.records_left = if record.is_ok() {
-            self.records_left - 1
-        } else {
-            0
+        let place = self.next_place()?;
+        let share = |span: Span| self.plain.slice(span);
+        let header = |(key, value): (Span, Option<Span>)| RecordHeader {
+            key: Str::from_utf8_lossy(share(key)),
+            value: value.map(share),
         };
-        Some(record)
+        Some(place.map(|place| Record {
+            offset: place.offset,
+            timestamp: place.timestamp,
+            key: place.key().map(share),
+            value: place.value().map(share),
+            headers: place.headers(&self.plain).into_iter().map(header).collect(),
+        }))
     }
 }

@@ -99,7 +99,9 @@ impl Sender {
             let open = open.expect("only the sender takes batches");
             let (count, opened_at) = (open.ledger.record_count, open.ledger.opened_at);
             let sealed = Sealed {
-                batch: open.builder.finish(settings.compression.on_the_wire()),
+                batch: open
+                    .builder
+                    .finish_outgoing(settings.compression.on_the_wire()),
                 ledger: open.ledger,
             };
             lane.queue
@@ -117,7 +119,7 @@ impl Sender {
             partition: lane.partition,
         };
         (
-            (passenger, sealed.batch.to_bytes()),
+            (passenger, sealed.batch.seal()),
             sealed.ledger.charged_bytes,
         )
     }

@@ -28,8 +28,9 @@ use super::{BatchReport, Shared};
 use crate::client::cluster::{Leader, Link, Refresher, View};
 use crate::client::connection::Connection;
 use crate::client::{Error, ErrorKind, Result, lock};
+use crate::protocol::batch::OutgoingBatch;
 use crate::protocol::messages::produce::ProduceResponse;
-use crate::protocol::{Batch, NodeId, TopicId};
+use crate::protocol::{NodeId, TopicId};
 
 pub struct Sender {
     shared: Arc<Shared>,
@@ -59,7 +60,7 @@ struct Lane {
 }
 
 struct Sealed {
-    batch: Batch,
+    batch: OutgoingBatch,
     ledger: Ledger,
 }
 
