@@ -53,6 +53,8 @@ pub enum Error {
     LogDamaged(ringwake::client::Error),
     #[error("the cluster did not recover in {waited}: {obstacle}")]
     NotRecovered { waited: String, obstacle: String },
+    #[error("the backlog {0}")]
+    Backlog(String),
     #[error("the temporary broker {0}")]
     LocalBroker(String),
     #[error("cannot {action}: {source}")]

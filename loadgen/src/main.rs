@@ -16,6 +16,7 @@ mod report;
 mod results;
 mod run;
 mod runner;
+mod scenario;
 mod stop;
 mod units;
 mod verify;

@@ -6,15 +6,22 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::error::Error;
-use crate::units::{self, Rate};
-use crate::workload::{Acks, Compression, Workload};
+use crate::scenario::{Scenario, defaults};
+use crate::units::{self, GIB, Rate};
+use crate::workload::{Acks, ColdBacklog, Compression, Workload};
 
 const MAX_LOCAL_NODES: u16 = 7;
+const DEFAULT_MAX_BACKLOG_BYTES: u64 = GIB;
+const DEFAULT_COLD_BACKLOG: ColdBacklog = ColdBacklog {
+    bytes: 4 * GIB,
+    readers: 4,
+};
 
 const RUN_EXAMPLES: &str = "\
 Examples:
   ringwake-loadgen run
   ringwake-loadgen run --rate 50k --duration 1m --json latency.json
+  ringwake-loadgen run --scenario many-partitions --partitions 10000
   ringwake-loadgen run --bootstrap HOST:9092 --replication-factor 3 --record-size 100
 
 Exit codes: 0 done, 1 the audit failed, 2 bad options, 3 the run failed, 130 interrupted.";
@@ -73,8 +80,12 @@ pub struct RunOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Load")]
 pub struct WorkloadOptions {
+    /// A named workload. It changes defaults, and options that are given win
+    #[arg(long, short, value_name = "NAME")]
+    pub scenario: Option<Scenario>,
+
     /// Records a second over all producers (100k), or bytes (50MB/s) [default: flat out]
-    #[arg(long, short, value_parser = units::parse_rate)]
+    #[arg(long, short, default_value_ifs = defaults("rate"), value_parser = units::parse_rate)]
     rate: Option<Rate>,
 
     /// How long to measure
@@ -82,11 +93,11 @@ pub struct WorkloadOptions {
     duration: Duration,
 
     /// How long to run before measuring
-    #[arg(long, alias = "warmup", value_name = "TIME", default_value = "2s", value_parser = units::parse_duration)]
+    #[arg(long, alias = "warmup", value_name = "TIME", default_value = "2s", default_value_ifs = defaults("warm_up"), value_parser = units::parse_duration)]
     warm_up: Duration,
 
     /// Producers, each with its own connections
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = 1, default_value_ifs = defaults("producers"), value_parser = value_parser!(u32).range(1..=1024))]
     producers: u32,
 
     /// Consumers, which divide the partitions among them; 0 skips the audit
@@ -94,7 +105,7 @@ pub struct WorkloadOptions {
     consumers: u32,
 
     /// Size of each record's value
-    #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = units::parse_size, help_heading = "Records")]
+    #[arg(long, value_name = "SIZE", default_value = "1KiB", default_value_ifs = defaults("record_size"), value_parser = units::parse_size, help_heading = "Records")]
     record_size: u64,
 
     /// Number of distinct 8-byte keys; 0 sends none
@@ -128,15 +139,19 @@ pub struct WorkloadOptions {
     batch_size: u64,
 
     /// How long a batch waits for more records
-    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = units::parse_duration, help_heading = "Producers")]
+    #[arg(long, value_name = "TIME", default_value = "1ms", default_value_ifs = defaults("linger"), value_parser = units::parse_duration, help_heading = "Producers")]
     linger: Duration,
 
     /// Most that each producer holds unacknowledged
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = units::parse_size, help_heading = "Producers")]
     buffer_size: u64,
 
+    /// Most records that each producer has unacknowledged [default: as many as its buffer holds]
+    #[arg(long, value_name = "N", default_value_ifs = defaults("in_flight"), value_parser = value_parser!(u32).range(1..), help_heading = "Producers")]
+    in_flight: Option<u32>,
+
     /// Partitions of the topic
-    #[arg(long, short, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(1..=100_000), help_heading = "Topic")]
+    #[arg(long, short, value_name = "N", default_value_t = 8, default_value_ifs = defaults("partitions"), value_parser = value_parser!(u32).range(1..=100_000), help_heading = "Topic")]
     partitions: u32,
 
     /// Replicas of each partition [default: the broker's]
@@ -147,16 +162,24 @@ pub struct WorkloadOptions {
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting, help_heading = "Topic")]
     topic_set: Vec<(String, String)>,
 
-    /// Producers wait while the topic holds this much untrimmed
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = units::parse_size, help_heading = "Topic")]
-    max_backlog: u64,
+    /// Producers wait while the topic holds this much untrimmed [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size, help_heading = "Topic")]
+    max_backlog: Option<u64>,
 
     /// Keep every record until the run ends, however much disk that takes
-    #[arg(long, conflicts_with = "max_backlog", help_heading = "Topic")]
+    #[arg(long, conflicts_with = "max_backlog", default_value_ifs = defaults("no_trim"), help_heading = "Topic")]
     no_trim: bool,
+
+    /// How much to store; make it more than the brokers can cache [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size, help_heading = "Backlog scenario")]
+    backlog_size: Option<u64>,
+
+    /// Readers, which divide the backlog's partitions among them [default: 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=64), help_heading = "Backlog scenario")]
+    backlog_readers: Option<u32>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Temporary brokers")]
 pub struct LocalBrokerOptions {
     /// How many to start [default: as many as a partition has replicas]
@@ -210,11 +233,13 @@ impl WorkloadOptions {
             batch_bytes: self.batch_size,
             linger: self.linger,
             buffer_bytes: self.buffer_size,
+            in_flight_records: self.in_flight,
             acks: self.acks,
             records_per_second: None,
             warm_up: self.warm_up,
             duration: self.duration,
-            max_backlog_bytes: (!self.no_trim).then_some(self.max_backlog),
+            max_backlog_bytes: (self.max_backlog)
+                .or((!self.no_trim).then_some(DEFAULT_MAX_BACKLOG_BYTES)),
         };
         workload.records_per_second = self.rate.map(|rate| match rate {
             Rate::RecordsPerSecond(records) => records,
@@ -222,6 +247,20 @@ impl WorkloadOptions {
         });
         workload.validate()?;
         Ok(workload)
+    }
+
+    /// `None` unless this is the backlog scenario.
+    pub fn to_cold_backlog(&self) -> Result<Option<ColdBacklog>, Error> {
+        let refuse = |message: &str| Err(Error::Options(message.into()));
+        match (self.scenario, self.backlog_size, self.backlog_readers) {
+            (_, Some(0), _) => refuse("--backlog-size must be at least 1 B"),
+            (Some(Scenario::Backlog), bytes, readers) => Ok(Some(ColdBacklog {
+                bytes: bytes.unwrap_or(DEFAULT_COLD_BACKLOG.bytes),
+                readers: readers.unwrap_or(DEFAULT_COLD_BACKLOG.readers),
+            })),
+            (_, None, None) => Ok(None),
+            _ => refuse("--backlog-size and --backlog-readers need --scenario backlog"),
+        }
     }
 }
 
@@ -255,8 +294,8 @@ pub mod tests {
         let Command::Run(run) = line.map_err(|error| error.to_string())?.command else {
             unreachable!("the first word is run")
         };
-        run.workload
-            .to_workload()
+        (run.workload.to_cold_backlog())
+            .and_then(|_| run.workload.to_workload())
             .map_err(|error| error.to_string())
     }
 
@@ -269,6 +308,33 @@ pub mod tests {
     fn a_rate_in_bytes_counts_keys_and_values() {
         let workload = workload("--rate 1MB/s --record-size 92 --keys 1k");
         assert_eq!(workload.records_per_second, Some(10_000.0));
+    }
+
+    #[test]
+    fn a_scenario_changes_the_defaults() {
+        let producers = workload("--scenario many-producers");
+        assert_eq!((producers.producers, producers.partitions), (64, 64));
+        assert_eq!(producers.in_flight_records, Some(1));
+        assert_eq!(
+            (producers.value_bytes, producers.linger),
+            (100, Duration::ZERO)
+        );
+        let partitions = workload("--scenario many-partitions --record-size 1kB");
+        assert_eq!(
+            (partitions.partitions, partitions.warm_up.as_secs()),
+            (1000, 3)
+        );
+        assert_eq!(partitions.records_per_second, Some(5000.0));
+        assert_eq!(partitions.max_backlog_bytes, None);
+        assert_eq!(workload("").max_backlog_bytes, Some(GIB));
+    }
+
+    #[test]
+    fn an_option_that_is_given_wins_over_the_scenario() {
+        let given = workload("-p 10000 --scenario many-partitions --rate 7 --max-backlog 2GiB");
+        assert_eq!(given.partitions, 10_000);
+        assert_eq!(given.records_per_second, Some(7.0));
+        assert_eq!(given.max_backlog_bytes, Some(2 * GIB));
     }
 
     #[test]
@@ -291,6 +357,10 @@ pub mod tests {
             ("--buffer-size 1kB", "--buffer-size"),
             ("--max-backlog 1kB", "--max-backlog"),
             ("--max-backlog 1GB --no-trim", "--no-trim"),
+            ("--in-flight 0", "--in-flight"),
+            ("--scenario many", "many-producers"),
+            ("--scenario backlog --backlog-size 0", "--backlog-size"),
+            ("--backlog-readers 2", "--scenario backlog"),
             ("--topic a/b", "--topic"),
             ("--topic-set retention.ms", "--topic-set"),
             ("--bootstrap localhost:1 --shards 2", "--shards"),

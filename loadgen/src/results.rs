@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::Audit;
 use crate::machine::Machine;
+use crate::scenario::Scenario;
 use crate::units::MIB;
-use crate::workload::{Acks, Workload};
+use crate::workload::{Acks, ColdBacklog, Workload};
 
 pub const FORMAT: &str = "ringwake-loadgen-results";
 pub const VERSION: u32 = 1;
@@ -33,6 +34,11 @@ pub struct Results {
     /// How a matrix's runs belong together. Empty for anything else.
     #[serde(default)]
     pub cells: Vec<Cell>,
+    #[serde(default)]
+    pub scenario: Option<Scenario>,
+    /// Of the backlog scenario, whose runs are the live traffic without and with the readers.
+    #[serde(default)]
+    pub backlog: Option<BacklogRates>,
 }
 
 impl Results {
@@ -45,6 +51,8 @@ impl Results {
             target,
             runs,
             cells: Vec::new(),
+            scenario: None,
+            backlog: None,
         }
     }
 
@@ -60,6 +68,15 @@ pub struct Target {
     pub brokers: usize,
     /// The arguments of `ringwake start` that tuned a temporary broker; `None` for any other.
     pub local_broker_arguments: Option<Vec<String>>,
+}
+
+/// How fast a backlog was written and read, with nothing else going on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BacklogRates {
+    #[serde(flatten)]
+    pub backlog: ColdBacklog,
+    pub fill: Throughput,
+    pub drain_alone: Throughput,
 }
 
 /// One combination of a matrix's axes.
@@ -105,6 +122,12 @@ pub struct Run {
     /// Acknowledged or, with `acks=0`, written to the socket.
     pub produced: Throughput,
     pub consumed: Option<Throughput>,
+    /// What was read from a backlog in the measured time.
+    #[serde(default)]
+    pub drained: Option<Throughput>,
+    /// `None` unless the brokers were temporary ones.
+    #[serde(default)]
+    pub broker_usage: Option<BrokerUsage>,
     pub latency: Latencies,
     pub audit: Audit,
     /// Why a producer first gave up on a record.
@@ -158,6 +181,35 @@ impl Throughput {
             records_per_second,
             bytes_per_second: records_per_second * record_bytes as f64,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BrokerUsage {
+    /// Of all nodes, in the measured time.
+    pub cpu_seconds: f64,
+    pub cores: f64,
+    /// Of what was produced. `None` if the brokers used too little CPU to count.
+    pub bytes_per_cpu_second: Option<f64>,
+    /// Of the largest node, warm-up included.
+    pub peak_resident_bytes: u64,
+}
+
+impl BrokerUsage {
+    /// `None` if nothing was measured.
+    pub fn new(
+        cpu_seconds: f64,
+        peak_resident_bytes: u64,
+        produced: Throughput,
+        seconds: f64,
+    ) -> Option<Self> {
+        let cores = cpu_seconds / seconds;
+        (seconds > 0.0).then(|| Self {
+            cpu_seconds,
+            cores,
+            bytes_per_cpu_second: (cores > 0.0).then(|| produced.bytes_per_second / cores),
+            peak_resident_bytes,
+        })
     }
 }
 
@@ -281,6 +333,14 @@ pub mod tests {
             }
             _ => assert_eq!(old, new),
         }
+    }
+
+    #[test]
+    fn the_brokers_cost_is_per_second_of_their_cpu_time() {
+        let usage = |cpu| BrokerUsage::new(cpu, 0, Throughput::new(4000, 100, 8.0), 8.0).unwrap();
+        assert_eq!(usage(2.0).cores, 0.25);
+        assert_eq!(usage(2.0).bytes_per_cpu_second, Some(200_000.0));
+        assert_eq!(usage(0.0).bytes_per_cpu_second, None);
     }
 
     #[test]

@@ -13,14 +13,18 @@ use crate::output::{self, summary};
 use crate::results::{Results, Run, Target};
 use crate::runner::{Event, Runner};
 use crate::stop::Stop;
-use crate::workload::Workload;
+use crate::units::{self, GIB};
+use crate::workload::{ColdBacklog, Workload};
 
 pub const STANDARD_OUTPUT: &str = "-";
 /// What Ringwake gives a topic, if it has the nodes.
 const DEFAULT_REPLICAS: u16 = 3;
+/// A quarter of the default backlog, so that little of it is read from memory.
+const BACKLOG_SCENARIO_MEMORY_BYTES: u64 = GIB;
 
 pub async fn run(options: &RunOptions) -> Result<Exit, Error> {
     let workload = options.workload.to_workload()?;
+    let backlog = options.workload.to_cold_backlog()?;
     let json_to_stdout = options.json.as_deref() == Some(Path::new(STANDARD_OUTPUT));
     let json_file = options.json.as_deref().filter(|_| !json_to_stdout);
     if let Some(path) = json_file {
@@ -34,24 +38,30 @@ pub async fn run(options: &RunOptions) -> Result<Exit, Error> {
 
     let stop = Stop::on_signals()?;
     let results = match &options.bootstrap {
-        Some(bootstrap) => measure(options, &workload, bootstrap, &stop).await?,
-        None => measure_locally(options, &workload, &stop).await?,
+        Some(bootstrap) => {
+            measure(options, &workload, backlog, bootstrap, Vec::new(), &stop).await?
+        }
+        None => measure_locally(options, &workload, backlog, &stop).await?,
     };
 
-    let run = &results.runs[0];
     output::note("");
     if json_to_stdout {
-        output::note(&summary::render(run));
+        output::note(&summary::render(&results));
         let written = io::stdout().write_all(results.to_json().as_bytes());
         written.map_err(Error::io("write the results"))?;
     } else {
-        output::print(&summary::render(run));
+        output::print(&summary::render(&results));
     }
     if let Some(path) = json_file {
         fs::write(path, results.to_json())
             .map_err(Error::io(format!("write {}", path.display())))?;
     }
-    Ok(exit_for(run))
+    let mut exits = results.runs.iter().map(exit_for);
+    let fault = exits.find(|exit| *exit != Exit::Success);
+    let cut_short = backlog.is_some() && results.runs.len() < 2;
+    Ok(fault
+        .or(cut_short.then_some(Exit::Interrupted))
+        .unwrap_or(Exit::Success))
 }
 
 /// Finds out before the run, not after it, and leaves the file as it was.
@@ -72,20 +82,33 @@ pub fn check_writable(path: &Path) -> Result<(), Error> {
 async fn measure_locally(
     options: &RunOptions,
     workload: &Workload,
+    backlog: Option<ColdBacklog>,
     stop: &Stop,
 ) -> Result<Results, Error> {
     let replicas = workload.replication_factor;
     let node_count = options.local_broker.node_count(replicas.unwrap_or(1))?;
     let copies = u64::from(replicas.unwrap_or(node_count.min(DEFAULT_REPLICAS)));
     // The backlog, and as much again in segments that are only partly trimmed.
-    let disk_bytes = (workload.max_backlog_bytes.unwrap_or(0)).saturating_mul(2 * copies);
-    let starting = LocalCluster::start(&options.local_broker, node_count, disk_bytes);
+    let mut disk_bytes = (workload.max_backlog_bytes.unwrap_or(0)).saturating_mul(2 * copies);
+    let mut local = options.local_broker.clone();
+    if let Some(backlog) = backlog {
+        disk_bytes = disk_bytes.saturating_add(backlog.bytes.saturating_mul(copies));
+        let memory_bytes = *local.memory.get_or_insert(BACKLOG_SCENARIO_MEMORY_BYTES);
+        if backlog.bytes <= memory_bytes {
+            output::note(&format!(
+                "warning: the backlog fits in a broker's {} of memory, so it may not be read from the disk",
+                units::size(memory_bytes)
+            ));
+        }
+    }
+    let starting = LocalCluster::start(&local, node_count, disk_bytes);
     let mut cluster = stop.unless_requested(starting).await?;
     let address = cluster.bootstrap();
+    let process_ids = cluster.process_ids().collect();
     output::note(&cluster.describe());
 
     let measured = tokio::select! {
-        measured = measure(options, workload, &address, stop) => measured,
+        measured = measure(options, workload, backlog, &address, process_ids, stop) => measured,
         error = cluster.died() => return Err(error),
     };
     // A node's death explains more than the client's error does.
@@ -98,11 +121,16 @@ async fn measure_locally(
 async fn measure(
     options: &RunOptions,
     workload: &Workload,
+    backlog: Option<ColdBacklog>,
     bootstrap: &str,
+    process_ids: Vec<u32>,
     stop: &Stop,
 ) -> Result<Results, Error> {
     let connecting = Runner::connect(bootstrap, options.timeout, stop.clone());
-    let runner = stop.unless_requested(connecting).await?;
+    let runner = stop
+        .unless_requested(connecting)
+        .await?
+        .watching(process_ids);
     let target = Target {
         bootstrap: bootstrap.to_owned(),
         brokers: stop.unless_requested(runner.count_brokers()).await?,
@@ -110,10 +138,20 @@ async fn measure(
     };
     let progress = Progress::new(workload);
     let observe = |event: Event<'_>| progress.handle(event);
-    let run = runner
-        .run(workload, options.topic.clone(), &observe)
-        .await?;
-    Ok(Results::new(target, vec![run]))
+    let topic = options.topic.clone();
+    let mut results = Results::new(target, Vec::new());
+    results.scenario = options.workload.scenario;
+    if let Some(backlog) = backlog {
+        let (rates, runs) = runner
+            .run_with_backlog(workload, backlog, topic, &observe)
+            .await?;
+        (results.backlog, results.runs) = (Some(rates), runs);
+    } else {
+        results
+            .runs
+            .push(runner.run(workload, topic, &observe).await?);
+    }
+    Ok(results)
 }
 
 pub fn exit_for(run: &Run) -> Exit {

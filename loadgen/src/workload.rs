@@ -77,6 +77,9 @@ pub struct Workload {
     #[serde(rename = "linger_seconds", with = "seconds")]
     pub linger: Duration,
     pub buffer_bytes: u64,
+    /// The most that each producer has unacknowledged; `None` leaves it to the buffer.
+    #[serde(default)]
+    pub in_flight_records: Option<u32>,
     pub acks: Acks,
     /// Over all producers; `None` is flat out.
     pub records_per_second: Option<f64>,
@@ -86,6 +89,14 @@ pub struct Workload {
     pub duration: Duration,
     /// The most the topic may hold; `None` when it is not trimmed.
     pub max_backlog_bytes: Option<u64>,
+}
+
+/// What the backlog scenario stores before its live traffic starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ColdBacklog {
+    /// Of keys and values.
+    pub bytes: u64,
+    pub readers: u32,
 }
 
 impl Workload {

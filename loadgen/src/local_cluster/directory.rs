@@ -40,7 +40,7 @@ fn create_in(parent: &Path, needed_bytes: u64) -> Result<TempDir, String> {
     let free_bytes = (file_system.f_bavail).saturating_mul(file_system.f_bsize as u64);
     if free_bytes < needed_bytes {
         return Err(format!(
-            "has {} MiB free, and this --max-backlog needs {} MiB",
+            "has {} MiB free, and this run's --max-backlog or --backlog-size needs {} MiB",
             units::count(free_bytes / MIB),
             units::count(needed_bytes / MIB)
         ));

@@ -94,6 +94,10 @@ impl LocalCluster {
         &mut self.nodes
     }
 
+    pub fn process_ids(&self) -> impl Iterator<Item = u32> {
+        self.nodes.iter().filter_map(Node::process_id)
+    }
+
     pub fn directory(&self) -> &Path {
         self.directory.path()
     }
@@ -105,8 +109,7 @@ impl LocalCluster {
 
     /// Tells the user what was started, and where.
     pub fn describe(&self) -> String {
-        let processes = self.nodes.iter().filter_map(Node::process_id);
-        let processes: Vec<String> = processes.map(|id| id.to_string()).collect();
+        let processes: Vec<String> = self.process_ids().map(|id| id.to_string()).collect();
         let (what, noun) = match self.nodes.len() {
             1 => ("broker".to_owned(), "process"),
             count => (format!("cluster of {count} nodes"), "processes"),

@@ -29,6 +29,7 @@ impl Brokers {
             }
         };
         let runner = Runner::connect(&bootstrap, options.timeout, stop.clone()).await?;
+        let processes = local.iter().flat_map(LocalCluster::process_ids).collect();
         let target = Target {
             bootstrap,
             brokers: match &local {
@@ -38,7 +39,9 @@ impl Brokers {
             local_broker_arguments: local.as_ref().map(|cluster| cluster.tuning().to_vec()),
         };
         Ok(Self {
-            runner: runner.sampling_every(plan.sample_interval()),
+            runner: runner
+                .sampling_every(plan.sample_interval())
+                .watching(processes),
             local,
             target,
         })

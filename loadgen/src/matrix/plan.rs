@@ -135,6 +135,7 @@ fn base_workload(options: &MatrixOptions) -> Workload {
         batch_bytes: every_cell.batch_size,
         linger: every_cell.linger,
         buffer_bytes: every_cell.buffer_size,
+        in_flight_records: None,
         acks: axes.acks[0],
         records_per_second: None,
         warm_up,

@@ -59,7 +59,7 @@ impl Progress {
 
     pub fn handle(&self, workload: &Workload, event: Event<'_>) {
         match event {
-            Event::Started { .. } => {}
+            Event::Step(_) | Event::Started { .. } => {}
             Event::Sampled { interval, .. } => {
                 let elapsed = Duration::from_secs_f64(interval.end_seconds);
                 let position = self.run_start + elapsed.min(workload.warm_up + workload.duration);

@@ -34,6 +34,7 @@ impl Progress {
 
     pub fn handle(&self, event: Event<'_>) {
         match event {
+            Event::Step(step) => self.note(step),
             Event::Started { topic } => {
                 self.note(&format!("Running on topic {topic}"));
                 self.bar.set_prefix(match self.workload.warm_up {

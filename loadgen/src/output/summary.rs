@@ -1,15 +1,61 @@
 //! A finished run as text, within 80 columns where the figures allow. Pure.
 
 use crate::audit::{Audit, MAX_HOLES, Verdict};
-use crate::results::{Latency, Run, Throughput};
+use crate::results::{BacklogRates, BrokerUsage, Latency, Results, Run, Throughput};
 use crate::units::{count, counted, figure, latency, size, span};
 use crate::workload::Acks;
 
-pub fn render(run: &Run) -> String {
+pub fn render(results: &Results) -> String {
+    let mut sections: Vec<String> = results.runs.iter().map(render_run).collect();
+    if let Some(rates) = &results.backlog {
+        let headings = ["LIVE TRAFFIC ALONE", "LIVE TRAFFIC BESIDE THE DRAIN"];
+        for (section, heading) in sections.iter_mut().zip(headings) {
+            section.insert_str(0, &format!("{heading}\n"));
+        }
+        sections.push(backlog(rates, &results.runs).join("\n"));
+    }
+    sections.join("\n\n")
+}
+
+fn backlog(rates: &BacklogRates, runs: &[Run]) -> Vec<String> {
+    let cells = |drained: Option<Throughput>, live: Option<&Run>| {
+        let p99 = |of: &Option<Latency>| Some(latency(of.as_ref()?.p99_us));
+        let cells = [
+            drained.map(|drained| figure(drained.bytes_per_second / 1e6)),
+            live.and_then(|run| p99(&run.latency.acknowledgement)),
+            live.and_then(|run| p99(&run.latency.end_to_end)),
+        ];
+        cells.map(|cell| cell.unwrap_or("-".into()))
+    };
+    let rows = [
+        ("drain alone", Some(cells(Some(rates.drain_alone), None))),
+        ("live alone", Some(cells(None, runs.first()))),
+        (
+            "together",
+            runs.get(1).map(|run| cells(run.drained, Some(run))),
+        ),
+    ];
+    let mut lines = vec![format!(
+        "BACKLOG of {}, filled at {} MB/s, {}",
+        size(rates.backlog.bytes),
+        figure(rates.fill.bytes_per_second / 1e6),
+        counted(rates.backlog.readers, "reader")
+    )];
+    lines.extend(table(
+        "",
+        ["drained MB/s", "acknowledged p99", "end to end p99"],
+        rows,
+        17,
+    ));
+    lines
+}
+
+fn render_run(run: &Run) -> String {
     let sections = [
         settings(run),
         throughput_table(run),
         latency_table(run),
+        usage_table(run.broker_usage),
         audit(&run.audit, run.workload.acks),
         warnings(run),
     ];
@@ -48,6 +94,9 @@ fn settings(run: &Run) -> Vec<String> {
             workload.acks, run.replication_factor
         ),
     ];
+    if let Some(records) = workload.in_flight_records {
+        lines[2] += &format!(", {} in flight each", counted(records, "record"));
+    }
     for (name, value) in &workload.topic_settings {
         lines[2] += &format!(", {name}={value}");
     }
@@ -122,6 +171,18 @@ fn latency_table(run: &Run) -> Vec<String> {
     )
 }
 
+fn usage_table(usage: Option<BrokerUsage>) -> Vec<String> {
+    let cells = usage.map(|usage| {
+        [
+            figure(usage.cores),
+            (usage.bytes_per_cpu_second).map_or("-".into(), |bytes| figure(bytes / 1e6)),
+            figure(usage.peak_resident_bytes as f64 / 1e6),
+        ]
+    });
+    let headings = ["cores", "MB per CPU-second", "peak resident MB"];
+    table("Brokers", headings, [("used", cells)], 17)
+}
+
 fn audit(audit: &Audit, acks: Acks) -> Vec<String> {
     let acknowledged = counted(audit.acknowledged, "acknowledged record");
     let arrived = format!(
@@ -193,7 +254,7 @@ mod tests {
 
     #[test]
     fn a_sound_run_fits_80_columns_and_has_no_warnings() {
-        let text = render(&golden().runs[0]);
+        let text = render(&golden());
         assert!(
             text.lines().all(|line| line.chars().count() <= 80),
             "{text}"
@@ -208,7 +269,7 @@ mod tests {
         run.audit.failed = 3;
         run.first_failure = Some("timed out".into());
         run.held_back_seconds = 0.5;
-        let text = render(&run);
+        let text = render_run(&run);
         for expected in ["7 records fell due", "3 records failed", "waited 500 ms"] {
             assert!(text.contains(expected), "{text}");
         }

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
 pub struct Clock {
     origin: Instant,
     origin_unix_ms: u64,
@@ -45,6 +47,22 @@ impl Clock {
     /// No record is due from its end on. It is empty if the run ended during the warm-up.
     pub fn measured(&self) -> Range<u64> {
         self.measure_from_nanos..self.end_nanos.load(Relaxed)
+    }
+
+    /// What `read` gives at the start of the measured time, and at its end.
+    pub async fn read_around<T>(&self, read: impl Fn() -> T) -> (T, T) {
+        self.wait_until(|measured| measured.start.min(measured.end))
+            .await;
+        let before = read();
+        self.wait_until(|measured| measured.end).await;
+        (before, read())
+    }
+
+    /// Looks again and again, since the end can be brought forward.
+    async fn wait_until(&self, time: impl Fn(Range<u64>) -> u64) {
+        while let left @ 1.. = time(self.measured()).saturating_sub(self.now()) {
+            tokio::time::sleep(Duration::from_nanos(left).min(POLL_INTERVAL)).await;
+        }
     }
 
     pub fn end_now(&self) {

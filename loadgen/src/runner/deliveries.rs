@@ -1,7 +1,7 @@
 //! One producer's records that await their outcome.
 //!
-//! Nothing waits on a delivery. Each knows when its reply was read, so collecting them now and
-//! then measures the same as a wake-up for every one would.
+//! Only a producer at its limit of records in flight waits on a delivery. Each knows when its reply
+//! was read, so collecting them now and then measures the same as a wake-up for every one would.
 
 use std::collections::VecDeque;
 
@@ -25,6 +25,7 @@ pub struct Deliveries {
     lanes: Vec<Lane>,
     /// The partitions whose lanes are not empty.
     busy: Vec<u32>,
+    waiting_records: u64,
     pub ledger: SentLedger,
     pub first_failure: Option<String>,
 }
@@ -36,6 +37,7 @@ impl Deliveries {
             producer,
             lanes: partitions.map(|_| Lane::default()).collect(),
             busy: Vec::new(),
+            waiting_records: 0,
             ledger: SentLedger::new(&state.workload, producer),
             first_failure: None,
         }
@@ -43,6 +45,19 @@ impl Deliveries {
 
     pub fn is_empty(&self) -> bool {
         self.busy.is_empty()
+    }
+
+    pub fn waiting_records(&self) -> u64 {
+        self.waiting_records
+    }
+
+    /// Waits until the partition that has been busy longest has an outcome to collect.
+    pub async fn wait_for_one(&mut self) {
+        let lane = (self.busy.first()).map(|&partition| &mut self.lanes[partition as usize]);
+        if let Some((delivery, _)) = lane.and_then(|lane| lane.waiting.front_mut()) {
+            // The outcome stays in the delivery, for `collect`.
+            let _ = delivery.await;
+        }
     }
 
     pub fn next_sequence(&self, partition: u32) -> u64 {
@@ -56,6 +71,7 @@ impl Deliveries {
             self.busy.push(partition);
         }
         lane.waiting.push_back((delivery, due_nanos));
+        self.waiting_records += 1;
     }
 
     /// Accounts for every outcome that is known. An outage is counted; a refusal, which would
@@ -85,6 +101,7 @@ impl Deliveries {
                 }
                 lane.waiting.pop_front();
                 lane.front_sequence += 1;
+                self.waiting_records -= 1;
             }
             if let Some(offset) = last_offset {
                 state.produced.advance(partition, offset.saturating_add(1));

@@ -6,8 +6,10 @@
 mod alarm;
 mod backlog;
 mod clock;
+mod cold_backlog;
 mod consume;
 mod deliveries;
+mod drain;
 mod meter;
 mod produce;
 mod schedule;
@@ -15,6 +17,7 @@ mod state;
 mod timeline;
 mod topic;
 mod trim;
+mod usage;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -28,13 +31,15 @@ use tokio::time::MissedTickBehavior;
 
 use crate::audit::{Audit, ReceivedLedger};
 use crate::error::Error;
-use crate::results::{Interval, Latencies, Latency, Run, Throughput};
+use crate::results::{BrokerUsage, Interval, Latencies, Latency, Run, Throughput};
 use crate::stop::Stop;
 use crate::workload::{Acks, Workload};
+use drain::Drain;
 use produce::Produced;
 use state::{RunState, Side};
 use timeline::Timeline;
 use topic::Topic;
+use usage::Processes;
 
 const IN_SYNC_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long removing the topic may take once the run has failed or been abandoned.
@@ -49,6 +54,8 @@ pub enum Phase {
 }
 
 pub enum Event<'a> {
+    /// A scenario goes on to its next step.
+    Step(&'a str),
     Started {
         topic: &'a str,
     },
@@ -67,6 +74,8 @@ pub enum Event<'a> {
 
 pub struct Runner {
     client: Client,
+    bootstrap: String,
+    processes: Processes,
     timeout: Duration,
     sample_interval: Duration,
     stop: Stop,
@@ -75,22 +84,10 @@ pub struct Runner {
 impl Runner {
     /// `timeout` is how long the brokers may be away before a run gives up on them.
     pub async fn connect(bootstrap: &str, timeout: Duration, stop: Stop) -> Result<Self, Error> {
-        let connecting = Client::builder(bootstrap)
-            .client_id("ringwake-loadgen")
-            .request_timeout(timeout)
-            .operation_timeout(timeout)
-            .connect();
-        let client = connecting.await.map_err(|error| match error.kind() {
-            ringwake::client::ErrorKind::InvalidArgument => {
-                Error::Options(format!("--bootstrap: {error}"))
-            }
-            _ => Error::Unreachable {
-                bootstrap: bootstrap.to_owned(),
-                source: error,
-            },
-        })?;
         Ok(Self {
-            client,
+            client: connect_client(bootstrap, timeout).await?,
+            bootstrap: bootstrap.to_owned(),
+            processes: Processes::default(),
             timeout,
             sample_interval: Duration::from_secs(1),
             stop,
@@ -100,6 +97,12 @@ impl Runner {
     /// For runs too short to be followed a second at a time.
     pub fn sampling_every(mut self, interval: Duration) -> Self {
         self.sample_interval = interval;
+        self
+    }
+
+    /// For brokers on this machine: runs report what these processes cost.
+    pub fn watching(mut self, process_ids: Vec<u32>) -> Self {
+        self.processes = Processes(process_ids);
         self
     }
 
@@ -116,7 +119,19 @@ impl Runner {
         topic: Option<String>,
         observe: &impl Fn(Event<'_>),
     ) -> Result<Run, Error> {
-        let name = topic.unwrap_or_else(|| format!("ringwake-loadgen-{:08x}", fastrand::u32(..)));
+        let name = topic.unwrap_or_else(random_topic_name);
+        let drive = async |topic: &Topic| self.drive(workload, topic, None, observe).await;
+        self.with_topic(workload, name, observe, drive).await
+    }
+
+    /// Creates the workload's topic for `work`, and removes it however that ends.
+    async fn with_topic<T>(
+        &self,
+        workload: &Workload,
+        name: String,
+        observe: &impl Fn(Event<'_>),
+        work: impl AsyncFnOnce(&Topic) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         // The first request to stop lets this finish, or the topic could appear with no owner.
         let creating = Topic::create(self.client.admin(), name.clone(), workload);
         let created = self.stop.unless_abandoned(creating).await;
@@ -130,8 +145,11 @@ impl Runner {
             }
         })?;
 
-        let driving = self.drive(workload, &topic, observe);
-        let result = self.stop.unless_abandoned(driving).await;
+        let working = async {
+            topic.complete().await?;
+            work(&topic).await
+        };
+        let result = self.stop.unless_abandoned(working).await;
 
         let out_of_patience = async {
             if result.is_ok() {
@@ -155,6 +173,7 @@ impl Runner {
         &self,
         workload: &Workload,
         topic: &Topic,
+        drain: Option<&Drain>,
         observe: &impl Fn(Event<'_>),
     ) -> Result<Run, Error> {
         let (client, name) = (&self.client, topic.name());
@@ -174,6 +193,7 @@ impl Runner {
         }
 
         observe(Event::Started { topic: name });
+        self.processes.forget_peaks();
         let state = Arc::new(RunState::start(workload, name));
         let (finish_reading, finish) = watch::channel(());
         // Dropping a set aborts its tasks, so none outlives an error.
@@ -185,35 +205,42 @@ impl Runner {
             .collect();
 
         let write_and_drain = async {
-            let produced = join_all(&mut writing).await?;
-            // At a low rate the last record is due well before the end.
-            while state.clock.now() < state.clock.measured().end {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
+            // This also waits for the end, well before which the last record may be due.
+            let read = || (self.processes.cpu_seconds(), drain.map(Drain::records));
+            let reading_around = async { Ok(state.clock.read_around(read).await) };
+            let written = tokio::try_join!(join_all(&mut writing), reading_around)?;
             if workload.consumers > 0 {
                 consume::drain(&state, topic, self.timeout).await?;
             }
             finish_reading.send_replace(());
-            Ok(produced)
+            Ok(written)
         };
         let mut timeline = Timeline::new(&state, self.sample_interval);
         let mut fewest_in_sync = None;
-        let (produced, received) = tokio::select! {
+        let ((produced, (before, after)), received) = tokio::select! {
             done = async { tokio::try_join!(write_and_drain, join_all(&mut reading)) } => done?,
             failed = trim::keep_trimming(&state, topic) => match failed? {},
             never = keep_sampling(&state, &mut timeline, observe) => match never {},
-            never = watch_in_sync_sets(topic, &mut fewest_in_sync) => match never {},
+            never = watch_in_sync_sets(topic, replication_factor, &mut fewest_in_sync) => match never {},
             never = self.end_on_request(&state, observe) => match never {},
         };
         let timeline = timeline.finish(&state);
-        Ok(summarise(
+        let mut run = summarise(
             &state,
             replication_factor,
             fewest_in_sync,
             produced,
             &received,
             timeline,
-        ))
+        );
+        let seconds = run.measured_seconds;
+        let cpu_seconds = before.0.zip(after.0).map(|(before, after)| after - before);
+        run.broker_usage = (cpu_seconds.zip(self.processes.peak_resident_bytes()))
+            .and_then(|(cpu, peak)| BrokerUsage::new(cpu, peak, run.produced, seconds));
+        run.drained = (before.1.zip(after.1)).map(|(before, after)| {
+            Throughput::new(after - before, workload.record_bytes(), seconds)
+        });
+        Ok(run)
     }
 
     async fn end_on_request(&self, state: &RunState, observe: &impl Fn(Event<'_>)) -> Infallible {
@@ -222,6 +249,27 @@ impl Runner {
         observe(Event::Stopping);
         std::future::pending().await
     }
+}
+
+async fn connect_client(bootstrap: &str, timeout: Duration) -> Result<Client, Error> {
+    let connecting = Client::builder(bootstrap)
+        .client_id("ringwake-loadgen")
+        .request_timeout(timeout)
+        .operation_timeout(timeout)
+        .connect();
+    connecting.await.map_err(|error| match error.kind() {
+        ringwake::client::ErrorKind::InvalidArgument => {
+            Error::Options(format!("--bootstrap: {error}"))
+        }
+        _ => Error::Unreachable {
+            bootstrap: bootstrap.to_owned(),
+            source: error,
+        },
+    })
+}
+
+fn random_topic_name() -> String {
+    format!("ringwake-loadgen-{:08x}", fastrand::u32(..))
 }
 
 async fn keep_sampling(
@@ -249,7 +297,16 @@ async fn keep_sampling(
 }
 
 /// A leader that has dropped its followers is faster, and its figures would mislead.
-async fn watch_in_sync_sets(topic: &Topic, fewest: &mut Option<usize>) -> Infallible {
+async fn watch_in_sync_sets(
+    topic: &Topic,
+    replicas: usize,
+    fewest: &mut Option<usize>,
+) -> Infallible {
+    // A leader alone has none to drop, and describing a large topic would show in the latency.
+    if replicas == 1 {
+        *fewest = Some(1);
+        return std::future::pending().await;
+    }
     loop {
         tokio::time::sleep(IN_SYNC_CHECK_INTERVAL).await;
         // Brokers that do not answer are for the trimmer to report.
@@ -313,6 +370,8 @@ fn summarise(
         measured_seconds,
         produced: produced_throughput,
         consumed: (workload.consumers > 0).then_some(consumed_throughput),
+        drained: None,
+        broker_usage: None,
         latency: Latencies {
             send_lag: Latency::from_histogram(&send_lag),
             acknowledgement: acknowledgement.filter(|_| workload.acks != Acks::None),

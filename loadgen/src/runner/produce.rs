@@ -119,6 +119,7 @@ impl Sender<'_> {
     async fn send_until_end(&mut self) -> Result<(), Error> {
         let clock = &self.state.clock;
         let draw_records = DRAW_BYTES.div_ceil(self.state.workload.record_bytes());
+        let most_in_flight = (self.state.workload.in_flight_records).map_or(u64::MAX, u64::from);
         let mut allowance = 0;
         let mut collect_at = 0;
         let mut now = clock.now();
@@ -132,6 +133,12 @@ impl Sender<'_> {
             let due = (self.schedule).map_or(now, |schedule| schedule.due_nanos(self.sent));
             if due >= measured.end || now >= measured.end + nanos(CATCH_UP) {
                 return Ok(());
+            }
+            if self.deliveries.waiting_records() >= most_in_flight {
+                self.deliveries.wait_for_one().await;
+                now = clock.now();
+                collect_at = now;
+                continue;
             }
             if due > now {
                 let wait = Duration::from_nanos(due - now).clamp(SHORTEST_SLEEP, COLLECT_INTERVAL);

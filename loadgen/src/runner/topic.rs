@@ -6,6 +6,9 @@ use ringwake::client::{Admin, ErrorKind, NewTopic, OffsetQuery};
 use crate::error::Error;
 use crate::workload::Workload;
 
+/// Apache Kafka's controller writes at most 10,000 records for a request, and a partition is one.
+const PARTITIONS_AT_ONCE: i32 = 8000;
+
 pub struct Topic {
     admin: Admin,
     name: String,
@@ -13,9 +16,10 @@ pub struct Topic {
 }
 
 impl Topic {
+    /// It has all its partitions only after [`Self::complete`].
     pub async fn create(admin: Admin, name: String, workload: &Workload) -> Result<Self, Error> {
         let partitions = workload.partitions as i32;
-        let mut topic = NewTopic::new(name.as_str()).partitions(partitions);
+        let mut topic = NewTopic::new(name.as_str()).partitions(partitions.min(PARTITIONS_AT_ONCE));
         if let Some(factor) = workload.replication_factor {
             topic = topic.replication_factor(factor as i16);
         }
@@ -34,6 +38,17 @@ impl Topic {
             }
             Err(error) => Err(Error::client("create the topic")(error)),
         }
+    }
+
+    /// Adds the remaining partitions, and returns once every leader answers.
+    pub async fn complete(&self) -> Result<(), Error> {
+        let mut count = PARTITIONS_AT_ONCE;
+        while count < self.partitions {
+            count = self.partitions.min(count + PARTITIONS_AT_ONCE);
+            let grown = self.admin.grow_topic(&self.name, count).await;
+            grown.map_err(Error::client("add partitions to the topic"))?;
+        }
+        self.end_offsets().await.map(drop)
     }
 
     pub fn name(&self) -> &str {
@@ -58,8 +73,17 @@ impl Topic {
 
     /// The high watermarks, by partition.
     pub async fn end_offsets(&self) -> Result<Vec<i64>, Error> {
+        self.first_end_offsets(self.partitions).await
+    }
+
+    /// Likewise, of at most `count` partitions.
+    pub async fn first_end_offsets(&self, count: i32) -> Result<Vec<i64>, Error> {
         let listed = (self.admin)
-            .list_offsets(&self.name, 0..self.partitions, OffsetQuery::Latest)
+            .list_offsets(
+                &self.name,
+                0..self.partitions.min(count),
+                OffsetQuery::Latest,
+            )
             .await
             .map_err(Error::client("find the end of the topic"))?;
         Ok(listed.iter().map(|end| end.offset.unwrap_or(0)).collect())

@@ -15,6 +15,8 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
 /// Records that have not shown up after the topic has stood still this long were lost.
 const WRITE_OFF_AFTER: Duration = Duration::from_secs(5);
+/// Asking after thousands of partitions each second would show in the latency.
+const WATCHED_PARTITIONS: i32 = 64;
 
 /// Also the run's watchdog, even when it does not trim: it fails once the brokers have not
 /// answered for the timeout.
@@ -31,10 +33,11 @@ pub async fn keep_trimming(state: &RunState, topic: &Topic) -> Result<Infallible
         }
         let drawn = state.backlog.drawn();
         let delivered = state.produced.records();
-        let ends = topic.end_offsets().await?;
         if state.workload.max_backlog_bytes.is_none() {
+            topic.first_end_offsets(WATCHED_PARTITIONS).await?;
             continue;
         }
+        let ends = topic.end_offsets().await?;
         let audited: Option<Vec<i64>> =
             (state.workload.consumers > 0).then(|| state.consumed.offsets().collect());
         let cuts = advance_starts(&mut starts, &ends, audited.as_deref());

@@ -146,6 +146,7 @@ impl VerifyOptions {
             batch_bytes: BATCH_BYTES,
             linger: Duration::from_millis(1),
             buffer_bytes: BUFFER_BYTES.max(self.record_size.saturating_mul(2)),
+            in_flight_records: None,
             acks: Acks::All,
             records_per_second: (!self.flat_out).then_some(match self.rate {
                 Rate::RecordsPerSecond(records) => records,

@@ -11,9 +11,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_ringwake-loadgen");
 /// Reached only by a test that has already failed.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Looked up when the test runs: a compiler wrapper in `sh` drops variables named with a hyphen.
+pub fn program() -> Command {
+    Command::new(std::env::var_os("CARGO_BIN_EXE_ringwake-loadgen").expect("cargo sets it"))
+}
 
 fn scratch_directory() -> TempDir {
     let mut builder = tempfile::Builder::new();
@@ -81,7 +85,7 @@ impl Loadgen {
     fn spawn(subcommand: &str, options: &str) -> Self {
         let directory = scratch_directory();
         std::fs::create_dir(directory.path().join("broker")).unwrap();
-        let mut process = Command::new(PROGRAM)
+        let mut process = program()
             .args([subcommand, "--json=results.json"])
             .args(options.split_whitespace())
             .current_dir(directory.path())
@@ -188,7 +192,7 @@ impl Broker {
     pub fn start() -> Self {
         let directory = scratch_directory();
         let output = directory.path().join("output");
-        let process = Command::new(PROGRAM)
+        let process = program()
             .arg("--be-temporary-broker")
             .arg(directory.path())
             .args(["start", "--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0"])

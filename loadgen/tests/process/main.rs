@@ -4,4 +4,5 @@ mod harness;
 mod local;
 mod matrix;
 mod remote;
+mod scenarios;
 mod verify;

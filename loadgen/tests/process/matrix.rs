@@ -18,7 +18,7 @@ impl Workplace {
     /// Returns standard output and standard error.
     #[track_caller]
     fn run(&self, arguments: &str, expected_code: i32) -> (String, String) {
-        let output = std::process::Command::new(env!("CARGO_BIN_EXE_ringwake-loadgen"))
+        let output = crate::harness::program()
             .args(arguments.split_whitespace())
             .current_dir(self.0.path())
             .output()

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use crate::harness::{Broker, Loadgen, signal, wait_until};
 
 impl Broker {
-    fn topics(&self) -> Vec<String> {
+    pub fn topics(&self) -> Vec<String> {
         let topics = self.runtime.block_on(self.client.admin().list_topics());
         topics
             .unwrap()
