@@ -1,0 +1,1 @@
+"""Measures Ringwake, beside Apache Kafka if KAFKA_HOME is set, and prints Markdown tables."""

@@ -1,0 +1,32 @@
+"""The parts of the comparison, in the order they run. Their docstrings are their help."""
+
+from collections.abc import Callable
+
+from ..bench import Bench
+from . import (
+    backlog,
+    client,
+    disk,
+    footprint,
+    overload,
+    partitions,
+    produce,
+    restart,
+    scale,
+    steady,
+)
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "disk": disk.measure,
+    "throughput": produce.measure_throughput,
+    "latency": produce.measure_latency,
+    "shards": produce.measure_shards,
+    "partitions": partitions.measure,
+    "backlog": backlog.measure,
+    "footprint": footprint.measure,
+    "restart": restart.measure,
+    "overload": overload.measure,
+    "scale": scale.measure,
+    "client": client.measure,
+    "steady": steady.measure,
+}
