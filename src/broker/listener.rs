@@ -1,4 +1,4 @@
-//! Accepts clients on shard 0 and deals them out to the shards in turn.
+//! Accepts clients on shard 0, deals them out to the shards in turn, and moves those that ask.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::connection::Connection;
+use super::connection::{Connection, Luggage};
 use super::shard::Shard;
 use crate::runtime::net::{Accepted, Listener};
-use crate::runtime::{self, Signal};
+use crate::runtime::{self, ShardId, Signal};
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 /// How long a stopping node waits for its last replies to be taken.
@@ -34,15 +34,20 @@ pub async fn accept(shard: Rc<Shard>, listener: Listener, file_limit: usize) {
                 accepted.peer_addr()
             )),
             Ok(accepted) => {
-                let counted = open.clone();
                 let owner = owners.next().expect("there is a shard");
-                shard.on(owner, |owner| runtime::spawn(serve(owner.clone(), accepted, counted)));
+                hand_to(&shard, owner, accepted, Luggage::default(), open.clone());
             }
         }
     }
 }
 
-async fn serve(shard: Rc<Shard>, accepted: Accepted, _counted: Arc<()>) {
+fn hand_to(shard: &Rc<Shard>, to: ShardId, accepted: Accepted, luggage: Luggage, counted: Arc<()>) {
+    shard.on(to, |shard| {
+        runtime::spawn(serve(shard.clone(), accepted, luggage, counted));
+    });
+}
+
+async fn serve(shard: Rc<Shard>, accepted: Accepted, luggage: Luggage, counted: Arc<()>) {
     let connections = &shard.connections;
     if connections.is_closing.get() {
         return;
@@ -53,10 +58,13 @@ async fn serve(shard: Rc<Shard>, accepted: Accepted, _counted: Arc<()>) {
         .open
         .borrow_mut()
         .insert(key, connection.clone());
-    connection.serve(&shard).await;
+    let onward = connection.serve(&shard, luggage).await;
     connections.open.borrow_mut().remove(&key);
     if connections.is_closing.get() {
         connections.changed.notify();
+    } else if let Some((owner, luggage)) = onward {
+        let connection = Rc::into_inner(connection).expect("its requests have all ended");
+        hand_to(&shard, owner, connection.detach(), luggage, counted);
     }
 }
 

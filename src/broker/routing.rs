@@ -149,6 +149,14 @@ impl<T> ByShard<T> {
         self.0[found].items.push(item);
     }
 
+    /// The shard that has every item.
+    pub fn sole(&self) -> Option<ShardId> {
+        match &self.0[..] {
+            [only] => Some(only.shard),
+            _ => None,
+        }
+    }
+
     /// How many shards have a share.
     pub fn len(&self) -> usize {
         self.0.len()

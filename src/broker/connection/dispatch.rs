@@ -13,13 +13,22 @@ use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::{
     ApiKey, Frame, Request, RequestHeader, decode_request, decode_request_header, encode_response,
 };
+use crate::runtime::ShardId;
 
-/// Starts a Produce request, or prepares any other. Also tells whether it must run alone.
+/// What a connection does after taking a request.
+pub(super) enum Then {
+    /// Reads on. The request would have been cheapest on this shard.
+    Read(Option<ShardId>),
+    /// Waits until the request has been answered.
+    Wait,
+}
+
+/// Starts a Produce request, or prepares any other.
 pub(super) async fn dispatch(
     shard: &Rc<Shard>,
     connection: &Rc<Connection>,
     inbound: Inbound,
-) -> Result<(Pending, bool), Hangup> {
+) -> Result<(Pending, Then), Hangup> {
     let Inbound { frame, admission } = inbound;
     let (header, body) = decode_request_header(frame)?;
     let (version, correlation_id) = (header.version, header.correlation_id);
@@ -27,8 +36,10 @@ pub(super) async fn dispatch(
         let request: ProduceRequest = decode_request(&header, body)?;
         let wants_reply = request.acks != 0;
         let producing = handlers::produce(shard, version, request, admission.bytes()).await;
+        let then = Then::Read(producing.best_shard);
+        let shard = shard.clone();
         let reply = async move {
-            let response = producing.await;
+            let response = producing.response(&shard).await;
             drop(admission);
             if wants_reply {
                 return Ok(Some(encode_response::<ProduceRequest>(
@@ -46,7 +57,7 @@ pub(super) async fn dispatch(
                 .find(|code| code.is_error());
             failure.map_or(Ok(None), |code| Err(Hangup::Unacknowledged(code)))
         };
-        return Ok((Box::pin(reply), false));
+        return Ok((Box::pin(reply), then));
     }
 
     let (shard, connection) = (shard.clone(), connection.clone());
@@ -72,7 +83,7 @@ pub(super) async fn dispatch(
         drop(admission);
         reply
     };
-    Ok((Box::pin(reply), true))
+    Ok((Box::pin(reply), Then::Wait))
 }
 
 async fn handle(shard: &Rc<Shard>, header: &RequestHeader, body: Bytes) -> Result<Frame, Hangup> {

@@ -4,6 +4,7 @@
 //! So Produce requests are started as they arrive, while earlier ones wait for the disk, and any
 //! other request runs alone, once its turn has come.
 
+mod affinity;
 mod dispatch;
 mod reader;
 mod stall;
@@ -17,12 +18,14 @@ use std::rc::Rc;
 use futures_lite::future::{or, zip};
 use futures_util::future::LocalBoxFuture;
 
+use self::affinity::Affinity;
+use self::dispatch::Then;
 use self::reader::Reader;
 use super::handlers::FetchSession;
 use super::shard::Shard;
 use crate::protocol::{DecodeError, ErrorCode, Frame};
-use crate::runtime::Signal;
-use crate::runtime::net::Stream;
+use crate::runtime::net::{Accepted, Stream};
+use crate::runtime::{ShardId, Signal};
 
 /// Past this many unanswered requests, a connection is not read.
 const MAX_REQUESTS_IN_FLIGHT: usize = 256;
@@ -46,6 +49,13 @@ enum Hangup {
 /// A reply on its way. It is first polled when those before it are ready.
 type Pending = LocalBoxFuture<'static, Result<Option<Frame>, Hangup>>;
 
+/// What a connection takes along to another shard.
+#[derive(Default)]
+pub struct Luggage {
+    unread: Vec<u8>,
+    affinity: Affinity,
+}
+
 pub struct Connection {
     stream: Stream,
     queue: RefCell<VecDeque<Pending>>,
@@ -68,15 +78,24 @@ impl Connection {
         }
     }
 
-    /// Returns once reading has stopped and every request taken has run to its end.
-    pub async fn serve(self: &Rc<Self>, shard: &Rc<Shard>) {
+    /// Returns once reading has stopped and every request taken has run to its end. If the
+    /// connection is still open, says which shard is to serve it from here on.
+    pub async fn serve(
+        self: &Rc<Self>,
+        shard: &Rc<Shard>,
+        luggage: Luggage,
+    ) -> Option<(ShardId, Luggage)> {
         let reading = async {
-            if let Some(Err(hangup)) = self.while_reading(self.read_requests(shard)).await {
-                self.report(shard, &hangup);
-            }
+            let ended = self.while_reading(self.read_requests(shard, luggage)).await;
             self.stop_reading();
+            ended?.inspect_err(|hangup| self.report(shard, hangup)).ok()
         };
-        zip(reading, self.write_replies(shard)).await;
+        zip(reading, self.write_replies(shard)).await.0
+    }
+
+    /// Takes the connection off this shard.
+    pub fn detach(self) -> Accepted {
+        self.stream.detach()
     }
 
     pub fn stop_reading(&self) {
@@ -92,26 +111,37 @@ impl Connection {
         or(stopped, async { Some(work.await) }).await
     }
 
-    async fn read_requests(self: &Rc<Self>, shard: &Rc<Shard>) -> Result<(), Hangup> {
-        let mut reader = Reader::new(&self.stream, shard);
+    async fn read_requests(
+        self: &Rc<Self>,
+        shard: &Rc<Shard>,
+        luggage: Luggage,
+    ) -> Result<(ShardId, Luggage), Hangup> {
+        let mut reader = Reader::new(&self.stream, shard, luggage.unread);
+        let mut affinity = luggage.affinity;
+        let is_answered = || self.in_flight.get() == 0;
         // A connection with nothing in flight is always read, so a short request gets through.
         let has_room = || match self.in_flight.get() {
             0 => true,
             requests => requests < MAX_REQUESTS_IN_FLIGHT && shard.memory.requests.available() > 0,
         };
         loop {
-            let (pending, runs_alone) =
-                dispatch::dispatch(shard, self, reader.next().await?).await?;
+            let (pending, then) = dispatch::dispatch(shard, self, reader.next().await?).await?;
             self.in_flight.set(self.in_flight.get() + 1);
             self.queue.borrow_mut().push_back(pending);
             self.changed.notify();
-            if runs_alone {
-                let answered = self
-                    .changed
-                    .wait_for(|| (self.in_flight.get() == 0).then_some(Ok(())));
-                or(answered, reader.notice_hangup()).await?;
-            } else {
-                self.changed.wait_until(has_room).await;
+            match then {
+                Then::Read(best) => match affinity.observe(shard.id, best) {
+                    None => self.changed.wait_until(has_room).await,
+                    Some(owner) => {
+                        self.changed.wait_until(is_answered).await;
+                        let unread = reader.into_unread();
+                        return Ok((owner, Luggage { unread, affinity }));
+                    }
+                },
+                Then::Wait => {
+                    let answered = self.changed.wait_for(|| is_answered().then_some(Ok(())));
+                    or(answered, reader.notice_hangup()).await?;
+                }
             }
         }
     }

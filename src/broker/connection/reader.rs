@@ -53,13 +53,20 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(stream: &'a Stream, shard: &'a Shard) -> Self {
+    /// `unread` is what another shard has read from the stream and not used.
+    pub fn new(stream: &'a Stream, shard: &'a Shard, unread: Vec<u8>) -> Self {
+        let (unused, mut scratch) = (0..unread.len(), unread);
+        scratch.resize(SCRATCH_BYTES, 0);
         Self {
             stream,
             shard,
-            scratch: vec![0; SCRATCH_BYTES].into(),
-            unused: 0..0,
+            scratch: scratch.into(),
+            unused,
         }
+    }
+
+    pub fn into_unread(self) -> Vec<u8> {
+        self.scratch[self.unused].to_vec()
     }
 
     pub async fn next(&mut self) -> Result<Inbound, Hangup> {

@@ -4,90 +4,78 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::hints::LeaderHints;
 use crate::broker::now_ms;
 use crate::broker::replica::{Appended, Delivery, Receipt};
 use crate::broker::routing::{ByShard, Share, find_topic};
 use crate::broker::shard::Shard;
-use crate::metadata::TopicSettings;
+use crate::metadata::{Image, Topic, TopicSettings};
 use crate::partition::Acks;
 use crate::protocol::messages::produce::{
-    PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceResponse,
+    PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse,
+    TopicProduceResponse,
 };
 use crate::protocol::{
     Batch, BatchRules, Compression, ErrorCode, Offset, PartitionId, Str, TimestampType, batch,
 };
-use crate::runtime::{self, ReplySender};
+use crate::runtime::{self, ReplyReceiver, ReplySender, ShardId};
 use crate::storage::Lease;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 /// How much is checked between looks at the clock.
-const CHECKED_BYTES_PER_YIELD: usize = 64 << 10;
+const CHECKED_BYTES_PER_PAUSE: usize = 64 << 10;
 
 type Outcomes = Vec<Result<Appended, ErrorCode>>;
 type Refusal = (ErrorCode, Option<Str>);
 
-/// Sends the batches to their owners, and returns the response to come. `frame_bytes` is the
-/// memory that any batch of the request keeps alive.
+/// A request whose batches are with their owners.
+pub struct Producing {
+    version: i16,
+    /// Has every batch that was sent as refused until its owner answers, which one that is
+    /// stopping may never do.
+    response: ProduceResponse,
+    sent: SmallVec<[(Vec<usize>, ReplyReceiver<Outcomes>); 1]>,
+    /// Where the connection would best be: with the owner of all the batches, unless they are
+    /// compressed. Checking those is most of the work, and is better spread over the shards.
+    pub best_shard: Option<ShardId>,
+}
+
+/// Sends the batches to their owners. `frame_bytes` is the memory that any batch of the request
+/// keeps alive.
 pub async fn produce(
     shard: &Rc<Shard>,
     version: i16,
     request: ProduceRequest,
     frame_bytes: usize,
-) -> impl Future<Output = ProduceResponse> + use<> {
+) -> Producing {
     let acks = match request.acks {
         -1 => Ok(Acks::All),
         0 | 1 => Ok(Acks::Leader),
         _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
     };
-    let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let terms = Terms {
+        acks: acks.unwrap_or(Acks::Leader),
+        timeout: Duration::from_millis(request.timeout_ms.max(0) as u64),
+        frame_bytes,
+        now_ms: now_ms(),
+    };
     let image = shard.cluster.image();
-    let mut by_shard = ByShard::default();
+    let mut sorter = Sorter::new(shard, &image);
     let mut response = ProduceResponse::default();
-    let (mut place, mut checked_bytes) = (0, 0);
     for data in request.topic_data {
         let id = (version >= FIRST_VERSION_WITH_IDS).then_some(data.topic_id);
-        let topic = acks.and(find_topic(&image, &data.name, id));
-        let topic =
-            topic.map(|topic| (topic, rules(&shard.cluster.topic_settings(topic), version)));
+        let topic = acks.and(find_topic(&image, &data.name, id)).map(|topic| {
+            let settings = shard.cluster.topic_settings(topic);
+            (&**topic, rules(&settings, version, terms.now_ms))
+        });
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
-            let checked =
-                topic
-                    .as_ref()
-                    .map_err(|&code| (code, None))
-                    .and_then(|(topic, rules)| {
-                        let route = shard
-                            .route(&image, topic, partition.index)
-                            .map_err(|code| (code, None))?;
-                        let records = partition.records.unwrap_or_default();
-                        checked_bytes += if is_compressed(&records) {
-                            CHECKED_BYTES_PER_YIELD
-                        } else {
-                            records.len()
-                        };
-                        by_shard.push(route.shard, place, (route.id, check(records, rules)?));
-                        Ok(())
-                    });
-            // Until its owner answers, which one that is stopping may never do.
-            let (error_code, error_message) = checked
-                .err()
-                .unwrap_or((ErrorCode::NOT_LEADER_OR_FOLLOWER, None));
-            partition_responses.push(PartitionProduceResponse {
-                index: partition.index,
-                error_code,
-                error_message,
-                base_offset: Offset::NONE,
-                ..PartitionProduceResponse::default()
-            });
-            place += 1;
-            if checked_bytes >= CHECKED_BYTES_PER_YIELD {
-                checked_bytes = 0;
-                runtime::yield_if_needed().await;
-            }
+            partition_responses.push(sorter.take(&topic, partition));
+            sorter.pause_if_due().await;
         }
         response.responses.push(TopicProduceResponse {
             name: data.name,
@@ -96,26 +84,115 @@ pub async fn produce(
         });
     }
 
-    let acks = acks.unwrap_or(Acks::Leader);
-    let send = |Share {
-                    shard: owner,
-                    places,
-                    items,
-                }| {
+    let best_shard = sorter.by_shard.sole().filter(|_| !sorter.has_compressed);
+    let send = |share: Share<_>| {
         let (reply, outcomes) = runtime::reply();
-        shard.on(owner, move |owner| {
-            append(owner, items, frame_bytes, acks, timeout, reply)
+        shard.on(share.shard, move |owner| {
+            append(owner, share.items, terms, reply)
         });
-        (places, outcomes)
+        (share.places, outcomes)
     };
-    let sent: Vec<_> = by_shard.into_iter().map(send).collect();
-    let shard = shard.clone();
-    async move {
-        for (places, outcomes) in sent {
-            record(&mut response, places, outcomes.await.unwrap_or_default());
+    Producing {
+        version,
+        response,
+        sent: sorter.by_shard.into_iter().map(send).collect(),
+        best_shard,
+    }
+}
+
+impl Producing {
+    pub async fn response(mut self, shard: &Shard) -> ProduceResponse {
+        for (places, outcomes) in self.sent {
+            record(
+                &mut self.response,
+                places,
+                outcomes.await.unwrap_or_default(),
+            );
         }
-        hint_at_leaders(&shard, version, &mut response);
-        response
+        hint_at_leaders(shard, self.version, &mut self.response);
+        self.response
+    }
+}
+
+/// What a request asks for all of its batches.
+#[derive(Clone, Copy)]
+struct Terms {
+    acks: Acks,
+    timeout: Duration,
+    frame_bytes: usize,
+    now_ms: i64,
+}
+
+/// Checks a request's batches, and sorts the sound ones by owner.
+struct Sorter<'a> {
+    shard: &'a Shard,
+    image: &'a Image,
+    by_shard: ByShard<(PartitionId, Batch)>,
+    next_place: usize,
+    bytes_since_pause: usize,
+    has_compressed: bool,
+}
+
+impl<'a> Sorter<'a> {
+    fn new(shard: &'a Shard, image: &'a Image) -> Self {
+        Self {
+            shard,
+            image,
+            by_shard: ByShard::default(),
+            next_place: 0,
+            bytes_since_pause: 0,
+            has_compressed: false,
+        }
+    }
+
+    fn take(
+        &mut self,
+        topic: &Result<(&Topic, BatchRules), ErrorCode>,
+        partition: PartitionProduceData,
+    ) -> PartitionProduceResponse {
+        let index = partition.index;
+        let refusal = match topic {
+            Ok((topic, rules)) => self.sort(topic, rules, partition).err(),
+            Err(code) => Some((*code, None)),
+        };
+        self.next_place += 1;
+        let (error_code, error_message) =
+            refusal.unwrap_or((ErrorCode::NOT_LEADER_OR_FOLLOWER, None));
+        PartitionProduceResponse {
+            index,
+            error_code,
+            error_message,
+            base_offset: Offset::NONE,
+            ..PartitionProduceResponse::default()
+        }
+    }
+
+    fn sort(
+        &mut self,
+        topic: &Topic,
+        rules: &BatchRules,
+        partition: PartitionProduceData,
+    ) -> Result<(), Refusal> {
+        let route = self.shard.route(self.image, topic, partition.index);
+        let route = route.map_err(|code| (code, None))?;
+        // A compressed batch may take far longer to check than its size suggests, and so may one
+        // that is then refused.
+        let before = std::mem::replace(&mut self.bytes_since_pause, CHECKED_BYTES_PER_PAUSE);
+        let batch = check(partition.records.unwrap_or_default(), rules)?;
+        match batch.header.compression() {
+            Compression::None => self.bytes_since_pause = before + batch.size(),
+            _ => self.has_compressed = true,
+        }
+        self.by_shard
+            .push(route.shard, self.next_place, (route.id, batch));
+        Ok(())
+    }
+
+    async fn pause_if_due(&mut self) {
+        if self.bytes_since_pause >= CHECKED_BYTES_PER_PAUSE {
+            self.bytes_since_pause = 0;
+            runtime::yield_if_needed().await;
+        }
     }
 }
 
@@ -134,25 +211,19 @@ fn hint_at_leaders(shard: &Shard, version: i16, response: &mut ProduceResponse) 
     response.node_endpoints = hints.into_endpoints();
 }
 
-fn rules(settings: &TopicSettings, version: i16) -> BatchRules {
-    let now = now_ms();
+fn rules(settings: &TopicSettings, version: i16, now_ms: i64) -> BatchRules {
     BatchRules {
         max_bytes: settings.max_message_bytes,
         require_keys: settings.compact,
         allow_zstd: version >= FIRST_VERSION_WITH_ZSTD,
         timestamps: match settings.timestamp_type {
             TimestampType::CreateTime => {
-                now.saturating_sub(settings.timestamp_before_max_ms)
-                    ..=now.saturating_add(settings.timestamp_after_max_ms)
+                now_ms.saturating_sub(settings.timestamp_before_max_ms)
+                    ..=now_ms.saturating_add(settings.timestamp_after_max_ms)
             }
             TimestampType::LogAppendTime => i64::MIN..=i64::MAX,
         },
     }
-}
-
-/// A compressed batch may take far longer to check than its size suggests.
-fn is_compressed(records: &[u8]) -> bool {
-    batch::BatchHeader::parse(records).is_ok_and(|header| header.compression() != Compression::None)
 }
 
 fn check(records: Bytes, rules: &BatchRules) -> Result<Batch, Refusal> {
@@ -171,22 +242,20 @@ fn check(records: Bytes, rules: &BatchRules) -> Result<Batch, Refusal> {
 fn append(
     shard: &Rc<Shard>,
     mut batches: Vec<(PartitionId, Batch)>,
-    frame_bytes: usize,
-    acks: Acks,
-    timeout: Duration,
+    terms: Terms,
     reply: ReplySender<Outcomes>,
 ) {
-    let held_bytes = Batch::release_buffer(&mut batches, |(_, batch)| batch, frame_bytes);
+    let held_bytes = Batch::release_buffer(&mut batches, |(_, batch)| batch, terms.frame_bytes);
     let now = Instant::now();
     let delivery = Delivery {
-        acks,
-        deadline: now + timeout,
+        acks: terms.acks,
+        deadline: now + terms.timeout,
         receipt: Receipt::new(batches.len(), reply),
         lease: shard
             .store
             .lease(held_bytes + batches.len() * Lease::BYTES_PER_BATCH),
         now,
-        now_ms: now_ms(),
+        now_ms: terms.now_ms,
     };
     for (place, (id, batch)) in batches.into_iter().enumerate() {
         if let Err(code) = shard
