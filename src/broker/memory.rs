@@ -36,7 +36,7 @@ impl Memory {
             overdraft: Arc::default(),
             replies: Budget::new(5 * sixteenth / 2),
             sessions: Budget::new(sixteenth / 2),
-            pool: BufferPool::new(sixteenth.min(64 << 20)),
+            pool: BufferPool::new(sixteenth),
             max_producers: sixteenth / BYTES_PER_PRODUCER,
             replication_credit: [16 << 20, 4 << 20].map(|most| (sixteenth / 2).min(most) as u32),
         }

@@ -56,11 +56,13 @@ impl BufferPool {
         }
     }
 
-    /// Frees one unused buffer of each size. Called now and then, it empties an idle pool, and
-    /// makes room for the sizes in use.
+    /// Frees an eighth of the unused buffers of each size. Called now and then, it empties an idle
+    /// pool, and makes room for the sizes in use.
     pub fn decay(&self) {
-        for memory in self.idle.iter().filter_map(|class| class.pop().ok()) {
-            self.idle_bytes.fetch_sub(memory.len(), Ordering::Relaxed);
+        for class in &self.idle {
+            for memory in class.try_iter().take(class.len().div_ceil(8)) {
+                self.idle_bytes.fetch_sub(memory.len(), Ordering::Relaxed);
+            }
         }
     }
 
