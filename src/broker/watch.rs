@@ -125,6 +125,10 @@ impl Watchers {
     /// More than any Fetch can ask for.
     const ENOUGH_BYTES: usize = 1 << 31;
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn subscribe(&mut self, watch: &Weak<Watch>, tag: Tag) {
         if self.0.len() == self.0.capacity() {
             self.retain(Watch::is_current);

@@ -3,10 +3,12 @@
 use std::io::IoSlice;
 
 use bytes::Bytes;
-use crc32c::crc32c;
+
 use smallvec::{SmallVec, smallvec};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::protocol::crc32c;
 
 /// The largest payload.
 pub const MAX_FRAME_BYTES: usize = 128 << 20;

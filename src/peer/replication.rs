@@ -6,7 +6,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::OutFrame;
 use crate::partition::{Feed, Rejection, Subscription, ToLeader};
-use crate::protocol::{Batch, HEADER_BYTES, LeaderEpoch, Offset, PartitionId, TopicId};
+use crate::protocol::{
+    Batch, HEADER_BYTES, LeaderEpoch, Offset, PartitionId, TopicId, crc32c_append,
+};
 use crate::storage::archive;
 
 /// Smaller bodies cost less to copy than to hand to the kernel one by one.
@@ -141,7 +143,7 @@ impl FeedWriter {
 
     fn into_chunks(mut self) -> Vec<Bytes> {
         let lane = U32::new(self.lane as u32);
-        let crc = crc32c::crc32c_append(self.crc, lane.as_bytes()).into();
+        let crc = crc32c_append(self.crc, lane.as_bytes()).into();
         self.copied
             .extend_from_slice(Trailer { lane, crc }.as_bytes());
         self.chunks.push(self.copied.freeze());
@@ -149,7 +151,7 @@ impl FeedWriter {
     }
 
     fn put_header(&mut self, header: &[u8]) {
-        self.crc = crc32c::crc32c_append(self.crc, header);
+        self.crc = crc32c_append(self.crc, header);
         self.size += header.len();
         self.copied.extend_from_slice(header);
     }
@@ -173,10 +175,10 @@ impl Feeds {
         while !payload.is_empty() {
             let (header, _) = FeedHeader::read_from_prefix(&payload).map_err(|_| CUT_SHORT)?;
             payload.advance(size_of::<FeedHeader>());
-            crc = crc32c::crc32c_append(crc, header.as_bytes());
+            crc = crc32c_append(crc, header.as_bytes());
             let mut end = Offset(header.follows.get());
             for _ in 0..header.batches.get() {
-                crc = crc32c::crc32c_append(crc, payload.get(..HEADER_BYTES).ok_or(CUT_SHORT)?);
+                crc = crc32c_append(crc, payload.get(..HEADER_BYTES).ok_or(CUT_SHORT)?);
                 let batch = Batch::split_from(&mut payload).ok().flatten();
                 let batch = batch.filter(|batch| {
                     batch.header.base_offset() == end && batch.verify_crc().is_ok()
@@ -187,7 +189,7 @@ impl Feeds {
             }
             feeds.push(header.into_feed());
         }
-        if crc32c::crc32c_append(crc, trailer.lane.as_bytes()) != trailer.crc.get() {
+        if crc32c_append(crc, trailer.lane.as_bytes()) != trailer.crc.get() {
             return Err(MalformedFrame("its headers fail their checksum"));
         }
         let lane = [Lane::Live, Lane::CatchUp]

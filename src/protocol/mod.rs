@@ -7,6 +7,7 @@ mod api_key;
 pub mod batch;
 mod codec;
 mod compression;
+mod crc;
 mod error_code;
 mod frame;
 mod ids;
@@ -21,6 +22,7 @@ pub use batch::{
 };
 pub use codec::{DecodeError, MAX_STRING_BYTES, Message, Reader, Request, Writer};
 pub use compression::{Compression, DecompressError, MAX_DECOMPRESSED_BYTES};
+pub use crc::{crc32c, crc32c_append};
 pub use error_code::ErrorCode;
 pub use frame::{
     Frame, MAX_FRAME_BYTES, MAX_REQUEST_ELEMENTS, MAX_RESPONSE_ELEMENTS, RequestHeader,

@@ -12,6 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::StorageError;
 use super::disk::{BLOCK_BYTES, Disk};
+use crate::protocol::{crc32c, crc32c_append};
 
 const FORMAT_VERSION: u32 = 1;
 const HEADER_BYTES: usize = size_of::<Header>();
@@ -29,7 +30,7 @@ struct Header {
 impl Header {
     fn checksum(&self, payload: &[u8]) -> u32 {
         let fields = &self.as_bytes()[..HEADER_BYTES - size_of::<U32>()];
-        crc32c::crc32c_append(crc32c::crc32c(fields), payload)
+        crc32c_append(crc32c(fields), payload)
     }
 }
 

@@ -82,6 +82,10 @@ impl Replica {
                     roll_policy(&self.settings),
                     delivery.now_ms,
                 );
+                // A fetch session may have waited for longer than a read is remembered.
+                if !self.watchers.is_empty() {
+                    shard.store.expect_reader(&self.log);
+                }
                 (offsets, delivery.now_ms)
             }
         };

@@ -74,9 +74,9 @@ table! {
         "Producers are refused while the data directory's file system has less than this free.",
     }
     JOURNAL_BYTES {
-        "log.journal.bytes", Node, Long(4 * MIB, 4096 * MIB), Fixed("67108864"),
+        "log.journal.bytes", Node, Long(4 * MIB, 4096 * MIB), Fixed("268435456"),
         "The size of each shard's journal. A larger one means fewer checkpoints and a longer \
-         recovery.",
+         recovery. Together the journals take at most an eighth of the free space.",
     }
     SOCKET_REQUEST_MAX_BYTES {
         "socket.request.max.bytes", Node, Int(1024, 100 * MIB), Fixed("104857600"),

@@ -40,7 +40,7 @@ fn names_are_unique_and_every_default_is_a_valid_value() {
             assert_eq!(setting.kind.canonical(default).as_deref(), Some(default));
         }
     }
-    assert_eq!(BrokerSettings::default().journal_bytes, 64 << 20);
+    assert_eq!(BrokerSettings::default().journal_bytes, 256 << 20);
     assert_eq!(TopicSettings::default().flush_ms, 1000);
 }
 

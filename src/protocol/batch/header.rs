@@ -7,7 +7,9 @@ use zerocopy::big_endian::{I16, I32, I64, U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::BatchError;
-use crate::protocol::{Compression, LeaderEpoch, MAX_FRAME_BYTES, Offset, ProducerId};
+use crate::protocol::{
+    Compression, LeaderEpoch, MAX_FRAME_BYTES, Offset, ProducerId, crc32c, crc32c_append,
+};
 
 pub const HEADER_BYTES: usize = size_of::<BatchHeader>();
 
@@ -277,7 +279,7 @@ impl BatchHeader {
 
     #[inline]
     fn compute_crc(&self, body: &[u8]) -> u32 {
-        crc32c::crc32c_append(crc32c::crc32c(&self.as_bytes()[CRC_START..]), body)
+        crc32c_append(crc32c(&self.as_bytes()[CRC_START..]), body)
     }
 
     #[inline]

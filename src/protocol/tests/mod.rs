@@ -45,6 +45,8 @@ macro_rules! for_each_api {
 }
 use for_each_api;
 
+use crate::protocol::crc32c;
+
 /// A value with every field filled in. Declaring a struct implements this for it.
 pub trait Specimen {
     fn specimen(source: &mut Specimens) -> Self;
@@ -193,7 +195,7 @@ fn check(batch: impl Into<Bytes>) -> Result<Batch, BatchError> {
 fn resealed(mut batch: Vec<u8>) -> Vec<u8> {
     let length = batch.len() as u32 - 12;
     batch[8..12].copy_from_slice(&length.to_be_bytes());
-    let crc = crc32c::crc32c(&batch[21..]);
+    let crc = crc32c(&batch[21..]);
     batch[17..21].copy_from_slice(&crc.to_be_bytes());
     batch
 }

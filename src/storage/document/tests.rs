@@ -1,6 +1,7 @@
 use futures_lite::future::block_on;
 
 use super::*;
+use crate::protocol::crc32c;
 use crate::storage::disk::SimulatedDisk;
 
 const KIND: [u8; 8] = *b"RWSAMPLE";
@@ -75,7 +76,7 @@ fn damage_to_any_byte_is_corruption() {
 
 fn laid_out(version: u8) -> Vec<u8> {
     let fields = [&KIND[..], &[version, 0, 0, 0], &2u64.to_le_bytes()].concat();
-    let crc = crc32c::crc32c(&[&fields[..], b"hi"].concat());
+    let crc = crc32c(&[&fields[..], b"hi"].concat());
     [
         &fields[..],
         &crc.to_le_bytes(),

@@ -5,7 +5,7 @@ use zerocopy::little_endian::{I32, I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::protocol::batch::Batch;
-use crate::protocol::{Offset, PartitionId, TopicId};
+use crate::protocol::{Offset, PartitionId, TopicId, crc32c};
 use crate::storage::disk::BLOCK_BYTES;
 use crate::storage::log::{Cursor, Cut};
 
@@ -39,9 +39,18 @@ impl RoundHeader {
 
     /// The header at the start of `block`, if it is one of this generation's.
     pub fn find(block: &[u8], generation: u64) -> Option<Self> {
+        Self::of_any_generation(block).filter(|header| header.generation == generation)
+    }
+
+    /// Whether `block` starts a round that was written before this generation's `round`.
+    pub fn is_older(block: &[u8], generation: u64, round: u64) -> bool {
+        Self::of_any_generation(block)
+            .is_some_and(|header| header.generation != generation || header.round() < round)
+    }
+
+    fn of_any_generation(block: &[u8]) -> Option<Self> {
         let (header, _) = Self::read_from_prefix(block).ok()?;
-        (header.magic == MAGIC && header.version == VERSION && header.generation == generation)
-            .then_some(header)
+        (header.magic == MAGIC && header.version == VERSION).then_some(header)
     }
 
     pub fn round(&self) -> u64 {
@@ -60,7 +69,7 @@ impl RoundHeader {
     /// The entries of the round that `bytes` starts with, if it is whole.
     pub fn entries<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
         let round = bytes.get(..Self::BYTES + self.entry_bytes.get() as usize)?;
-        (self.crc == crc32c::crc32c(&round[CRC_START..])).then_some(&round[Self::BYTES..])
+        (self.crc == crc32c(&round[CRC_START..])).then_some(&round[Self::BYTES..])
     }
 }
 
@@ -207,7 +216,7 @@ impl<'a> RoundWriter<'a> {
         };
         self.buffer[..RoundHeader::BYTES].copy_from_slice(header.as_bytes());
         self.buffer[self.filled..].fill(0);
-        let crc = crc32c::crc32c(&self.buffer[CRC_START..self.filled]);
+        let crc = crc32c(&self.buffer[CRC_START..self.filled]);
         self.buffer[MAGIC.len()..CRC_START].copy_from_slice(&crc.to_le_bytes());
     }
 

@@ -9,7 +9,10 @@ use crate::protocol::PartitionId;
 use crate::storage::StorageError;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 
-const READ_BYTES: usize = 1 << 20;
+const READ_BYTES: usize = 2 << 20;
+/// This far past the last round, an old one shows that the journal never got there. Nearer, it
+/// may be what a lost write has left in place.
+const LOST_WRITE_REACH: u64 = 16 << 20;
 
 /// Hands `apply` every entry from `mark` up to the first round that is torn or was never written.
 pub async fn read_entries<D: Disk>(
@@ -65,17 +68,9 @@ pub async fn read_entries<D: Disk>(
         break;
     }
 
-    // Power may fail in the middle of a round, but not in one that a later round saw synced.
-    for start in (0..capacity).step_by(BLOCK_BYTES) {
-        if journal
-            .round_at(start, |header| header.synced_round() >= round)
-            .await?
-            .is_some()
-        {
-            let detail =
-                format!("round {round}, near byte {position}, was synced and is now damaged");
-            return Err(StorageError::corrupt(path, detail));
-        }
+    if journal.has_seen_synced(round, position, capacity).await? {
+        let detail = format!("round {round}, near byte {position}, was synced and is now damaged");
+        return Err(StorageError::corrupt(path, detail));
     }
     Ok(())
 }
@@ -90,6 +85,29 @@ struct Reader<'a, D: Disk> {
 }
 
 impl<D: Disk> Reader<'_, D> {
+    /// Whether a later round says that `round`, which should be near `position`, was synced. Power
+    /// may fail in the middle of a round, but not in such a one.
+    async fn has_seen_synced(
+        &mut self,
+        round: u64,
+        position: u64,
+        capacity: u64,
+    ) -> Result<bool, StorageError> {
+        let generation = self.generation;
+        for distance in (0..capacity).step_by(BLOCK_BYTES) {
+            let start = (position + distance) % capacity;
+            let is_witness = |header: &RoundHeader| header.synced_round() >= round;
+            if self.round_at(start, is_witness).await?.is_some() {
+                return Ok(true);
+            }
+            let block = self.bytes_at(start, BLOCK_BYTES).await?;
+            if distance >= LOST_WRITE_REACH && RoundHeader::is_older(block, generation, round) {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
     /// The round at `position` and its entries, if there is a whole one that is `wanted`.
     async fn round_at(
         &mut self,
@@ -110,7 +128,7 @@ impl<D: Disk> Reader<'_, D> {
     async fn bytes_at(&mut self, position: u64, length: usize) -> Result<&[u8], StorageError> {
         let (start, bytes) = &self.window;
         if position < *start || position + length as u64 > start + bytes.len() as u64 {
-            let length = length.clamp(READ_BYTES, 4 * READ_BYTES);
+            let length = length.clamp(READ_BYTES, 2 * READ_BYTES);
             let read = self.disk.read(&self.file, position, length).await;
             self.window = (position, read.map_err(StorageError::io("read", self.path))?);
         }

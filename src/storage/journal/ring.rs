@@ -10,12 +10,17 @@ pub struct Mark {
     pub round: u64,
 }
 
+/// Next to a round this large, a change to the file's metadata costs little.
+const LARGE_ROUND_BYTES: u64 = 64 << 10;
+
 #[derive(Debug)]
 pub struct Ring {
     capacity: u64,
     head: Mark,
     /// Recovery would start here, so nothing after it may be overwritten.
     retired: u64,
+    /// The file has been written up to here in this run.
+    primed: u64,
 }
 
 impl Ring {
@@ -27,6 +32,7 @@ impl Ring {
                 round: 1,
             },
             retired: 0,
+            primed: 0,
         }
     }
 
@@ -44,6 +50,11 @@ impl Ring {
 
     pub fn needs_checkpoint(&self) -> bool {
         self.used() >= self.capacity / 2
+    }
+
+    /// Rounds will soon have to stop, unless the checkpoint ends.
+    pub fn is_filling_up(&self) -> bool {
+        self.used() >= self.capacity / 8 * 5
     }
 
     /// Batches leave room for notes, so that records can be deleted while no checkpoint succeeds.
@@ -71,6 +82,17 @@ impl Ring {
         position
     }
 
+    /// How many zeros to write along with the round just placed. A block's first write changes the
+    /// file's metadata, which doubles the cost of a sync, so one round does that for many.
+    pub fn prime(&mut self, round_length: u64) -> usize {
+        let end = self.head.distance;
+        if end <= self.primed || end >= self.capacity || round_length >= LARGE_ROUND_BYTES {
+            return 0;
+        }
+        self.primed = (end + self.max_round_bytes() as u64).min(self.capacity);
+        (self.primed - end) as usize
+    }
+
     /// Frees the rounds before `mark`.
     pub fn retire(&mut self, mark: Mark) {
         self.retired = mark.distance;
@@ -88,6 +110,19 @@ impl Ring {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_blocks_that_this_run_has_never_written_are_primed() {
+        let mut ring = Ring::new(800);
+        let mut place = |length| {
+            ring.retire(ring.head());
+            ring.place(length);
+            ring.prime(length)
+        };
+        assert_eq!([50; 7].map(&mut place), [100, 0, 0, 100, 0, 0, 100]);
+        assert_eq!([100; 4].map(&mut place), [0, 100, 0, 50]);
+        assert_eq!([100; 9].map(&mut place), [0; 9]);
+    }
 
     #[test]
     fn rounds_stop_until_a_checkpoint_and_then_start_over_rather_than_wrap() {

@@ -7,7 +7,7 @@ use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::Cursor;
-use crate::protocol::Offset;
+use crate::protocol::{Offset, crc32c};
 
 /// There is an entry for the first batch boundary in each stretch of this many bytes.
 pub const INTERVAL_BYTES: u64 = 128 << 10;
@@ -124,7 +124,7 @@ impl Index {
             magic: MAGIC,
             version: VERSION.into(),
             entries: (entries.len() as u32).into(),
-            crc: crc32c::crc32c(entries.as_bytes()).into(),
+            crc: crc32c(entries.as_bytes()).into(),
         };
         [header.as_bytes(), entries.as_bytes()].concat()
     }
@@ -136,7 +136,7 @@ fn decode(file: &[u8]) -> Option<&[FileEntry]> {
         <[FileEntry]>::ref_from_prefix_with_elems(rest, header.entries.get() as usize).ok()?;
     let intact = header.magic == MAGIC
         && header.version == VERSION
-        && header.crc == crc32c::crc32c(entries.as_bytes());
+        && header.crc == crc32c(entries.as_bytes());
     intact.then_some(entries)
 }
 

@@ -59,6 +59,10 @@ impl Cache {
         });
     }
 
+    pub fn is_filling_up(&self) -> bool {
+        self.is_fuller_than(13)
+    }
+
     fn is_fuller_than(&self, sixteenths: usize) -> bool {
         self.budget.used() > self.budget.limit() / 16 * sixteenths
     }

@@ -8,12 +8,14 @@ use std::rc::Rc;
 
 use async_lock::Mutex;
 
-use super::{Store, StoreOptions};
+use super::{Store, StoreOptions, UNSYNCED_DIRECT_BYTES};
 use crate::protocol::PartitionId;
-use crate::storage::StorageError;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 use crate::storage::journal::{Note, Ring, RoundProgress, RoundWriter};
 use crate::storage::log::Log;
+use crate::storage::{Printable, StorageError};
+
+const MIN_JOURNAL_BYTES: u64 = 4 << 20;
 
 pub(super) struct Journal<D: Disk> {
     path: PathBuf,
@@ -31,15 +33,30 @@ pub(super) struct Journal<D: Disk> {
 
 impl<D: Disk> Journal<D> {
     /// Opens the file and makes it large enough, leaving the rounds of the last run intact.
+    /// A node's journals grow to no more than an eighth of the free space.
     pub async fn open(disk: &D, options: &StoreOptions) -> Result<Self, StorageError> {
         let path = options.layout.journal(options.shard);
-        let capacity = options
-            .journal_bytes
-            .next_multiple_of(8 * BLOCK_BYTES as u64);
+
         let file = disk
             .open(&path, OpenMode::Create)
             .await
             .map_err(StorageError::io("open", &path))?;
+        let size = disk.size(&file).await;
+        let size = size.map_err(StorageError::io("measure", &path))?;
+        let free = disk.free_bytes(&path).await;
+        let free = free.map_err(StorageError::io("measure the free space of", &path))?;
+        let affordable = (free / 8 / u64::from(options.shards)).max(MIN_JOURNAL_BYTES);
+        let capacity = options
+            .journal_bytes
+            .min(affordable.max(size))
+            .next_multiple_of(8 * BLOCK_BYTES as u64);
+        if capacity < options.journal_bytes {
+            tracing::info!(
+                "{} has only {} MiB, since the disk is small",
+                Printable(&path),
+                capacity >> 20
+            );
+        }
         disk.allocate(&file, 0, capacity)
             .await
             .map_err(StorageError::io("allocate", &path))?;
@@ -135,6 +152,7 @@ impl<D: Disk> Store<D> {
     }
 
     pub(super) async fn sync_journal(&self) -> Result<(), StorageError> {
+        self.note_drive_sync();
         let synced = self.disk.sync(&self.journal.file).await;
         synced.map_err(|error| self.fail(StorageError::io("sync", &self.journal.path)(error)))
     }
@@ -145,6 +163,7 @@ impl<D: Disk> Store<D> {
         let mut queue = self.journal.queue.borrow_mut();
         let (mut logs, mut entry_bytes) = (Vec::with_capacity(queue.len()), 0);
         while let Some(log) = queue.front() {
+            self.divert_unsynced(log);
             let more = match log.state().unrouted_bytes {
                 0 => 0,
                 bytes => RoundWriter::ENTRY_OVERHEAD + bytes,
@@ -157,6 +176,15 @@ impl<D: Disk> Store<D> {
             logs.extend(queue.pop_front());
         }
         (logs, entry_bytes)
+    }
+
+    /// Done as the round forms, since only then is it known whether the batches are to be synced.
+    fn divert_unsynced(&self, log: &Rc<Log>) {
+        let mut state = log.state_mut();
+        if state.unrouted_bytes >= UNSYNCED_DIRECT_BYTES && !state.durability.awaits_sync() {
+            state.route_direct();
+            self.start_flush(log);
+        }
     }
 
     fn place_batches(&self, logs: &[Rc<Log>], entry_bytes: usize) -> Placed<D> {
@@ -181,8 +209,10 @@ impl<D: Disk> Store<D> {
         if ring.needs_checkpoint() {
             self.work.notify();
         }
-        let mut buffer = self.disk.buffer(length);
-        let mut writer = RoundWriter::new(buffer.as_mut());
+        let mut buffer = self.disk.buffer(length + ring.prime(length as u64));
+        let (bytes, zeros) = buffer.as_mut().split_at_mut(length);
+        zeros.fill(0);
+        let mut writer = RoundWriter::new(bytes);
         fill(&mut writer, round);
         writer.finish(
             self.options.generation,
@@ -195,7 +225,11 @@ impl<D: Disk> Store<D> {
     async fn write_round(&self, round: Option<Placed<D>>, sync: bool) -> Result<(), StorageError> {
         let journal = &self.journal;
         let mut progress = journal.progress();
-        if let Some(Placed { position, buffer }) = round {
+        if let Some(Placed {
+            position,
+            mut buffer,
+        }) = round
+        {
             // Writing through makes this round durable, but says nothing of earlier ones.
             let through = sync && progress.synced == progress.written;
             let file = if through {
@@ -203,6 +237,10 @@ impl<D: Disk> Store<D> {
             } else {
                 &journal.file
             };
+            match through {
+                true => self.note_drive_sync(),
+                false => self.note_drive_write(buffer.as_mut().len()),
+            }
             let written = self.disk.write(file, position, buffer).await;
             written.map_err(|error| self.fail(StorageError::io("write", &journal.path)(error)))?;
             progress.written += 1;

@@ -119,6 +119,7 @@ impl<D: Disk> Store<D> {
 
         let written = self.disk.write(&file.handle, start, buffer).await;
         written.map_err(|error| self.fail(StorageError::io("write", &file.path)(error)))?;
+        self.note_drive_write(length);
         file.last_block.set((start + filled as u64, last_block));
         Ok(())
     }
@@ -265,6 +266,7 @@ impl<D: Disk> Store<D> {
                 .files
                 .open(&self.disk, log, base, OpenMode::Existing)
                 .await?;
+            self.note_drive_sync();
             let synced = self.disk.sync(&file.handle).await;
             synced.map_err(|error| self.fail(StorageError::io("sync", &file.path)(error)))?;
         }

@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 
 use super::Store;
 use super::edit::Edit;
@@ -16,12 +17,12 @@ use crate::storage::disk::Disk;
 use crate::storage::log::Log;
 
 /// Bounds what recovery reads from segments.
-const MAX_BYTES_BETWEEN_CHECKPOINTS: u64 = 512 << 20;
+const MAX_BYTES_BETWEEN_CHECKPOINTS: u64 = 256 << 20;
 /// A shard with something to checkpoint does so after a lull, and in any case once a minute.
 const LULL_TICKS: u64 = 5;
 const MAX_TICKS_BETWEEN_CHECKPOINTS: u64 = 60;
-/// Few enough to leave the disk to rounds.
-const CONCURRENT_LOGS: usize = 8;
+/// Enough to keep a disk busy with small writes.
+const CONCURRENT_LOGS: usize = 16;
 /// For more logs than this, one sync of the file system is cheaper than one for each.
 const MAX_SEPARATE_SYNCS: usize = 64;
 
@@ -124,7 +125,7 @@ impl<D: Disk> Store<D> {
                 .await;
             if checkpoint_is_due() {
                 let awaiting = maintenance.awaiting.take();
-                let result = match self.take_checkpoint().await {
+                let result = match self.take_checkpoint(!awaiting.is_empty()).await {
                     Ok(()) => self.tidy().await,
                     failed => failed,
                 };
@@ -146,7 +147,7 @@ impl<D: Disk> Store<D> {
         }
     }
 
-    pub(super) async fn take_checkpoint(&self) -> Result<(), StorageError> {
+    pub(super) async fn take_checkpoint(&self, is_awaited: bool) -> Result<(), StorageError> {
         self.maintenance.is_wanted.set(false);
         self.maintenance.appended_bytes.set(0);
         // The mark comes first: every batch in a round before it is then in a snapshot.
@@ -169,7 +170,12 @@ impl<D: Disk> Store<D> {
         }
 
         let changed_logs = || changed.iter().map(|&(log, _)| log);
-        for_each(changed_logs(), |log| self.flush(log)).await?;
+        // One log at a time hardly delays the rounds, and is enough until somebody has to wait.
+        let at_a_time = || match is_awaited || self.checkpoint_holds_others_up() {
+            true => CONCURRENT_LOGS,
+            false => 1,
+        };
+        for_each_limited(changed_logs(), at_a_time, |log| self.flush(log)).await?;
         self.sync_all(changed_logs().collect()).await?;
         self.check_not_failed()?;
         let path = self
@@ -184,6 +190,14 @@ impl<D: Disk> Store<D> {
             log.state_mut().checkpointed = end;
         }
         Ok(())
+    }
+
+    fn checkpoint_holds_others_up(&self) -> bool {
+        let maintenance = &self.maintenance;
+        self.journal.ring.borrow().is_filling_up()
+            || self.cache.is_filling_up()
+            || maintenance.is_wanted.get()
+            || !maintenance.edits.borrow().is_empty()
     }
 
     /// Does what the latest checkpoint has made safe.
@@ -234,8 +248,7 @@ impl<D: Disk> Store<D> {
     }
 }
 
-/// Runs `action` on several items at a time. It finishes them all before it reports an error,
-/// since IO may not be cancelled.
+/// Runs `action` on several items at a time.
 pub(super) async fn for_each<T, F>(
     items: impl IntoIterator<Item = T>,
     action: impl FnMut(T) -> F,
@@ -243,10 +256,27 @@ pub(super) async fn for_each<T, F>(
 where
     F: Future<Output = Result<(), StorageError>>,
 {
-    let results = stream::iter(items)
-        .map(action)
-        .buffer_unordered(CONCURRENT_LOGS);
-    results
-        .fold(Ok(()), async |first, next| first.and(next))
-        .await
+    for_each_limited(items, || CONCURRENT_LOGS, action).await
+}
+
+/// It finishes all the items before it reports an error, since IO may not be cancelled.
+async fn for_each_limited<T, F>(
+    items: impl IntoIterator<Item = T>,
+    at_a_time: impl Fn() -> usize,
+    action: impl FnMut(T) -> F,
+) -> Result<(), StorageError>
+where
+    F: Future<Output = Result<(), StorageError>>,
+{
+    let mut waiting = items.into_iter().map(action);
+    let mut running = FuturesUnordered::new();
+    let mut outcome = Ok(());
+    loop {
+        let room = at_a_time().saturating_sub(running.len());
+        running.extend(waiting.by_ref().take(room));
+        match running.next().await {
+            Some(result) => outcome = outcome.and(result),
+            None => return outcome,
+        }
+    }
 }

@@ -16,6 +16,7 @@ mod read;
 mod read_ahead;
 mod recover;
 mod space;
+mod trickle;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
@@ -37,8 +38,10 @@ use crate::runtime::Signal;
 
 /// With this much pending, a write and a sync of its own cost a log less than being written twice.
 const DIRECT_BYTES: usize = 128 << 10;
+/// The same for batches that wait for no sync.
+const UNSYNCED_DIRECT_BYTES: usize = 32 << 10;
 /// Journaled batches move to their segment ahead of a checkpoint once they make a write this large.
-const FLUSH_BYTES: usize = 1 << 20;
+const FLUSH_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
@@ -67,6 +70,7 @@ pub struct Store<D: Disk> {
     files: files::Files<D>,
     indexes: indexes::LoadedIndexes,
     space: space::Space,
+    trickle: trickle::Trickle,
     /// These bound the buffers and file handles that IO in flight holds.
     write_slots: Semaphore,
     sync_slots: Semaphore,
@@ -85,6 +89,7 @@ enum Job {
     Sync(Rc<Log>),
     ReadAhead(Rc<Log>, read::Window),
     MeasureSpace,
+    Trickle,
 }
 
 impl<D: Disk> Store<D> {
@@ -100,6 +105,7 @@ impl<D: Disk> Store<D> {
             files: files::Files::new(options.open_files),
             indexes: indexes::LoadedIndexes::default(),
             space: space::Space::default(),
+            trickle: trickle::Trickle::default(),
             write_slots: Semaphore::new(2 * slots),
             sync_slots: Semaphore::new(32),
             read_slots: Semaphore::new(2 * slots),
@@ -251,6 +257,7 @@ impl<D: Disk> Store<D> {
             Job::Sync(log) => self.sync_job(&log).await,
             Job::ReadAhead(log, window) => self.read_ahead_job(&log, window).await,
             Job::MeasureSpace => self.measure_space().await,
+            Job::Trickle => self.trickle_job().await,
         }
     }
 

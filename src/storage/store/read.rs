@@ -32,8 +32,13 @@ pub(super) struct Loaded {
 impl<D: Disk> Store<D> {
     /// The batches from the one that holds `offset`, or `None` if they must be read from disk.
     pub fn read_cached(&self, log: &Log, offset: Offset, limit: ReadLimit) -> Option<Vec<Batch>> {
-        log.state_mut().read_at = Some(self.ticks.get());
+        self.expect_reader(log);
         log.read_tail(offset, limit)
+    }
+
+    /// Has the log's new batches stay in the cache for a while.
+    pub fn expect_reader(&self, log: &Log) {
+        log.state_mut().read_at = Some(self.ticks.get());
     }
 
     /// Some batches from the one that holds `offset`: fewer than fit at the end of a segment,

@@ -89,7 +89,7 @@ impl<D: Disk> Store<D> {
         })
         .await?;
 
-        store.take_checkpoint().await?;
+        store.take_checkpoint(true).await?;
         store.measure_space().await;
         store.check_not_failed()?;
         Ok(store)

@@ -105,6 +105,21 @@ fn a_damaged_round_before_a_later_one_stops_recovery() {
 }
 
 #[test]
+fn a_long_stretch_of_damaged_rounds_stops_recovery() {
+    let setup = Setup {
+        journal_bytes: 64 << 20,
+        memory_bytes: 64 << 20,
+        ..Setup::default()
+    };
+    let mut node = Node::fresh(0, setup.clone());
+    (0..200).for_each(|_| node.append_synced(0, 100 << 10));
+    node.disk
+        .overwrite(layout().journal(0), 0, &vec![0; 18 << 20]);
+    let error = Node::start(node.disk.reboot(), setup, false).err().unwrap();
+    assert!(error.to_string().contains("round 1,"), "{error}");
+}
+
+#[test]
 fn a_missing_manifest_checkpoint_or_journal_stops_recovery() {
     let disk = three_segments().disk;
     for path in [

@@ -2,6 +2,7 @@
 
 use super::node::{LARGE, Node, PARTITIONS, SMALL, Setup, layout};
 use crate::protocol::Offset;
+use crate::storage::disk::SimulatedDisk;
 
 /// Appends until the store turns producers away.
 fn fill(node: &mut Node) {
@@ -50,6 +51,55 @@ fn bulk_data_is_written_once_and_an_empty_partition_has_no_files() {
             .all(|&byte| byte == 0)
     );
     assert_eq!(node.disk.files().len(), files + 1);
+}
+
+#[test]
+fn batches_that_wait_for_no_sync_skip_the_journal_sooner() {
+    for is_synced in [false, true] {
+        let mut node = Node::fresh(0, Setup::default());
+        node.append(0, 40 << 10);
+        if is_synced {
+            node.request_sync(0);
+        }
+        let log = node.log(0).clone();
+        node.run_until(|| log.progress().written == log.end());
+        assert_eq!(node.disk.contents(layout().journal(0))[0] != 0, is_synced);
+        node.sync(0);
+        assert_eq!(node.reboot().log(0).end(), Offset(1));
+    }
+}
+
+#[test]
+fn the_drive_is_flushed_now_and_then_though_nobody_asks() {
+    let mut node = Node::fresh(
+        0,
+        Setup {
+            segment_bytes: 1 << 30,
+            ..Setup::default()
+        },
+    );
+    let (log, before) = (node.log(0).clone(), node.disk.flush_count());
+    for _ in 0..20 {
+        node.append(0, 1 << 20);
+        node.run_until(|| log.progress().written == log.end());
+    }
+    assert_eq!(node.disk.flush_count(), before + 1);
+}
+
+#[test]
+fn journals_fit_a_small_disk_and_keep_their_size_as_it_fills() {
+    let setup = Setup {
+        journal_bytes: 256 << 20,
+        ..Setup::default()
+    };
+    let disk = SimulatedDisk::new(0);
+    disk.set_capacity(64 << 20);
+    let mut node = Node::start(disk, setup, true).unwrap();
+    let size = node.disk.contents(layout().journal(0)).len();
+    assert!((7 << 20..=8 << 20).contains(&size));
+    node.append_synced(0, SMALL);
+    node.disk.set_capacity(16 << 20);
+    assert_eq!(node.reboot().disk.contents(layout().journal(0)).len(), size);
 }
 
 #[test]

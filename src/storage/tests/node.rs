@@ -27,6 +27,7 @@ pub struct Setup {
     pub partitions: usize,
     pub topic: TopicId,
     pub segment_bytes: u64,
+    pub journal_bytes: u64,
     pub memory_bytes: usize,
     pub reserve_bytes: u64,
 }
@@ -38,6 +39,7 @@ impl Default for Setup {
             partitions: PARTITIONS,
             topic: TopicId([1; 16]),
             segment_bytes: 200 << 10,
+            journal_bytes: 2 << 20,
             memory_bytes: 8 << 20,
             reserve_bytes: 0,
         }
@@ -354,7 +356,7 @@ async fn recover(
             shard,
             shards: setup.shards,
             generation: manifest.generation,
-            journal_bytes: 2 << 20,
+            journal_bytes: setup.journal_bytes,
             memory_bytes: setup.memory_bytes,
             open_files: 3,
             reserve_bytes: setup.reserve_bytes,
