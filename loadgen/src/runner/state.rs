@@ -9,6 +9,9 @@ use super::meter::Meter;
 use crate::payload::Payloads;
 use crate::workload::Workload;
 
+/// A meter's histograms grow to hundreds of kilobytes, and are merged at every sample.
+const MAX_METERS: u32 = 32;
+
 pub struct RunState {
     pub workload: Workload,
     pub topic: String,
@@ -41,7 +44,7 @@ impl RunState {
 
 /// How far the producers, or the consumers, have got.
 pub struct Side {
-    /// One for each client, which only the timeline contends for.
+    /// One for each client, until there are so many that they share.
     meters: Vec<Mutex<Meter>>,
     /// By partition, one past the highest seen.
     offsets: Vec<AtomicI64>,
@@ -51,14 +54,16 @@ pub struct Side {
 impl Side {
     fn new(clients: u32, partitions: u32) -> Self {
         Self {
-            meters: (0..clients).map(|_| Mutex::new(Meter::new())).collect(),
+            meters: (0..clients.min(MAX_METERS))
+                .map(|_| Mutex::new(Meter::new()))
+                .collect(),
             offsets: (0..partitions).map(|_| AtomicI64::new(0)).collect(),
             records: AtomicU64::new(0),
         }
     }
 
     pub fn meter(&self, client: u32) -> MutexGuard<'_, Meter> {
-        let meter = self.meters[client as usize].lock();
+        let meter = self.meters[(client % MAX_METERS) as usize].lock();
         meter.expect("a panic ends the run")
     }
 
