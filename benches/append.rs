@@ -11,7 +11,7 @@ use ringwake::internals::protocol::{
 };
 use ringwake::internals::runtime;
 use ringwake::internals::storage::disk::DirectDisk;
-use ringwake::internals::storage::{Layout, Log, Manifest, RollPolicy, Store, StoreOptions};
+use ringwake::internals::storage::{Layout, Log, Manifest, RollPolicy, Store, StoreOptions, Trash};
 
 const ROLL: RollPolicy = RollPolicy {
     segment_bytes: 1 << 30,
@@ -70,6 +70,7 @@ fn bench_appends(bencher: Bencher, partitions: i32, value_bytes: usize) {
 async fn open(layout: Layout) -> Rc<Store<DirectDisk>> {
     Manifest::open(&DirectDisk, &layout, true).await.unwrap();
     let options = StoreOptions {
+        trash: Trash::new(&layout).0,
         layout,
         shard: 0,
         shards: 1,

@@ -19,21 +19,19 @@ class Programs:
     def find_or_build(options: Options) -> "Programs":
         """Builds now what the parts will need, so that nothing is built while they measure."""
 
-        def provide(named: Path | None, needed: bool, path: str, selection: str) -> Path:
-            if needed and named:
-                return named.resolve(strict=True)
-            if needed:
-                manifest = f"--manifest-path={REPOSITORY / 'Cargo.toml'}"
-                run(["cargo", "build", "--release", manifest, *selection.split()], show_errors=True)
-            return TARGET / "release" / path
-
         parts = set(options.parts)
         ringwake = "ringwake" in options.brokers and parts != {"disk"}
-        loadgen = bool(parts & LOADGEN_PARTS)
-        client = ringwake and "client" in parts
-        example = "-p ringwake-loadgen --example client-cost"
-        return Programs(
-            provide(options.ringwake_bin, ringwake, "ringwake", "--workspace --bins"),
-            provide(options.loadgen_bin, loadgen, "ringwake-loadgen", "--workspace --bins"),
-            provide(options.client_bin, client, "examples/client-cost", example),
+        needs = [
+            (options.ringwake_bin, ringwake, "ringwake"),
+            (options.loadgen_bin, bool(parts & LOADGEN_PARTS), "ringwake-loadgen"),
+            (options.client_bin, ringwake and "client" in parts, "examples/client-cost"),
+        ]
+        if any(needed and not named for named, needed, _ in needs):
+            manifest = f"--manifest-path={REPOSITORY / 'Cargo.toml'}"
+            targets = ["--workspace", "--bins", "--example=client-cost"]
+            run(["cargo", "build", "--release", manifest, *targets], show_errors=True)
+        paths = (
+            named.resolve(strict=True) if named else TARGET / "release" / built
+            for named, _, built in needs
         )
+        return Programs(*paths)

@@ -28,7 +28,8 @@ use crate::runtime::net::Listener;
 use crate::runtime::{self, Receiver, ShardId};
 use crate::storage::disk::DirectDisk;
 use crate::storage::{
-    DataDirectory, Layout, Manifest, Replay, Resident, StoreOptions, remove_deleted_topics,
+    DataDirectory, Layout, Manifest, Replay, Resident, StoreOptions, Sweeper, Trash,
+    remove_deleted_topics,
 };
 
 /// Besides segments and connections: rings, journals, and files in use at the moment.
@@ -46,6 +47,7 @@ pub struct Boot {
     max_open_files: usize,
     /// The manifest of this run.
     manifest: Manifest,
+    trash: Trash,
     mailboxes: Mailboxes,
     all_shards: Barrier,
     origin: OnceLock<Origin>,
@@ -61,6 +63,7 @@ struct Origin {
 
 struct HandedOver {
     listener: Option<Listener>,
+    sweeper: Option<Sweeper>,
     peers: Option<PeerOptions>,
     inboxes: Vec<Option<Receiver<Task>>>,
     replays: BTreeMap<PartitionId, Replay>,
@@ -76,7 +79,9 @@ impl Boot {
         let peers = options.peers.as_ref();
         let credentials =
             |peers: &PeerOptions| Credentials::new(options.node, peers.secret.clone());
+        let (trash, sweeper) = Trash::new(&Layout::new(options.data_directory.root()));
         Ok(Self {
+            trash,
             credentials: peers.map(credentials).map(Arc::new),
             marker: RunMarker::find(options.data_directory.root())?,
             directory: options.data_directory,
@@ -104,6 +109,7 @@ impl Boot {
             origin: OnceLock::new(),
             handed_over: Mutex::new(HandedOver {
                 listener: Some(options.listener),
+                sweeper: Some(sweeper),
                 peers: options.peers,
                 inboxes: inboxes.into_iter().map(Some).collect(),
                 replays: BTreeMap::new(),
@@ -181,6 +187,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         id,
         cluster,
         layout,
+        trash: shared.trash.clone(),
         replicas: Default::default(),
         replication: Default::default(),
         peers: shared.credentials.clone(),
@@ -202,6 +209,8 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         shared.manifest.commit(&DirectDisk, &shard.layout).await?;
         // What is left belongs to deleted topics.
         shared.handed_over().replays.clear();
+        let sweeper = shared.handed_over().sweeper.take();
+        sweeper.expect("only shard 0 takes it").start()?;
     }
     shared.all_shards.wait().await;
     recovered_shard.get_or_init(|| shard.clone());
@@ -331,6 +340,7 @@ async fn recover_store(
     }
     let options = StoreOptions {
         layout: shared.layout(),
+        trash: shared.trash.clone(),
         shard: shard.0,
         shards: shared.manifest.shards,
         generation: shared.manifest.generation,

@@ -20,7 +20,7 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
     let removed: Vec<_> = delta
         .removed_topics
         .iter()
-        .map(|topic| shard.layout.topic(&topic.name, topic.id))
+        .map(|topic| (shard.layout.topic(&topic.name, topic.id), topic.id))
         .collect();
     // No client hears of a partition before its owner is ready: its first batch would be refused,
     // and its second taken.
@@ -36,16 +36,19 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
     if removed.is_empty() {
         return;
     }
+    let trash = shard.trash.clone();
     runtime::spawn_in(Priority::Background, async move {
-        for directory in removed {
-            match DirectDisk.remove_directory(&directory).await {
-                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    tracing::warn!(
-                        "cannot remove {} until the next start: {error}",
-                        Printable(&directory)
-                    );
-                }
-                _ => {}
+        for (directory, id) in removed {
+            let name = id.to_string();
+            // A full disk may have no room for the name in the trash.
+            if trash.throw(&DirectDisk, &directory, &name).await.is_err()
+                && let Err(error) = DirectDisk.remove_directory(&directory).await
+                && error.kind() != std::io::ErrorKind::NotFound
+            {
+                tracing::warn!(
+                    "cannot remove {} until the next start: {error}",
+                    Printable(&directory)
+                );
             }
         }
     });

@@ -12,7 +12,7 @@ use super::replicas::Replicas;
 use super::replication::Replication;
 use crate::runtime::{self, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::storage::disk::DirectDisk;
-use crate::storage::{Layout, StorageError};
+use crate::storage::{Layout, StorageError, Trash};
 
 pub type Store = crate::storage::Store<DirectDisk>;
 
@@ -30,6 +30,7 @@ pub struct Shard {
     pub id: ShardId,
     pub cluster: Cluster,
     pub layout: Layout,
+    pub trash: Trash,
     pub store: Store,
     pub replicas: Replicas,
     pub replication: Replication,

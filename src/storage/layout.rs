@@ -42,6 +42,10 @@ impl Layout {
         self.root.join("topics")
     }
 
+    pub fn trash(&self) -> PathBuf {
+        self.root.join("trash")
+    }
+
     /// Topic names are ASCII and hold no separator, which the controller has checked.
     pub fn topic(&self, name: &str, id: TopicId) -> PathBuf {
         self.topics().join(format!("{name:.MAX_NAME_BYTES$}.{id}"))

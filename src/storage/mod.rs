@@ -20,6 +20,7 @@ mod scanner;
 mod store;
 #[cfg(test)]
 mod tests;
+mod trash;
 
 pub use archive::ArchiveError;
 pub use checkpoint::Manifest;
@@ -30,3 +31,4 @@ pub use log::{Lease, Log, ReadLimit, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;
 pub use store::{Resident, Store, StoreOptions, remove_deleted_topics};
+pub use trash::{Sweeper, Trash};

@@ -76,7 +76,8 @@ table! {
     JOURNAL_BYTES {
         "log.journal.bytes", Node, Long(4 * MIB, 4096 * MIB), Fixed("268435456"),
         "The size of each shard's journal. A larger one means fewer checkpoints and a longer \
-         recovery. Together the journals take at most an eighth of the free space.",
+         recovery. It is lowered, to 4 MiB at the least, to half of the shard's memory and to \
+         its part of an eighth of the free space.",
     }
     SOCKET_REQUEST_MAX_BYTES {
         "socket.request.max.bytes", Node, Int(1024, 100 * MIB), Fixed("104857600"),

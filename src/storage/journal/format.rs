@@ -39,18 +39,9 @@ impl RoundHeader {
 
     /// The header at the start of `block`, if it is one of this generation's.
     pub fn find(block: &[u8], generation: u64) -> Option<Self> {
-        Self::of_any_generation(block).filter(|header| header.generation == generation)
-    }
-
-    /// Whether `block` starts a round that was written before this generation's `round`.
-    pub fn is_older(block: &[u8], generation: u64, round: u64) -> bool {
-        Self::of_any_generation(block)
-            .is_some_and(|header| header.generation != generation || header.round() < round)
-    }
-
-    fn of_any_generation(block: &[u8]) -> Option<Self> {
         let (header, _) = Self::read_from_prefix(block).ok()?;
-        (header.magic == MAGIC && header.version == VERSION).then_some(header)
+        (header.magic == MAGIC && header.version == VERSION && header.generation == generation)
+            .then_some(header)
     }
 
     pub fn round(&self) -> u64 {

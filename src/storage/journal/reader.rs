@@ -10,9 +10,6 @@ use crate::storage::StorageError;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 
 const READ_BYTES: usize = 2 << 20;
-/// This far past the last round, an old one shows that the journal never got there. Nearer, it
-/// may be what a lost write has left in place.
-const LOST_WRITE_REACH: u64 = 16 << 20;
 
 /// Hands `apply` every entry from `mark` up to the first round that is torn or was never written.
 pub async fn read_entries<D: Disk>(
@@ -68,9 +65,17 @@ pub async fn read_entries<D: Disk>(
         break;
     }
 
-    if journal.has_seen_synced(round, position, capacity).await? {
-        let detail = format!("round {round}, near byte {position}, was synced and is now damaged");
-        return Err(StorageError::corrupt(path, detail));
+    // Power may fail in the middle of a round, but not in one that a later round saw synced.
+    for start in (0..capacity).step_by(BLOCK_BYTES) {
+        if journal
+            .round_at(start, |header| header.synced_round() >= round)
+            .await?
+            .is_some()
+        {
+            let detail =
+                format!("round {round}, near byte {position}, was synced and is now damaged");
+            return Err(StorageError::corrupt(path, detail));
+        }
     }
     Ok(())
 }
@@ -85,29 +90,6 @@ struct Reader<'a, D: Disk> {
 }
 
 impl<D: Disk> Reader<'_, D> {
-    /// Whether a later round says that `round`, which should be near `position`, was synced. Power
-    /// may fail in the middle of a round, but not in such a one.
-    async fn has_seen_synced(
-        &mut self,
-        round: u64,
-        position: u64,
-        capacity: u64,
-    ) -> Result<bool, StorageError> {
-        let generation = self.generation;
-        for distance in (0..capacity).step_by(BLOCK_BYTES) {
-            let start = (position + distance) % capacity;
-            let is_witness = |header: &RoundHeader| header.synced_round() >= round;
-            if self.round_at(start, is_witness).await?.is_some() {
-                return Ok(true);
-            }
-            let block = self.bytes_at(start, BLOCK_BYTES).await?;
-            if distance >= LOST_WRITE_REACH && RoundHeader::is_older(block, generation, round) {
-                break;
-            }
-        }
-        Ok(false)
-    }
-
     /// The round at `position` and its entries, if there is a whole one that is `wanted`.
     async fn round_at(
         &mut self,

@@ -12,6 +12,8 @@ pub struct Mark {
 
 /// Next to a round this large, a change to the file's metadata costs little.
 const LARGE_ROUND_BYTES: u64 = 64 << 10;
+/// Fewer than one small round in a hundred has to wait for this many zeros.
+const PRIMED_BYTES: u64 = 512 << 10;
 
 #[derive(Debug)]
 pub struct Ring {
@@ -89,7 +91,7 @@ impl Ring {
         if end <= self.primed || end >= self.capacity || round_length >= LARGE_ROUND_BYTES {
             return 0;
         }
-        self.primed = (end + self.max_round_bytes() as u64).min(self.capacity);
+        self.primed = (end + PRIMED_BYTES.min(self.capacity / 8)).min(self.capacity);
         (self.primed - end) as usize
     }
 

@@ -10,10 +10,10 @@ use async_lock::Mutex;
 
 use super::{Store, StoreOptions, UNSYNCED_DIRECT_BYTES};
 use crate::protocol::PartitionId;
+use crate::storage::StorageError;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 use crate::storage::journal::{Note, Ring, RoundProgress, RoundWriter};
 use crate::storage::log::Log;
-use crate::storage::{Printable, StorageError};
 
 const MIN_JOURNAL_BYTES: u64 = 4 << 20;
 
@@ -33,7 +33,6 @@ pub(super) struct Journal<D: Disk> {
 
 impl<D: Disk> Journal<D> {
     /// Opens the file and makes it large enough, leaving the rounds of the last run intact.
-    /// A node's journals grow to no more than an eighth of the free space.
     pub async fn open(disk: &D, options: &StoreOptions) -> Result<Self, StorageError> {
         let path = options.layout.journal(options.shard);
 
@@ -45,15 +44,10 @@ impl<D: Disk> Journal<D> {
         let size = size.map_err(StorageError::io("measure", &path))?;
         let free = disk.free_bytes(&path).await;
         let free = free.map_err(StorageError::io("measure the free space of", &path))?;
-        let affordable = (free / 8 / u64::from(options.shards)).max(MIN_JOURNAL_BYTES);
-        let capacity = options
-            .journal_bytes
-            .min(affordable.max(size))
-            .next_multiple_of(8 * BLOCK_BYTES as u64);
-        if capacity < options.journal_bytes {
+        let capacity = journal_capacity(options, size, free);
+        if capacity < options.journal_bytes && options.shard == 0 {
             tracing::info!(
-                "{} has only {} MiB, since the disk is small",
-                Printable(&path),
+                "journals have {} MiB each, to fit the memory and the free space",
                 capacity >> 20
             );
         }
@@ -82,6 +76,15 @@ impl<D: Disk> Journal<D> {
     pub fn progress(&self) -> RoundProgress {
         self.progress.get()
     }
+}
+
+/// Recovery holds a journal's batches in memory, so it is no larger than the store's share. And a
+/// node's journals grow to no more than an eighth of the free space.
+fn journal_capacity(options: &StoreOptions, present_bytes: u64, free_bytes: u64) -> u64 {
+    let by_space = present_bytes.max(free_bytes / 8 / u64::from(options.shards));
+    let affordable = by_space.min(options.memory_bytes as u64);
+    let capacity = options.journal_bytes.min(affordable.max(MIN_JOURNAL_BYTES));
+    capacity.next_multiple_of(8 * BLOCK_BYTES as u64)
 }
 
 /// A round that has its place in the file.
@@ -237,9 +240,8 @@ impl<D: Disk> Store<D> {
             } else {
                 &journal.file
             };
-            match through {
-                true => self.note_drive_sync(),
-                false => self.note_drive_write(buffer.as_mut().len()),
+            if !through {
+                self.note_drive_write(buffer.as_mut().len());
             }
             let written = self.disk.write(file, position, buffer).await;
             written.map_err(|error| self.fail(StorageError::io("write", &journal.path)(error)))?;

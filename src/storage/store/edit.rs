@@ -9,11 +9,11 @@ use futures_util::future::join_all;
 
 use super::Store;
 use super::maintenance::{Done, for_each};
-use crate::protocol::Offset;
+use crate::protocol::{Offset, PartitionId};
 use crate::storage::disk::{Disk, OpenMode};
 use crate::storage::journal::Note;
 use crate::storage::log::{Cut, Log, Segment};
-use crate::storage::{StorageError, layout};
+use crate::storage::{StorageError, layout, trash};
 
 /// Their notes, and the notes that their cuts are done, fit the room that the ring keeps.
 const MAX_EDITS_AT_ONCE: usize = 512;
@@ -203,10 +203,24 @@ impl<D: Disk> Store<D> {
         // Nothing can reach them now, and removing a large file is slow.
         let _files = async_lock::RwLockWriteGuard::downgrade(files);
         for segment in &dead {
-            self.remove_segment(log, segment.base()).await?;
+            // The trash takes its time, and may need a block for the name.
+            if segment.flushed_bytes <= trash::STEP_BYTES || self.is_full() {
+                self.remove_segment(log, segment.base()).await?;
+            } else {
+                self.throw_segment(log, segment.base()).await?;
+            }
         }
         self.start_measuring();
         Ok(())
+    }
+
+    async fn throw_segment(&self, log: &Log, base: Offset) -> Result<(), StorageError> {
+        self.files.close(log.id(), base);
+        self.remove_index(log, base).await?;
+        let PartitionId { topic, index } = log.id();
+        let name = format!("{topic}.{index}.{base}");
+        let path = layout::segment(&log.directory, base);
+        self.options.trash.throw(&self.disk, &path, &name).await
     }
 
     pub(super) async fn remove_segment(&self, log: &Log, base: Offset) -> Result<(), StorageError> {

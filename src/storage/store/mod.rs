@@ -31,7 +31,7 @@ pub use recover::{Resident, remove_deleted_topics};
 
 use super::disk::Disk;
 use super::log::{Condition, Cut, Lease, Log, RollPolicy, Snapshot};
-use super::{Layout, StorageError};
+use super::{Layout, StorageError, Trash};
 use crate::protocol::batch::Batch;
 use crate::protocol::{Offset, PartitionId};
 use crate::runtime::Signal;
@@ -46,6 +46,7 @@ const FLUSH_BYTES: usize = 512 << 10;
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
     pub layout: Layout,
+    pub trash: Trash,
     pub shard: u16,
     /// How many shards share the disk.
     pub shards: u16,

@@ -1,5 +1,7 @@
 //! What a store costs, and what it does when disk or memory run short.
 
+use std::path::PathBuf;
+
 use super::node::{LARGE, Node, PARTITIONS, SMALL, Setup, layout};
 use crate::protocol::Offset;
 use crate::storage::disk::SimulatedDisk;
@@ -90,6 +92,7 @@ fn the_drive_is_flushed_now_and_then_though_nobody_asks() {
 fn journals_fit_a_small_disk_and_keep_their_size_as_it_fills() {
     let setup = Setup {
         journal_bytes: 256 << 20,
+        memory_bytes: 64 << 20,
         ..Setup::default()
     };
     let disk = SimulatedDisk::new(0);
@@ -100,6 +103,37 @@ fn journals_fit_a_small_disk_and_keep_their_size_as_it_fills() {
     node.append_synced(0, SMALL);
     node.disk.set_capacity(16 << 20);
     assert_eq!(node.reboot().disk.contents(layout().journal(0)).len(), size);
+}
+
+#[test]
+fn a_journal_is_no_larger_than_the_memory_that_recovery_may_use() {
+    let node = Node::fresh(
+        0,
+        Setup {
+            journal_bytes: 256 << 20,
+            memory_bytes: 6 << 20,
+            ..Setup::default()
+        },
+    );
+    assert_eq!(node.disk.contents(layout().journal(0)).len(), 6 << 20);
+}
+
+#[test]
+fn a_large_deleted_segment_goes_to_the_trash_and_stays_deleted() {
+    let mut node = Node::fresh(
+        0,
+        Setup {
+            segment_bytes: 4 << 20,
+            ..Setup::default()
+        },
+    );
+    (0..5).for_each(|_| node.append_synced(0, 1 << 20));
+    node.trim(0, Offset(4)).unwrap();
+    node.checkpoint().unwrap();
+    let files = node.disk.files();
+    let is_trash = |path: &&PathBuf| path.starts_with(layout().trash());
+    assert_eq!(files.iter().filter(is_trash).count(), 1);
+    assert_eq!(node.reboot().read_all(0).unwrap().len(), 1);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::protocol::{Batch, LeaderEpoch, Offset, PartitionId, TopicId};
 use crate::storage::disk::SimulatedDisk;
 use crate::storage::{
     Layout, Lease, Log, Manifest, ReadLimit, Replay, Resident, RollPolicy, StorageError, Store,
-    StoreOptions,
+    StoreOptions, Trash,
 };
 
 pub const PARTITIONS: usize = 4;
@@ -353,6 +353,7 @@ async fn recover(
         });
         let options = StoreOptions {
             layout: layout(),
+            trash: Trash::new(&layout()).0,
             shard,
             shards: setup.shards,
             generation: manifest.generation,
