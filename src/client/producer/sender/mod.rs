@@ -6,6 +6,7 @@
 
 mod dispatch;
 mod enrolment;
+mod linger;
 mod sweep;
 
 use std::cmp::Reverse;
@@ -20,6 +21,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 
 use self::enrolment::Enrolment;
+use self::linger::Linger;
 use super::accumulator::{Ledger, Slot};
 use super::delivery::Receipt;
 use super::queue::{Channel, Identity, Next, Queue};
@@ -38,6 +40,7 @@ pub struct Sender {
     lanes: Vec<Lane>,
     brokers: BTreeMap<NodeId, Broker>,
     timers: BinaryHeap<Reverse<(Instant, Slot)>>,
+    linger: Linger,
     events: FuturesUnordered<BoxFuture<'static, Event>>,
     view: watch::Receiver<View>,
     refresher: Refresher,
@@ -94,6 +97,7 @@ impl Sender {
             lanes: Vec::new(),
             brokers: BTreeMap::new(),
             timers: BinaryHeap::new(),
+            linger: Linger::new(shared.settings.linger),
             events: FuturesUnordered::new(),
             view: cluster.watch(),
             refresher: Refresher::new(cluster.clone()),
@@ -240,12 +244,11 @@ impl Sender {
             Next::NothingUntil(retry_at) => retry_at,
             Next::New => {
                 let (size, lingers, opened_at) = waiting?;
-                let ready_at = opened_at + self.shared.settings.linger;
-                // The batch may have opened since `now` was read.
-                if !lingers || ready_at <= now.max(opened_at) {
-                    return Some((node, size));
+                let wait = lingers.then(|| self.linger.wait(slot, opened_at, now));
+                match wait.flatten() {
+                    Some(ready_at) => ready_at,
+                    None => return Some((node, size)),
                 }
-                ready_at
             }
         };
         if lane.timer.is_none_or(|timer| ready_at < timer) {
@@ -273,6 +276,9 @@ impl Sender {
             {
                 self.schedule(slot, now);
             }
+        }
+        for slot in self.linger.release(now) {
+            self.schedule(slot, now);
         }
         if self.sweep_at.is_some_and(|at| at <= now) {
             self.sweep(now);
