@@ -193,6 +193,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         peers: shared.credentials.clone(),
         store,
         memory: Memory::new(shared.shard_memory_bytes),
+        read_pace: Default::default(),
         connections: Default::default(),
         mailboxes: shared.mailboxes.clone(),
         lifecycle: Default::default(),

@@ -11,6 +11,7 @@ mod images;
 mod listener;
 mod memory;
 pub mod quorum;
+mod read_pace;
 mod replica;
 mod replicas;
 mod replication;

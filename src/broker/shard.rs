@@ -1,6 +1,6 @@
 //! One core's part of the node, and how shards hand each other work.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use super::cluster::Cluster;
 use super::listener::Connections;
 use super::memory::Memory;
 use super::now_ms;
+use super::read_pace::ReadPace;
 use super::replicas::Replicas;
 use super::replication::Replication;
 use crate::runtime::{self, Receiver, ReplyReceiver, Sender, ShardId, Signal};
@@ -36,6 +37,7 @@ pub struct Shard {
     pub replication: Replication,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
     pub memory: Memory,
+    pub read_pace: RefCell<ReadPace>,
     pub connections: Connections,
     pub mailboxes: Mailboxes,
     pub lifecycle: Lifecycle,
@@ -100,7 +102,9 @@ impl Shard {
             self.store.tick();
             self.memory.pool.decay();
             self.lifecycle.complaints.set(0);
-            let expiration_ms = self.cluster.settings().producer_id_expiration_ms;
+            let settings = self.cluster.settings();
+            (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);
+            let expiration_ms = settings.producer_id_expiration_ms;
             if tick % (expiration_ms / 2000).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {
                 let is_crowded = self.replicas.producer_count() > self.memory.max_producers;
                 let limit_ms = if is_crowded {

@@ -30,5 +30,5 @@ pub use layout::Layout;
 pub use log::{Lease, Log, ReadLimit, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;
-pub use store::{Resident, Store, StoreOptions, remove_deleted_topics};
+pub use store::{MAX_WINDOW_BYTES, Resident, Store, StoreOptions, remove_deleted_topics};
 pub use trash::{Sweeper, Trash};

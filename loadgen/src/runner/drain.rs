@@ -1,6 +1,7 @@
-//! Readers that go through a backlog as fast as they can. Each has a thread of its own, so that
-//! checking a large reply never holds up a task that times live traffic.
+//! Readers that go through a backlog as fast as they can. Each has a thread of its own at the
+//! lowest priority, so that checking large replies does not hold up the clients that are timed.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -14,6 +15,7 @@ use crate::error::Error;
 use crate::units;
 
 const RECORDS_AT_ONCE: usize = 1024;
+const LOWEST_PRIORITY: i32 = 19;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Passes {
@@ -50,7 +52,10 @@ impl Drain {
                 records: drain.records.clone(),
             };
             let stop = drain.stop.subscribe();
-            drain.readers.spawn_blocking(move || reader.run(stop));
+            // The runtime's own threads are reused, and a priority cannot be raised again.
+            let thread = std::thread::spawn(move || reader.run(stop));
+            (drain.readers)
+                .spawn_blocking(|| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
         }
         drain
     }
@@ -83,6 +88,8 @@ struct Reader {
 
 impl Reader {
     fn run(self, mut stop: watch::Receiver<()>) -> Result<(), Error> {
+        // On Linux this applies to the calling thread alone.
+        rustix::process::nice(LOWEST_PRIORITY).ok();
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().build();
         let read = async {

@@ -246,6 +246,8 @@ fn append(
     reply: ReplySender<Outcomes>,
 ) {
     let held_bytes = Batch::release_buffer(&mut batches, |(_, batch)| batch, terms.frame_bytes);
+    let bytes = batches.iter().map(|(_, batch)| batch.size()).sum();
+    shard.read_pace.borrow_mut().handle_write(bytes);
     let now = Instant::now();
     let delivery = Delivery {
         acks: terms.acks,

@@ -195,6 +195,9 @@ impl LeaderLink {
             feeds,
             batches,
         } = Feeds::decode(payload)?;
+        if !batches.is_empty() {
+            shard.read_pace.borrow_mut().handle_write(bytes);
+        }
         let arrival = Arrival {
             link: self.clone(),
             lease: shard

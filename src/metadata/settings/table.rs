@@ -114,6 +114,11 @@ table! {
         "leader.imbalance.check.interval.seconds", Cluster, Long(1, INT_MAX), Fixed("5"),
         "How often the controller looks for partitions to give back to their preferred leaders.",
     }
+    COLD_READ_BYTES_PER_SECOND {
+        "log.cold.read.bytes.per.second", Cluster, Long(16 * MIB, LONG_MAX), Fixed("268435456"),
+        "What each shard reads from disk for consumers while it takes 50 writes a second or more, \
+         besides four times what it writes. Raise it to drain backlogs faster at some cost in latency.",
+    }
     RETENTION_CHECK_INTERVAL_MS {
         "log.retention.check.interval.ms", Cluster, Long(1, LONG_MAX), Fixed("300000"),
         "How often a node looks for records past their retention.",

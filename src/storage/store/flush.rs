@@ -6,7 +6,7 @@ use std::rc::Rc;
 use futures_util::future::join_all;
 
 use super::files::SegmentFile;
-use super::{FLUSH_BYTES, Job, Store};
+use super::{Job, Store, flush_bytes};
 use crate::protocol::Offset;
 use crate::storage::StorageError;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
@@ -37,7 +37,8 @@ impl<D: Disk> Store<D> {
         let is_due = || {
             let state = log.state();
             state.is_sound()
-                && (state.durability.needs_segment_write() || state.unflushed_bytes >= FLUSH_BYTES)
+                && (state.durability.needs_segment_write()
+                    || state.unflushed_bytes >= flush_bytes(log))
         };
         while is_due() {
             if let Err(error) = self.flush(log).await {

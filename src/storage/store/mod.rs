@@ -27,6 +27,7 @@ use futures_lite::FutureExt as _;
 use futures_util::StreamExt as _;
 use futures_util::stream::FuturesUnordered;
 
+pub use read::MAX_WINDOW_BYTES;
 pub use recover::{Resident, remove_deleted_topics};
 
 use super::disk::Disk;
@@ -40,8 +41,12 @@ use crate::runtime::Signal;
 const DIRECT_BYTES: usize = 128 << 10;
 /// The same for batches that wait for no sync.
 const UNSYNCED_DIRECT_BYTES: usize = 32 << 10;
+
 /// Journaled batches move to their segment ahead of a checkpoint once they make a write this large.
-const FLUSH_BYTES: usize = 512 << 10;
+/// It differs between logs, so that those which grow alike do not all write at once.
+fn flush_bytes(log: &Log) -> usize {
+    (384 << 10) + (log.id().index as usize * 37 % 64) * (4 << 10)
+}
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
@@ -172,7 +177,7 @@ impl<D: Disk> Store<D> {
         if direct {
             state.route_direct();
         }
-        let flush = direct || state.unflushed_bytes >= FLUSH_BYTES;
+        let flush = direct || state.unflushed_bytes >= flush_bytes(log);
         drop(state);
 
         if !direct {

@@ -12,7 +12,7 @@ use crate::storage::log::{Cursor, INTERVAL_BYTES, Log, ReadLimit};
 use crate::storage::scanner::Scanner;
 
 /// The most that one read takes from a segment, but for a single larger batch.
-const MAX_WINDOW_BYTES: usize = 4 << 20;
+pub const MAX_WINDOW_BYTES: usize = 4 << 20;
 
 /// A stretch of one segment to be read.
 #[derive(Clone, Copy, Debug)]

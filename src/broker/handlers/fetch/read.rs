@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Weak;
+use std::time::Instant;
 
 use futures_util::future::join_all;
 
@@ -12,7 +13,7 @@ use crate::protocol::messages::fetch::FetchPartition;
 use crate::protocol::{Batch, ErrorCode, LeaderEpoch, Offset, PartitionId};
 use crate::runtime;
 use crate::storage::disk::BLOCK_BYTES;
-use crate::storage::{Log, ReadLimit};
+use crate::storage::{Log, MAX_WINDOW_BYTES, ReadLimit};
 
 pub struct Reads {
     pub wanted: Vec<Wanted>,
@@ -48,6 +49,7 @@ struct ColdRead {
     log: Rc<Log>,
     offset: Offset,
     limit: ReadLimit,
+    guessed_bytes: usize,
 }
 
 /// A size as a request gives it.
@@ -106,16 +108,18 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
                     found_bytes += size;
                 }
                 None => {
-                    spent_bytes += limit
+                    let guessed_bytes = limit
                         .max_bytes
                         .min(log.bytes_after(offset))
                         .max(BLOCK_BYTES);
+                    spent_bytes += guessed_bytes;
                     let log = log.clone();
                     cold.push(ColdRead {
                         place,
                         log,
                         offset,
                         limit,
+                        guessed_bytes,
                     });
                 }
             }
@@ -135,12 +139,18 @@ async fn read_cold(
     mut outcomes: Vec<Outcome>,
     reads: Vec<ColdRead>,
 ) -> Vec<Outcome> {
-    let results = join_all(
-        reads
-            .iter()
-            .map(|read| shard.store.read(&read.log, read.offset, read.limit)),
-    )
-    .await;
+    let now = Instant::now();
+    let results = reads.iter().map(|read| {
+        let start = shard
+            .read_pace
+            .borrow_mut()
+            .book(read.guessed_bytes.min(MAX_WINDOW_BYTES), now);
+        async move {
+            runtime::sleep_until(start).await;
+            shard.store.read(&read.log, read.offset, read.limit).await
+        }
+    });
+    let results = join_all(results).await;
     for (read, result) in reads.iter().zip(results) {
         match (result, &mut outcomes[read.place]) {
             (Ok(batches), Ok(fetched)) => drop(fetched.take(read.offset, batches)),
