@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 const BUSY_WRITES: u64 = 50;
 /// Readers also get this many times what is written, so that several can catch up at any load.
 const READ_PER_WRITTEN: u64 = 4;
-/// Well within a client's timeout, however many reads are booked.
-const MAX_WAIT: Duration = Duration::from_secs(5);
+/// Reads may run this far ahead of the pace. Those that wait come back when it has caught up, so
+/// there is a moment in which a Fetch that never waits gets its turn too.
+const BURST: Duration = Duration::from_millis(5);
+const MAX_DEBT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct ReadPace {
@@ -33,16 +35,19 @@ impl ReadPace {
         self.bytes_per_second = is_busy.then(|| least_bytes_per_second.saturating_add(earned));
     }
 
-    /// When a read of `bytes` may start.
-    pub fn book(&mut self, bytes: usize, now: Instant) -> Instant {
-        let Some(rate) = self.bytes_per_second else {
-            return now;
-        };
-        let start = self
-            .next_read_at
-            .map_or(now, |at| at.clamp(now, now + MAX_WAIT));
-        self.next_read_at = Some(start + Duration::from_secs_f64(bytes as f64 / rate as f64));
-        start
+    /// When to come back, if a read would be too early now.
+    pub fn wait(&self, now: Instant) -> Option<Instant> {
+        self.next_read_at.filter(|&at| at > now + BURST)
+    }
+
+    /// Takes note of a read. One that could not wait may overdraw the pace.
+    pub fn handle_read(&mut self, bytes: usize, now: Instant) {
+        self.next_read_at = self.bytes_per_second.map(|rate| {
+            let start = self
+                .next_read_at
+                .map_or(now, |at| at.clamp(now, now + MAX_DEBT));
+            start + Duration::from_secs_f64(bytes as f64 / rate as f64)
+        });
     }
 }
 
@@ -51,7 +56,11 @@ mod tests {
     use super::*;
 
     fn waits_ms(pace: &mut ReadPace, now: Instant) -> [u128; 3] {
-        [1000; 3].map(|bytes| (pace.book(bytes, now) - now).as_millis())
+        [1000; 3].map(|bytes| {
+            let wait = pace.wait(now).map_or(0, |at| (at - now).as_millis());
+            pace.handle_read(bytes, now);
+            wait
+        })
     }
 
     #[test]
@@ -71,10 +80,10 @@ mod tests {
     }
 
     #[test]
-    fn no_read_waits_for_long() {
+    fn reads_that_could_not_wait_hold_the_others_up_only_so_long() {
         let (mut pace, now) = (ReadPace::default(), Instant::now());
         (0..100).for_each(|_| pace.handle_write(0));
-        pace.handle_second(250);
-        assert_eq!(waits_ms(&mut pace, now), [0, 4000, 5000]);
+        pace.handle_second(1000);
+        assert_eq!(waits_ms(&mut pace, now), [0, 1000, 1500]);
     }
 }

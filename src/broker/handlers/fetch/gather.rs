@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::read::{self, Outcome, Reads, Wanted, bytes};
+use super::read::{self, Fetched, Outcome, Reads, Wanted, bytes};
 use crate::broker::routing::{ByShard, Route};
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
@@ -82,21 +82,29 @@ pub async fn gather(
     newcomer: impl Fn(Slot) -> Option<Item>,
 ) {
     loop {
-        ask_owners(shard, terms, items, watch).await;
+        let deadline = terms.deadline.filter(|&due| Instant::now() < due);
+        let may_wait = deadline.is_some() && terms.min_bytes > 0;
+        ask_owners(shard, terms, may_wait, items, watch).await;
         let (found_bytes, is_final) = apply_limit(items, terms.max_bytes);
         if is_final || found_bytes >= terms.min_bytes {
             return;
         }
-        let deadline = terms.deadline.filter(|&due| Instant::now() < due);
         let (Some(watch), Some(deadline)) = (watch, deadline) else {
             return;
         };
-        // Nothing pays for batches that are held during a wait.
+        let found = items
+            .iter()
+            .filter_map(|item| item.outcome.as_ref()?.as_ref().ok());
+        let wake_at = found
+            .filter_map(|it| it.put_off_until)
+            .fold(deadline, Instant::min);
+        // Nothing pays for batches that are held during a wait, so they are read again.
+        let is_unsettled = |it: &Fetched| !it.batches.is_empty() || it.put_off_until.is_some();
         for item in items.iter_mut() {
             item.outcome
-                .take_if(|outcome| outcome.as_ref().is_ok_and(|it| !it.batches.is_empty()));
+                .take_if(|outcome| outcome.as_ref().is_ok_and(is_unsettled));
         }
-        runtime::timeout_at(deadline, watch.wait_for(terms.min_bytes - found_bytes)).await;
+        runtime::timeout_at(wake_at, watch.wait_for(terms.min_bytes - found_bytes)).await;
         let mut changed: HashSet<_> = watch.take_changed().into_iter().collect();
         for item in items.iter_mut().filter(|item| changed.remove(&item.slot)) {
             item.outcome = None;
@@ -112,6 +120,7 @@ pub async fn gather(
 async fn ask_owners(
     shard: &Rc<Shard>,
     terms: Terms,
+    may_wait: bool,
     items: &mut [Item],
     watch: Option<&Arc<Watch>>,
 ) {
@@ -145,6 +154,7 @@ async fn ask_owners(
         let reads = Reads {
             wanted: share.items,
             max_bytes,
+            may_wait,
             watch: watch.map(Arc::downgrade),
             watch_below_bytes: match terms.is_standing {
                 true => usize::MAX,
@@ -183,7 +193,8 @@ fn apply_limit(items: &mut [Item], max_bytes: usize) -> (usize, bool) {
         let kept = fetched.batches.iter().take_while(fits).count();
         fetched.has_more |= kept < fetched.batches.len();
         fetched.batches.truncate(kept);
-        is_final |= fetched.has_more || fetched.diverging.is_some();
+        is_final |=
+            (fetched.has_more && fetched.put_off_until.is_none()) || fetched.diverging.is_some();
     }
     (spent_bytes, is_final)
 }

@@ -18,6 +18,8 @@ use crate::storage::{Log, MAX_WINDOW_BYTES, ReadLimit};
 pub struct Reads {
     pub wanted: Vec<Wanted>,
     pub max_bytes: usize,
+    /// Whether a read from disk may be put off.
+    pub may_wait: bool,
     pub watch: Option<Weak<Watch>>,
     /// Once this much is found, the watch is of no further use.
     pub watch_below_bytes: usize,
@@ -37,8 +39,10 @@ pub struct Fetched {
     pub batches: Vec<Batch>,
     pub log_start: Offset,
     pub high_watermark: Offset,
-    /// Committed batches were left out, so waiting for more would gain nothing.
+    /// Committed batches were left out.
     pub has_more: bool,
+    /// They are on disk, and the shard's pace of reading allows for them then.
+    pub put_off_until: Option<Instant>,
     /// Where the client's idea of the log parts from ours.
     pub diverging: Option<EpochEnd>,
 }
@@ -49,7 +53,6 @@ struct ColdRead {
     log: Rc<Log>,
     offset: Offset,
     limit: ReadLimit,
-    guessed_bytes: usize,
 }
 
 /// A size as a request gives it.
@@ -112,15 +115,19 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
                         .max_bytes
                         .min(log.bytes_after(offset))
                         .max(BLOCK_BYTES);
-                    spent_bytes += guessed_bytes;
-                    let log = log.clone();
-                    cold.push(ColdRead {
-                        place,
-                        log,
-                        offset,
-                        limit,
-                        guessed_bytes,
-                    });
+                    let (mut pace, now) = (shard.read_pace.borrow_mut(), Instant::now());
+                    fetched.put_off_until = pace.wait(now).filter(|_| reads.may_wait);
+                    fetched.has_more = true;
+                    if fetched.put_off_until.is_none() {
+                        pace.handle_read(guessed_bytes.min(MAX_WINDOW_BYTES), now);
+                        spent_bytes += guessed_bytes;
+                        cold.push(ColdRead {
+                            place,
+                            log: log.clone(),
+                            offset,
+                            limit,
+                        });
+                    }
                 }
             }
             if let (Some(watch), Some(tag)) = (&reads.watch, asked.tag)
@@ -139,18 +146,12 @@ async fn read_cold(
     mut outcomes: Vec<Outcome>,
     reads: Vec<ColdRead>,
 ) -> Vec<Outcome> {
-    let now = Instant::now();
-    let results = reads.iter().map(|read| {
-        let start = shard
-            .read_pace
-            .borrow_mut()
-            .book(read.guessed_bytes.min(MAX_WINDOW_BYTES), now);
-        async move {
-            runtime::sleep_until(start).await;
-            shard.store.read(&read.log, read.offset, read.limit).await
-        }
-    });
-    let results = join_all(results).await;
+    let results = join_all(
+        reads
+            .iter()
+            .map(|cold| shard.store.read(&cold.log, cold.offset, cold.limit)),
+    )
+    .await;
     for (read, result) in reads.iter().zip(results) {
         match (result, &mut outcomes[read.place]) {
             (Ok(batches), Ok(fetched)) => drop(fetched.take(read.offset, batches)),

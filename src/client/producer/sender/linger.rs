@@ -1,6 +1,6 @@
 //! Decides how long a batch that is not full waits for more records.
 //!
-//! One whose time is up takes all the others along, as in the Java client. Otherwise a trickle over
+//! One whose time is up takes all the others along. Otherwise a trickle over
 //! many partitions would cost a request for each record.
 
 use std::time::{Duration, Instant};
