@@ -70,7 +70,7 @@ fn bench_appends(bencher: Bencher, partitions: i32, value_bytes: usize) {
 async fn open(layout: Layout) -> Rc<Store<DirectDisk>> {
     Manifest::open(&DirectDisk, &layout, true).await.unwrap();
     let options = StoreOptions {
-        trash: Trash::new(&layout).0,
+        trash: Trash::new(&layout, 0).0,
         layout,
         shard: 0,
         shards: 1,

@@ -21,7 +21,7 @@ use super::replica::roll_policy;
 use super::shard::{Mailboxes, Shard, Store, Task, fail};
 use super::{Options, PeerOptions, StartError, images, listener, now_ms, replication};
 use crate::controller::Registration;
-use crate::metadata::{Delta, Image, NodeSettings};
+use crate::metadata::{BrokerSettings, Delta, Image, NodeSettings};
 use crate::peer::Credentials;
 use crate::protocol::PartitionId;
 use crate::runtime::net::Listener;
@@ -79,7 +79,10 @@ impl Boot {
         let peers = options.peers.as_ref();
         let credentials =
             |peers: &PeerOptions| Credentials::new(options.node, peers.secret.clone());
-        let (trash, sweeper) = Trash::new(&Layout::new(options.data_directory.root()));
+        let layout = Layout::new(options.data_directory.root());
+        let settings = BrokerSettings::resolve(&options.settings, &Image::default());
+        let (trash, sweeper) = Trash::new(&layout, settings.disk_reserve_bytes);
+        sweeper.make_room();
         Ok(Self {
             trash,
             credentials: peers.map(credentials).map(Arc::new),

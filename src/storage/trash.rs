@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,6 +23,9 @@ const REST_PER_WORK: u32 = 3;
 const HURRIED_STEP_BYTES: u64 = 64 << 20;
 /// How often the size of the trash is compared with the free space.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(60);
+/// With less than this to spare, a start does not wait for the sweeper.
+const ROOM_TO_START_BYTES: u64 = 4 << 30;
 
 /// Takes what is to be deleted, from any shard.
 #[derive(Clone, Debug)]
@@ -35,10 +38,12 @@ pub struct Trash {
 pub struct Sweeper {
     directory: PathBuf,
     thrown: Receiver<PathBuf>,
+    /// Free space that producers may not use.
+    reserve_bytes: u64,
 }
 
 impl Trash {
-    pub fn new(layout: &Layout) -> (Self, Sweeper) {
+    pub fn new(layout: &Layout, reserve_bytes: u64) -> (Self, Sweeper) {
         let (sender, receiver) = mpsc::channel();
         let trash = Self {
             directory: layout.trash(),
@@ -47,12 +52,13 @@ impl Trash {
         let sweeper = Sweeper {
             directory: layout.trash(),
             thrown: receiver,
+            reserve_bytes,
         };
         (trash, sweeper)
     }
 
     /// Moves a file or a directory to the trash, under a `name` that nothing there has. If it is
-    /// gone already, that is no error.
+    /// gone already, that is no error. After an error it may still be there, as this needs a little space.
     pub async fn throw(
         &self,
         disk: &impl Disk,
@@ -68,8 +74,10 @@ impl Trash {
         }
         // Otherwise a crash could bring it back under its old name, and shrunk.
         let home = path.parent().expect("it lay in the data directory");
-        let synced = disk.sync_directory(home).await;
-        synced.map_err(StorageError::io("sync", home))?;
+        if let Err(error) = disk.sync_directory(home).await {
+            disk.rename(&target, path).await.ok();
+            return Err(StorageError::io("sync", home)(error));
+        }
         // With no sweeper, it is left for the next start.
         self.thrown.send(target).ok();
         Ok(())
@@ -77,35 +85,48 @@ impl Trash {
 }
 
 impl Sweeper {
+    /// Empties the trash at once if recovery may need the space. That shrinks nothing, so it is
+    /// safe before any sync.
+    pub fn make_room(&self) {
+        if self.spare_bytes() < ROOM_TO_START_BYTES {
+            // What this leaves is swept later, which reports why.
+            fs::remove_dir_all(&self.directory).ok();
+        }
+    }
+
     /// Begins with what the last run left, so the file system must have been synced since then, and
     /// nothing thrown away. The thread ends with the last [`Trash`].
     pub fn start(self) -> Result<(), StorageError> {
         let directory = self.directory.clone();
         let leftovers = entries(&directory).unwrap_or_default();
         let failure = StorageError::io("start a thread to empty", &directory);
-        let sweep = move || {
-            let mut batch = leftovers;
-            loop {
-                self.sweep(&batch);
-                let Ok(first) = self.thrown.recv() else { break };
-                batch = [first].into_iter().chain(self.thrown.try_iter()).collect();
-            }
-        };
-        let spawned = thread::Builder::new().name("trash".into()).spawn(sweep);
+        let thread = thread::Builder::new().name("trash".into());
+        let spawned = thread.spawn(move || self.run(leftovers));
         spawned.map(drop).map_err(failure)
     }
 
-    fn sweep(&self, paths: &[PathBuf]) {
-        let mut pace = Pace::new(&self.directory);
-        for path in paths {
-            match remove(path, &mut pace) {
-                Err(error) if error.kind() != ErrorKind::NotFound => tracing::warn!(
-                    "cannot remove {} until the next start: {error}",
-                    Printable(path)
-                ),
-                _ => {}
+    fn run(self, mut paths: Vec<PathBuf>) {
+        loop {
+            let mut pace = Pace::new(&self);
+            paths.retain(|path| match remove(path, &mut pace) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    tracing::warn!("cannot remove {} yet: {error}", Printable(path));
+                    true
+                }
+                _ => false,
+            });
+            match self.thrown.recv_timeout(RETRY_INTERVAL) {
+                Ok(path) => paths.extend([path].into_iter().chain(self.thrown.try_iter())),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
             }
         }
+    }
+
+    fn spare_bytes(&self) -> u64 {
+        let free_bytes = rustix::fs::statvfs(&self.directory)
+            .map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
+        free_bytes.saturating_sub(self.reserve_bytes)
     }
 }
 
@@ -117,29 +138,34 @@ fn remove(path: &Path, pace: &mut Pace<'_>) -> io::Result<()> {
         }
         return fs::remove_dir(path);
     }
-    let mut size = metadata.len();
     // Shrinking would also reach a backup that is a link to the same file.
-    if metadata.is_file() && metadata.nlink() == 1 && size > STEP_BYTES {
-        let file = File::options().write(true).open(path)?;
-        while size > STEP_BYTES {
-            size = size.saturating_sub(pace.step_bytes());
-            pace.work(|| file.set_len(size))?;
-        }
+    if metadata.is_file() && metadata.nlink() == 1 && metadata.len() > STEP_BYTES {
+        // A file that cannot be written may still be removed.
+        shrink(path, metadata.len(), pace).ok();
     }
     pace.work(|| fs::remove_file(path))
 }
 
+fn shrink(path: &Path, mut size: u64, pace: &mut Pace<'_>) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    while size > STEP_BYTES {
+        size = size.saturating_sub(pace.step_bytes());
+        pace.work(|| file.set_len(size))?;
+    }
+    Ok(())
+}
+
 /// Keeps the sweeper slow while there is room, and has it keep up when there is not.
 struct Pace<'a> {
-    directory: &'a Path,
+    sweeper: &'a Sweeper,
     step_bytes: u64,
     next_look: Instant,
 }
 
 impl<'a> Pace<'a> {
-    fn new(directory: &'a Path) -> Self {
+    fn new(sweeper: &'a Sweeper) -> Self {
         Self {
-            directory,
+            sweeper,
             step_bytes: STEP_BYTES,
             next_look: Instant::now(),
         }
@@ -148,9 +174,8 @@ impl<'a> Pace<'a> {
     fn step_bytes(&mut self) -> u64 {
         if self.next_look <= Instant::now() {
             let began = Instant::now();
-            let free_bytes = rustix::fs::statvfs(self.directory)
-                .map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
-            self.step_bytes = step_bytes(size_of_tree(self.directory), free_bytes);
+            let trash_bytes = size_of_tree(&self.sweeper.directory);
+            self.step_bytes = step_bytes(trash_bytes, self.sweeper.spare_bytes());
             self.next_look = began + LOOK_INTERVAL.max(20 * began.elapsed());
         }
         self.step_bytes
@@ -202,6 +227,15 @@ mod tests {
     }
 
     #[test]
+    fn a_start_that_is_short_of_space_empties_the_trash_at_once() {
+        let root = tempfile::tempdir().unwrap();
+        let layout = Layout::new(root.path());
+        fs::create_dir_all(layout.trash().join("topic")).unwrap();
+        Trash::new(&layout, u64::MAX).1.make_room();
+        assert!(!layout.trash().exists());
+    }
+
+    #[test]
     fn a_tree_is_removed_and_what_it_links_to_is_left_whole() {
         let root = tempfile::tempdir().unwrap();
         let (topic, backup) = (root.path().join("topic"), root.path().join("backup"));
@@ -215,7 +249,8 @@ mod tests {
         fs::hard_link(&backup, topic.join("0/linked")).unwrap();
         std::os::unix::fs::symlink(&backup, topic.join("0/symlinked")).unwrap();
 
-        remove(&topic, &mut Pace::new(root.path())).unwrap();
+        let (_, sweeper) = Trash::new(&Layout::new(root.path()), 0);
+        remove(&topic, &mut Pace::new(&sweeper)).unwrap();
         assert_eq!(entries(root.path()).unwrap().len(), 1);
         assert_eq!(size_of_tree(&backup), 5 * STEP_BYTES + 1);
     }

@@ -203,11 +203,12 @@ impl<D: Disk> Store<D> {
         // Nothing can reach them now, and removing a large file is slow.
         let _files = async_lock::RwLockWriteGuard::downgrade(files);
         for segment in &dead {
-            // The trash takes its time, and may need a block for the name.
-            if segment.flushed_bytes <= trash::STEP_BYTES || self.is_full() {
+            // The trash takes its time, and needs a little space and a file handle.
+            let is_thrown = segment.flushed_bytes > trash::STEP_BYTES
+                && !self.is_full()
+                && self.throw_segment(log, segment.base()).await.is_ok();
+            if !is_thrown {
                 self.remove_segment(log, segment.base()).await?;
-            } else {
-                self.throw_segment(log, segment.base()).await?;
             }
         }
         self.start_measuring();

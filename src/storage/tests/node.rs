@@ -353,7 +353,7 @@ async fn recover(
         });
         let options = StoreOptions {
             layout: layout(),
-            trash: Trash::new(&layout()).0,
+            trash: Trash::new(&layout(), 0).0,
             shard,
             shards: setup.shards,
             generation: manifest.generation,

@@ -11,6 +11,9 @@ use std::net::TcpStream;
 
 use bytes::Bytes;
 use ringwake::internals::protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
+use ringwake::internals::protocol::messages::delete_records::{
+    DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
+};
 use ringwake::internals::protocol::messages::delete_topics::DeleteTopicsRequest;
 use ringwake::internals::protocol::messages::fetch::{
     FetchPartition, FetchRequest, FetchTopic, PartitionData,
@@ -56,6 +59,22 @@ impl Socket {
             ErrorCode::NONE
         );
         socket
+    }
+
+    /// Of partition 0.
+    fn delete_records(&mut self, before: i64) {
+        let topic = DeleteRecordsTopic {
+            name: TOPIC.into(),
+            partitions: vec![DeleteRecordsPartition {
+                partition_index: 0,
+                offset: Offset(before),
+            }],
+        };
+        let trim = DeleteRecordsRequest {
+            topics: vec![topic],
+            timeout_ms: 60_000,
+        };
+        self.ask(2, &trim);
     }
 
     fn delete_topic(&mut self) {

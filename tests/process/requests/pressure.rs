@@ -98,3 +98,44 @@ fn a_connection_past_the_limit_is_closed_and_the_log_says_why() {
         broker.log().contains("max.connections").then_some(())
     });
 }
+
+#[test]
+fn a_backlog_is_read_whole_while_its_reads_give_way_to_a_producer() {
+    let broker = small_broker(&["--set", "log.cold.read.bytes.per.second=16777216"]);
+    let mut socket = Socket::with_topic(&broker, 2);
+    (0..40).for_each(|_| assert_eq!(socket.produce(0, batch(&[0], 500_000)), ErrorCode::NONE));
+    let mut live = Socket::to(&broker);
+    let producer = std::thread::spawn(move || {
+        let began = std::time::Instant::now();
+        // Long enough for the shard to notice.
+        while began.elapsed().as_secs() < 3 {
+            assert_eq!(live.produce(1, batch(&[0], 10)), ErrorCode::NONE);
+        }
+    });
+    let mut request = fetch_request(&[0]);
+    (request.min_bytes, request.max_wait_ms) = (1, 600_000);
+    for offset in (0..40).cycle().take_while(|_| !producer.is_finished()) {
+        request.topics[0].partitions[0].fetch_offset = Offset(offset);
+        let mut records = socket.fetch(&request).remove(0).records.into_bytes();
+        let first = Batch::split_from(&mut records).unwrap().unwrap();
+        assert_eq!(first.header.base_offset(), Offset(offset));
+    }
+    producer.join().unwrap();
+}
+
+#[test]
+fn deleted_records_and_topics_give_their_space_back() {
+    let broker = Broker::start_with(&["--set", "log.segment.bytes=4194304"]);
+    let mut socket = Socket::with_topic(&broker, 1);
+    (0..10).for_each(|_| assert_eq!(socket.produce(0, batch(&[0], 1_000_000)), ErrorCode::NONE));
+    let is_empty = |name| {
+        let entries = std::fs::read_dir(broker.data_directory().join(name));
+        entries.ok()?.next().is_none().then_some(())
+    };
+    socket.delete_records(8);
+    eventually("the segments to be swept", || is_empty("trash"));
+    socket.delete_topic();
+    eventually("the topic to be swept", || {
+        is_empty("topics").and(is_empty("trash"))
+    });
+}

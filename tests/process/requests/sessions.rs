@@ -1,8 +1,5 @@
 //! Incremental fetch sessions.
 
-use ringwake::internals::protocol::messages::delete_records::{
-    DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
-};
 use ringwake::internals::protocol::messages::fetch::{FetchResponse, ForgottenTopic};
 
 use super::*;
@@ -140,18 +137,7 @@ fn an_idle_session_hears_of_a_new_log_start_a_deletion_and_a_new_topic_of_that_n
     admin.produce(0, batch(&[0], 1));
     let mut session = Session::open(&broker, &[0]);
     assert_eq!(session.fetch(moving(0, 1)), []);
-    let topic = DeleteRecordsTopic {
-        name: TOPIC.into(),
-        partitions: vec![DeleteRecordsPartition {
-            partition_index: 0,
-            offset: Offset(1),
-        }],
-    };
-    let trim = DeleteRecordsRequest {
-        topics: vec![topic],
-        timeout_ms: 60_000,
-    };
-    admin.ask(2, &trim);
+    admin.delete_records(1);
     session.send(unchanged());
     assert_eq!(session.receive()[0].log_start_offset, Offset(1));
 
