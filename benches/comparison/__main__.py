@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import machine, options, tables
+from . import kafka, machine, options, space, tables
 from .bench import Bench, note
 from .parts import PARTS
 from .process import Failure
@@ -24,11 +24,13 @@ def interrupt(*_: object) -> None:
 
 
 def measure(chosen: options.Options, results: Results) -> None:
+    space.check_free(chosen)
     programs = Programs.find_or_build(chosen)
     with tempfile.TemporaryDirectory(prefix="ringwake-compare-", dir=chosen.data_dir) as scratch:
         bench = Bench(chosen, programs, results, Path(scratch).resolve())
-        results.start_run(machine.describe(bench.scratch, chosen.kafka_home), sys.argv[1:])
-        print(f"{results.machine}\n", flush=True)
+        if chosen.kafka_home:
+            results.versions["Apache Kafka"] = kafka.version(chosen.kafka_home)
+        results.start_run(machine.describe(bench.scratch), sys.argv[1:])
         for part in chosen.parts:
             PARTS[part](bench)
 
@@ -44,9 +46,7 @@ def main() -> int:
     try:
         if chosen.show or (chosen.append and chosen.json.exists()):
             results.load()
-        if chosen.show:
-            print(f"{results.machine}\n")
-        else:
+        if not chosen.show:
             measure(chosen, results)
             note(f"The figures are in {chosen.json}\n")
     except KeyboardInterrupt:

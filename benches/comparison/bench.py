@@ -1,16 +1,16 @@
 """What every part works with: the options, fresh clusters, and a place for its figures."""
 
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from . import space
 from .cluster import Cluster
 from .kafka import Kafka
 from .options import Options
@@ -60,8 +60,9 @@ class Bench:
     def measure_each_broker(
         self, part: str, case: str, measurement: Callable[[str], Figures]
     ) -> list[Figures]:
+        """For measurements in each broker's usual mode."""
         return [
-            self.measure(Key(part, case, broker), partial(measurement, broker))
+            self.measure(Key(part, case, self.subject(broker)), partial(measurement, broker))
             for broker in self.options.brokers
         ]
 
@@ -76,6 +77,10 @@ class Bench:
     def usual_mode(self, broker: str) -> str:
         return self.options.kafka_mode if broker == "kafka" else "synced"
 
+    def subject(self, broker: str) -> str:
+        """Names a broker in its usual mode, which only for Kafka is a choice."""
+        return f"kafka {self.options.kafka_mode}" if broker == "kafka" else broker
+
     def warm_up_seconds(self, broker: str, nodes: int = 1) -> float:
         return self.options.jvm_warm_up * nodes if broker == "kafka" else self.options.warm_up
 
@@ -84,7 +89,9 @@ class Bench:
         self, broker: str, nodes: int = 1, limits: Limits | None = None, trimmed: bool = False
     ) -> Iterator[Cluster]:
         """`limits` are for Ringwake. `trimmed` makes Kafka free trimmed records promptly."""
-        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
+        with ExitStack() as afterwards:
+            afterwards.callback(space.settle)
+            name = afterwards.enter_context(tempfile.TemporaryDirectory(dir=self.scratch))
             cluster: Cluster
             if broker == "kafka" and self.options.kafka_home:
                 cluster = Kafka(Path(name), nodes, self.options.kafka_home, trimmed)
@@ -94,4 +101,3 @@ class Bench:
                 cluster = Ringwake(Path(name), nodes, self.programs.ringwake, limits)
             with cluster.serving():
                 yield cluster
-        os.sync()  # So that the next figure does not pay for freeing this one's files.

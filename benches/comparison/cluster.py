@@ -61,7 +61,7 @@ class Cluster(ABC):
     @abstractmethod
     def topic_settings(self, mode: str) -> dict[str, str]: ...
 
-    def evicting(self, topic: str) -> AbstractContextManager[None]:
+    def evicting(self, topic: str, has_readers: bool = False) -> AbstractContextManager[None]:
         """Keeps a topic's older records out of the page cache, if the brokers use it."""
         return nullcontext()
 
@@ -142,6 +142,11 @@ class Cluster(ABC):
             with Connection(port) as connection:
                 records += connection.count_records(partitions)
         return records
+
+    def count_out_of_sync(self) -> int:
+        """The partitions that lack a leader, or a replica in their in-sync set."""
+        with self.connect() as connection:
+            return sum(map(len, self.led.values())) - len(connection.metadata().leaders)
 
     def check_holds(self, acknowledged: int) -> None:
         if (stored := self.count_records()) != acknowledged:

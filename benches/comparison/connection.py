@@ -1,5 +1,6 @@
 """A blocking connection to one node, for setting up and checking. It knows only one topic."""
 
+import io
 import socket
 import struct
 from collections.abc import Iterable, Iterator
@@ -12,10 +13,16 @@ from .process import Failure
 HOST = "127.0.0.1"
 
 
+def read_exactly(stream: io.BufferedIOBase, length: int) -> bytes:
+    if len(data := stream.read(length)) != length:
+        raise Failure("the broker's reply is missing or cut short")
+    return data
+
+
 class Reply:
     def __init__(self, data: bytes) -> None:
-        self.data = data
-        self.position = 4  # Past the correlation id.
+        self.unread = io.BytesIO(data)
+        self.number("i")  # The correlation id.
 
     def numbers(self, layout: str) -> tuple[int, ...]:
         return struct.unpack(">" + layout, self.take(struct.calcsize(">" + layout)))
@@ -24,10 +31,8 @@ class Reply:
         return self.numbers(layout)[0]
 
     def take(self, length: int) -> bytes:
-        start, self.position = self.position, self.position + max(length, 0)
-        if self.position > len(self.data):
-            raise Failure("a reply ends too early")
-        return self.data[start : self.position]
+        """A negative length stands for null."""
+        return read_exactly(self.unread, length) if length > 0 else b""
 
     def string(self) -> str:
         return self.take(self.number("h")).decode()
@@ -57,24 +62,19 @@ class Connection:
     def __init__(self, port: int) -> None:
         self.socket = socket.create_connection((HOST, port), wire.PATIENCE_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.replies = self.socket.makefile("rb")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.replies.close()
         self.socket.close()
 
     def ask(self, request: bytes) -> Reply:
         self.socket.sendall(request)
-        return Reply(self.receive(int.from_bytes(self.receive(4))))
-
-    def receive(self, length: int) -> bytes:
-        data = bytearray()
-        while len(data) < length:
-            if not (more := self.socket.recv(min(length - len(data), 1 << 20))):
-                raise Failure("the broker closed the connection")
-            data += more
-        return bytes(data)
+        length = int.from_bytes(read_exactly(self.replies, 4))
+        return Reply(read_exactly(self.replies, length))
 
     def create_topic(self, partitions: int, replicas: int, settings: dict[str, str]) -> None:
         reply = self.ask(wire.create_topic(partitions, replicas, settings))

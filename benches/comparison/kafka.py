@@ -1,12 +1,10 @@
 """Starts Apache Kafka in KRaft mode, with its defaults except where they would be unfair to it."""
 
-import os
 import shutil
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from . import page_cache
 from .cluster import Cluster, Node
 from .connection import HOST
 from .process import Command, run
@@ -25,7 +23,11 @@ PROMPT_DELETION = {
     "log.segment.delete.delay.ms": 1000,
 }
 EVICTED_PARTITIONS = 20
-CACHED_TAIL_BYTES = 16 << 20
+
+
+def version(home: Path) -> str:
+    jars = home.glob("libs/kafka-clients-*.jar")
+    return next((jar.stem.removeprefix("kafka-clients-") for jar in jars), f"in {home}")
 
 
 class Kafka(Cluster):
@@ -71,34 +73,9 @@ class Kafka(Cluster):
             **self.settings,
         }
 
-    @contextmanager
-    def evicting(self, topic: str) -> Iterator[None]:
-        """As on a broker whose cache is full. In a virtual machine that makes writing faster,
-        since memory that was never used is slow, and it makes a backlog cold."""
-        partitions = [
-            node.directory / f"{topic}-{index}"
-            for node in self.nodes
-            for index in range(EVICTED_PARTITIONS)
-        ]
-        stop = threading.Event()
-
-        def keep_evicting() -> None:
-            while not stop.wait(0.25):
-                for partition in partitions:
-                    with suppress(FileNotFoundError):
-                        for segment in partition.glob("*.log"):
-                            evict_all_but_tail(segment)
-
-        evictor = threading.Thread(target=keep_evicting, daemon=True)
-        evictor.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            evictor.join()
-
-
-def evict_all_but_tail(segment: Path) -> None:
-    if (length := segment.stat().st_size - CACHED_TAIL_BYTES) > 0:
-        with segment.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, length, os.POSIX_FADV_DONTNEED)
+    def evicting(self, topic: str, has_readers: bool = False) -> AbstractContextManager[None]:
+        """Besides making a backlog cold, this helps Kafka's writes under a hypervisor, where the
+        first touch of a page costs far more than reusing one."""
+        names = [f"{topic}-{index}" for index in range(EVICTED_PARTITIONS)]
+        directories = [node.directory / name for node in self.nodes for name in names]
+        return page_cache.evicting(directories, has_readers)

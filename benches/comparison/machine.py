@@ -12,7 +12,7 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 CORES = len(os.sched_getaffinity(0))
 
 
-def describe(directory: Path, kafka_home: Path | None) -> str:
+def describe(directory: Path) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     facts = [
         f"{CORES} cores ({model[1] if model else platform.machine()})",
@@ -20,10 +20,6 @@ def describe(directory: Path, kafka_home: Path | None) -> str:
         f"Linux {platform.release()}",
         file_system(directory),
     ]
-    if kafka_home:
-        jars = kafka_home.glob("libs/kafka-clients-*.jar")
-        versions = (jar.stem.removeprefix("kafka-clients-") for jar in jars)
-        facts.append(f"Apache Kafka {next(versions, f'in {kafka_home}')}")
     return f"Machine: {', '.join(facts)}."
 
 

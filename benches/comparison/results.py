@@ -9,18 +9,24 @@ from .process import Failure
 
 Figures = dict[str, float]
 
+# Figures that qualify the others of their measurement, unless they are zero or absent.
+OUT_OF_SYNC = "partitions out of sync"
+SHORT_WARM_UP = "seconds of warm-up lost"
+
 
 class Key(NamedTuple):
     part: str
     case: str
     subject: str
-    """A broker, a client, or fio."""
+    """A client, fio, or a broker: Kafka with its mode, unless the case gives that."""
 
 
 class Results:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.machine = ""
+        self.versions: dict[str, str] = {}
+        """Of the programs that Ringwake is compared with."""
         self.commands: list[str] = []
         self.figures: dict[Key, Figures] = {}
         self.failures: dict[Key, str] = {}
@@ -42,6 +48,7 @@ class Results:
     def save(self) -> None:
         document = {
             "machine": self.machine,
+            "versions": self.versions,
             "commands": self.commands,
             "results": [key._asdict() | {"figures": of} for key, of in self.figures.items()],
             "failures": [key._asdict() | {"cause": of} for key, of in self.failures.items()],
@@ -55,6 +62,7 @@ class Results:
         try:
             document = json.loads(self.path.read_text())
             self.machine, self.commands = document["machine"], document["commands"]
+            self.versions = dict(document.get("versions", {}))
             for row in document["results"]:
                 self.figures[Key(row["part"], row["case"], row["subject"])] = row["figures"]
             for row in document["failures"]:

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
-from .results import Key, Results
+from .results import OUT_OF_SYNC, SHORT_WARM_UP, Key, Results
 
-TITLES = {"ringwake": "Ringwake", "kafka": "Kafka"}
+CAUTIONS = {
+    OUT_OF_SYNC: "followers left the in-sync set, so not every replica took part in these figures",
+    SHORT_WARM_UP: "--disk-limit ended the warm-up early",
+}
+
+
+def name_of(subject: str) -> str:
+    return subject.capitalize() if subject.startswith(("ringwake", "kafka")) else subject
 
 
 def number(value: float | None) -> str:
@@ -41,18 +48,16 @@ def table(title: str, headings: list[str], rows: list[list[str]]) -> str:
 def part_table(results: Results, part: str) -> str:
     keys = [key for key in results.figures if key.part == part]
     subjects = sorted(distinct(key.subject for key in keys), key=lambda name: name != "ringwake")
-    is_pair = len(subjects) == 2
     rows = []
     for case in distinct(key.case for key in keys):
         columns = [results.figures.get(Key(part, case, subject), {}) for subject in subjects]
         for at, name in enumerate(distinct(name for figures in columns for name in figures)):
             values = [figures.get(name) for figures in columns]
             rows.append(["" if at else case, name, *map(number, values)])
-            rows[-1] += [ratio(*values)] if is_pair else []
-    titles = [TITLES.get(subject, subject) for subject in subjects]
-    return table(
-        part, ["Case", "Figure", *titles, *([" ÷ ".join(titles)] if is_pair else [])], rows
-    )
+            rows[-1] += [ratio(values[0], other) for other in values[1:]]
+    first, *others = map(name_of, subjects)
+    ratios = [f"{first} ÷ {other}" for other in others]
+    return table(part, ["Case", "Figure", first, *others, *ratios], rows)
 
 
 def pairs(results: Results) -> Iterator[tuple[str, str, Key, Key]]:
@@ -71,18 +76,26 @@ def pairs(results: Results) -> Iterator[tuple[str, str, Key, Key]]:
             case Key("partitions", case, subject):
                 first = next(other for other in counts if other.subject == subject)
                 if key != first:
-                    yield f"{TITLES[subject]}, {case} ÷ {first.case}", "ack p99 ms", key, first
+                    yield f"{name_of(subject)}, {case} ÷ {first.case}", "ack p99 ms", key, first
             case Key("backlog", "drain alone" as case, subject):
                 fio = Key("disk", "read", "fio")
-                yield f"{TITLES[subject]}, {case} ÷ fio's read", "MB/s", key, fio
+                yield f"{name_of(subject)}, {case} ÷ fio's read", "MB/s", key, fio
             case Key("backlog", "together", subject):
                 alone = key._replace(case="live alone")
                 for name in ("ack p99 ms", "end-to-end p99 ms"):
-                    yield f"{TITLES[subject]}, live with the drain ÷ alone", name, key, alone
+                    yield f"{name_of(subject)}, live with the drain ÷ alone", name, key, alone
+
+
+def heading(results: Results) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
+    return results.machine + (f"\nCompared with: {versions}." if versions else "")
 
 
 def render(results: Results) -> str:
-    sections = [part_table(results, part) for part in distinct(key.part for key in results.figures)]
+    sections = [heading(results)] if results.machine else []
+    sections += [
+        part_table(results, part) for part in distinct(key.part for key in results.figures)
+    ]
     rows = []
     for description, name, first, second in pairs(results):
         above, below = (results.figures.get(key, {}).get(name) for key in (first, second))
@@ -90,6 +103,14 @@ def render(results: Results) -> str:
             rows.append([description, name, number(above), number(below), ratio(above, below)])
     if rows:
         sections.append(table("ratios", ["Of", "Figure", "First", "Second", "Ratio"], rows))
+    cautions = [
+        f"- {', '.join(key)}: {caution}"
+        for key, figures in results.figures.items()
+        for name, caution in CAUTIONS.items()
+        if figures.get(name)
+    ]
+    if cautions:
+        sections.append("\n".join(["## cautions", "", *cautions]))
     if results.failures:
         lines = (f"- {', '.join(key)}: {cause}" for key, cause in results.failures.items())
         sections.append("\n".join(["## failures", "", *lines]))

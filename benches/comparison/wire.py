@@ -7,6 +7,11 @@ from collections.abc import Iterable
 TOPIC = "compare"
 PATIENCE_SECONDS = 120
 
+MAGIC = b"\x02"
+NULL_KEY = b"\x01"
+NO_LEADER_EPOCH = b"\xff" * 4
+NO_PRODUCER = b"\xff" * 14  # An id, an epoch and a sequence of -1 each.
+
 
 def crc32c_of_byte(value: int) -> int:
     for _ in range(8):
@@ -25,39 +30,45 @@ def crc32c(data: bytes) -> int:
 
 
 def varint(number: int) -> bytes:
-    rest, encoded = number << 1 ^ number >> 63, bytearray()
-    while rest > 0x7F:
-        encoded.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    return bytes([*encoded, rest])
+    """Of a number that is not negative, for which zigzag encoding is doubling."""
+    doubled = 2 * number
+    *leading, last = (doubled >> at & 0x7F for at in range(0, doubled.bit_length() or 1, 7))
+    return bytes(0x80 + group for group in leading) + bytes([last])
 
 
 def string(text: str) -> bytes:
-    return struct.pack(">h", len(text)) + text.encode("ascii")
+    return len(text).to_bytes(2) + text.encode("ascii")
 
 
 def sized(data: bytes) -> bytes:
-    return struct.pack(">i", len(data)) + data
+    return len(data).to_bytes(4) + data
 
 
 def array(items: Iterable[bytes]) -> bytes:
     listed = list(items)
-    return struct.pack(">i", len(listed)) + b"".join(listed)
+    return len(listed).to_bytes(4) + b"".join(listed)
+
+
+def record(offset_delta: int, value: bytes) -> bytes:
+    attributes = timestamp_delta = header_count = varint(0)
+    head = attributes + timestamp_delta + varint(offset_delta) + NULL_KEY
+    fields = b"".join([head, varint(len(value)), value, header_count])
+    return varint(len(fields)) + fields
 
 
 def batch(values: list[bytes]) -> bytes:
     """Uncompressed records with no keys, from no producer in particular."""
-    records = bytearray()
-    for index, value in enumerate(values):
-        record = b"\0\0" + varint(index) + varint(-1) + varint(len(value)) + value + b"\0"
-        records += varint(len(record)) + record
-    now, count = int(time.time() * 1000), len(values)
-    checked = struct.pack(">hiqqqhii", 0, count - 1, now, now, -1, -1, -1, count) + records
-    return bytes(8) + sized(struct.pack(">ibI", -1, 2, crc32c(checked)) + checked)
+    attributes, last_offset_delta = bytes(2), (len(values) - 1).to_bytes(4)
+    first_and_last_timestamp = 2 * (time.time_ns() // 10**6).to_bytes(8)
+    records = array(record(*numbered) for numbered in enumerate(values))
+    body = attributes + last_offset_delta + first_and_last_timestamp + NO_PRODUCER + records
+    base_offset = bytes(8)
+    return base_offset + sized(NO_LEADER_EPOCH + MAGIC + crc32c(body).to_bytes(4) + body)
 
 
 def request(key: int, version: int, body: bytes) -> bytes:
-    return sized(struct.pack(">hhi", key, version, 0) + string("compare") + body)
+    correlation_id, client_id = bytes(4), string("compare")
+    return sized(key.to_bytes(2) + version.to_bytes(2) + correlation_id + client_id + body)
 
 
 def in_topic(partitions: Iterable[bytes]) -> bytes:

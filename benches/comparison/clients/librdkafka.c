@@ -90,6 +90,10 @@ static void consume(rd_kafka_conf_t *conf, const char *name, int partitions, lon
 
 int main(int count, char **arguments) {
     const char *usage = "usage: PROGRAM produce|consume HOST:PORT TOPIC PARTITIONS RECORDS";
+    if (count == 2 && !strcmp(arguments[1], "version")) {
+        puts(rd_kafka_version_str());
+        return 0;
+    }
     if (count != 6 || atoi(arguments[4]) < 1) fail(usage);
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set(conf, "bootstrap.servers", arguments[2]);

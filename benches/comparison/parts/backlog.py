@@ -2,25 +2,32 @@
 
 from functools import partial
 
-from .. import loadgen
+from .. import loadgen, space
 from ..bench import Bench
 from ..results import Figures, Key
 from ..wire import TOPIC
 
+WARM_UP_FLAGS = "--rate=50MB/s"
+
 
 def measure(bench: Bench) -> None:
     """A cold backlog drained alone and beside 20 MB/s of live traffic: the load generator's backlog
-    scenario. The backlog is kept out of Kafka's page cache, and exceeds Ringwake's 1 GiB."""
+    scenario. The backlog exceeds Ringwake's 1 GiB, and leaves Kafka's page cache a second after it
+    is read."""
     for broker in bench.options.brokers:
-        cases = bench.attempt(Key("backlog", "all steps", broker), partial(drain, bench, broker))
-        for case, figures in (cases or {}).items():
-            bench.record(Key("backlog", case, broker), figures)
+        key = Key("backlog", "all steps", bench.subject(broker))
+        for case, figures in (bench.attempt(key, partial(drain, bench, broker)) or {}).items():
+            bench.record(key._replace(case=case), figures)
 
 
 def drain(bench: Bench, broker: str) -> dict[str, Figures]:
     flags = f"--scenario=backlog --backlog-size={bench.options.backlog_size} --topic={TOPIC}"
-    with bench.cluster(broker) as cluster, cluster.evicting(f"{TOPIC}-backlog"):
-        results = loadgen.run_against(bench, cluster, broker, flags, bench.options.seconds)
+    with bench.cluster(broker, trimmed=True) as cluster:
+        # The scenario times its first drain, which must not be a JVM's first Fetch.
+        loadgen.run_against(bench, cluster, broker, WARM_UP_FLAGS, seconds=1)
+        space.settle()
+        with cluster.evicting(f"{TOPIC}-backlog", has_readers=True):
+            results = loadgen.run_against(bench, cluster, broker, flags, bench.options.seconds)
     alone, beside = results["runs"]
     return {
         "drain alone": {"MB/s": loadgen.megabytes_per_second(results["backlog"]["drain_alone"])},

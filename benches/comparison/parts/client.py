@@ -21,6 +21,7 @@ def measure(bench: Bench) -> None:
     peer = bench.scratch / "librdkafka-cost"
     try:
         run(["cc", "-O2", "-std=gnu2x", "-o", peer, SOURCE, "-lrdkafka"])
+        bench.results.versions["librdkafka"] = run([peer, "version"]).output.strip()
         programs["librdkafka"] = peer
     except (Failure, OSError) as error:
         bench.skip("librdkafka", f"it needs a C compiler and librdkafka-dev: {error}")

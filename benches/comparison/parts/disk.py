@@ -5,6 +5,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from .. import space
 from ..bench import Bench
 from ..process import run
 from ..results import Figures, Key
@@ -18,6 +19,7 @@ def measure(bench: Bench) -> None:
     for direction in ("write", "read"):
         bench.measure(Key("disk", direction, "fio"), partial(fio, bench, file, direction))
     file.unlink(missing_ok=True)
+    space.settle()
 
 
 def fio(bench: Bench, file: Path, direction: str) -> Figures:

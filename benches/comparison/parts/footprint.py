@@ -11,7 +11,8 @@ PARTITIONS = 1000
 
 
 def measure(bench: Bench) -> None:
-    """Memory and CPU of a node with 1,000 idle partitions, and its return from SIGKILL."""
+    """Writes a record to each of 1,000 partitions and leaves the broker alone. Reports what it
+    then uses, and how soon it serves again after SIGKILL."""
     bench.measure_each_broker("footprint", f"{PARTITIONS:,} idle partitions", partial(idle, bench))
 
 

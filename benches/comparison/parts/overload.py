@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from .. import machine, pump, wire
+from .. import machine, pump, space, wire
 from ..bench import Bench
 from ..results import Figures, Key
 from ..ringwake import Limits
@@ -20,7 +20,8 @@ FETCH_BYTES = 50 << 20
 
 def measure(bench: Bench) -> None:
     """Ringwake with --memory 256MiB. Each of --connections keeps two 256 kB requests in flight:
-    alone, and then with 50 readers that ask for 50 MiB four times and never read."""
+    alone, and then with 50 readers that ask for 50 MiB four times and never read. The part fails if
+    any producer gets an error."""
     if bench.has_ringwake("overload"):
         for readers in (0, STALLED_READERS):
             case = f"{bench.options.connections:,} producers, {readers} stalled readers"
@@ -41,10 +42,10 @@ def overload(bench: Bench, readers: int) -> Figures:
             stalled.enter_context(cluster.connect()).socket.sendall(fetches)
         with pump.connected(cluster, workload) as load:
             start = time.monotonic()
-            tally = load.run(bench.options.seconds, bench.options.disk_limit / 2)
+            tally = load.run(bench.options.seconds, space.measuring_bytes(bench.options))
             seconds = time.monotonic() - start
-        if not tally.errors:
-            cluster.check_holds(stored.records + tally.records)
+        tally.check()
+        cluster.check_holds(stored.records + tally.records)
         peak = machine.resident_megabytes(cluster.process_id, peak=True)
     return {
         "peak resident MB": peak,
@@ -52,6 +53,4 @@ def overload(bench: Bench, readers: int) -> Figures:
         "MB/s": tally.records * workload.record_bytes / 1e6 / seconds,
         "p99 ms": tally.percentile_ms(99),
         "longest wait ms": tally.percentile_ms(100),
-        "errors": tally.errors.total(),
-        **{f"errors: {cause}": count for cause, count in tally.errors.items()},
     }

@@ -19,7 +19,7 @@ def measure(bench: Bench) -> None:
         if not all(peaks):
             return bench.skip("the steady run", "a peak is unknown; --steady-rate sets a rate")
         rate = round(min(peak["MB/s"] for peak in peaks) * 1e6 / 2)
-    case = f"{bench.options.minutes:g} minutes"
+    case = f"{bench.options.minutes:g} minutes at {rate / 1e6:.4g} MB/s"
     bench.measure_each_broker("steady", case, partial(hold, bench, rate))
 
 
