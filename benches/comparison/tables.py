@@ -69,7 +69,8 @@ def pairs(results: Results) -> Iterator[tuple[str, str, Key, Key]]:
                 cached = Key("throughput", case.replace("synced", "cached"), "kafka")
                 yield f"{case} ÷ Kafka cached", "MB/s", key, cached
                 if case == "bulk synced":
-                    yield f"{case} ÷ fio's write", "MB/s", key, Key("disk", "write", "fio")
+                    for job in ("write", "write with syncs"):
+                        yield f"{case} ÷ fio's {job}", "MB/s", key, Key("disk", job, "fio")
             case Key("shards", case, _) if case.endswith("2 shards"):
                 one = key._replace(case=case.replace("2 shards", "1 shard"))
                 yield f"{case} ÷ 1 shard", "MB/s", key, one

@@ -12,19 +12,25 @@ from ..results import Figures, Key
 
 
 def measure(bench: Bench) -> None:
-    """Sequential 1 MiB writes and reads by fio, with direct IO and eight at a time."""
+    """Sequential 1 MiB writes and reads by fio, with direct IO and eight at a time. Then what bulk
+    asks of the disk: four files, each synced after every 1,280 KiB."""
     if not shutil.which("fio"):
         return bench.skip("disk", "fio is not installed")
-    file = bench.scratch / "fio"
-    for direction in ("write", "read"):
-        bench.measure(Key("disk", direction, "fio"), partial(fio, bench, file, direction))
-    file.unlink(missing_ok=True)
-    space.settle()
+    directory = bench.scratch / "fio"
+    size = bench.options.fio_size
+    plain = f"--bs=1M --iodepth=8 --size={size}"
+    synced = f"--bs=1280k --fdatasync=1 --numjobs=4 --group_reporting --size={size // 8}"
+    for jobs in ({"write": plain, "read": plain}, {"write with syncs": synced}):
+        directory.mkdir()
+        for case, flags in jobs.items():
+            bench.measure(Key("disk", case, "fio"), partial(fio, directory, case.split()[0], flags))
+        shutil.rmtree(directory)
+        space.settle()
 
 
-def fio(bench: Bench, file: Path, direction: str) -> Figures:
-    flags = "--bs=1M --direct=1 --ioengine=io_uring --iodepth=8 --end_fsync=1 --output-format=json"
-    job = [f"--rw={direction}", f"--filename={file}", f"--size={bench.options.fio_size}"]
-    # As a thread, the job ends when fio is killed.
-    report = json.loads(run(["fio", "--name=disk", "--thread", *job, *flags.split()]).output)
+def fio(directory: Path, direction: str, flags: str) -> Figures:
+    # As threads, the jobs end when fio is killed.
+    usual = "--name=disk --thread --direct=1 --ioengine=io_uring --end_fsync=1 --output-format=json"
+    job = [f"--rw={direction}", f"--directory={directory}", *flags.split()]
+    report = json.loads(run(["fio", *usual.split(), *job]).output)
     return {"MB/s": report["jobs"][0][direction]["bw_bytes"] / 1e6}

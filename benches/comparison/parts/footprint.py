@@ -8,6 +8,8 @@ from ..bench import Bench
 from ..results import Figures
 
 PARTITIONS = 1000
+# By then either broker has stored what it was sent.
+SETTLING_SECONDS = 20
 
 
 def measure(bench: Bench) -> None:
@@ -22,7 +24,7 @@ def idle(bench: Bench, broker: str) -> Figures:
         with cluster.connect() as connection:
             for partition in range(PARTITIONS):
                 connection.produce({partition: wire.batch([b"idle"])})
-        time.sleep(bench.warm_up_seconds(broker))
+        time.sleep(SETTLING_SECONDS)
         cpu_before = machine.cpu_seconds(cluster.process_id)
         time.sleep(bench.options.seconds)
         cpu_seconds = machine.cpu_seconds(cluster.process_id) - cpu_before
