@@ -13,6 +13,8 @@ mod cli;
 #[cfg(feature = "broker")]
 mod controller;
 #[cfg(feature = "broker")]
+mod coordination;
+#[cfg(feature = "broker")]
 mod http;
 #[cfg(feature = "broker")]
 mod metadata;
@@ -39,6 +41,14 @@ pub mod internals {
     expose!(protocol);
     #[cfg(feature = "broker")]
     expose!(
-        broker, cli, controller, metadata, partition, peer, runtime, storage
+        broker,
+        cli,
+        controller,
+        coordination,
+        metadata,
+        partition,
+        peer,
+        runtime,
+        storage
     );
 }

@@ -239,7 +239,9 @@ fn prepare(
     if membership.as_ref().is_some_and(Membership::spans_hosts) && is_local() {
         warn!("clients on other hosts cannot reach this node at {advertised}; set --listen");
     }
-    settings.warnings().for_each(|warning| warn!("{warning}"));
+    settings
+        .remarks()
+        .for_each(|remark| tracing::info!("{remark}"));
 
     let banner = Banner {
         node,

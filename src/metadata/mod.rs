@@ -12,7 +12,9 @@ pub use delta::Delta;
 pub use image::{Image, Load, RecordError};
 pub use node::{Node, NodeStatus, SlotCounters};
 pub use record::{ClusterIdentity, Record, RoleChanges};
-pub use settings::{BrokerSettings, NodeSettings, Overrides, SettingError, TopicSettings};
+pub use settings::{
+    BrokerSettings, GroupSettings, NodeSettings, Overrides, SettingError, TopicSettings,
+};
 pub use topic::{PartitionState, Replica, Roles, Topic, UncertainReplica};
 
 /// Shows a user's text in a message: quoted, with control characters escaped, and cut short.

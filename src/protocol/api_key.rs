@@ -53,7 +53,15 @@ apis! {
     Fetch                   = 1,  versions 4..=18, flexible 12..;
     ListOffsets             = 2,  versions 1..=10, flexible 6..;
     Metadata                = 3,  versions 0..=13, flexible 9..;
+    OffsetCommit            = 8,  versions 1..=9,  flexible 8..;
+    OffsetFetch             = 9,  versions 1..=9,  flexible 6..;
     FindCoordinator         = 10, versions 0..=6,  flexible 3..;
+    JoinGroup               = 11, versions 0..=9,  flexible 6..;
+    Heartbeat               = 12, versions 0..=4,  flexible 4..;
+    LeaveGroup              = 13, versions 0..=5,  flexible 4..;
+    SyncGroup               = 14, versions 0..=5,  flexible 4..;
+    DescribeGroups          = 15, versions 0..=6,  flexible 5..;
+    ListGroups              = 16, versions 0..=5,  flexible 3..;
     ApiVersions             = 18, versions 0..=4,  flexible 3..;
     CreateTopics            = 19, versions 2..=7,  flexible 5..;
     DeleteTopics            = 20, versions 1..=6,  flexible 4..;
@@ -63,10 +71,14 @@ apis! {
     DescribeConfigs         = 32, versions 0..=4,  flexible 4..;
     AlterConfigs            = 33, versions 0..=2,  flexible 2..;
     CreatePartitions        = 37, versions 0..=3,  flexible 2..;
+    DeleteGroups            = 42, versions 0..=2,  flexible 2..;
     ElectLeaders            = 43, versions 0..=2,  flexible 2..;
     IncrementalAlterConfigs = 44, versions 0..=1,  flexible 1..;
+    OffsetDelete            = 47, versions 0..=0;
     DescribeQuorum          = 55, versions 0..=2,  flexible 0..;
     DescribeCluster         = 60, versions 0..=2,  flexible 0..;
+    ConsumerGroupHeartbeat  = 68, versions 0..=1,  flexible 0..;
+    ConsumerGroupDescribe   = 69, versions 0..=1,  flexible 0..;
     DescribeTopicPartitions = 75, versions 0..=0,  flexible 0..;
 }
 

@@ -5,7 +5,7 @@
 
 mod api_key;
 pub mod batch;
-mod codec;
+pub(crate) mod codec;
 mod compression;
 mod crc;
 mod error_code;
@@ -13,7 +13,7 @@ mod frame;
 mod ids;
 pub mod messages;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod text;
 
 pub use api_key::ApiKey;

@@ -23,4 +23,4 @@ pub use launch::{ShardId, Shards, block_on, launch};
 pub(crate) use lend::lend;
 pub use mailbox::{Receiver, ReplyReceiver, ReplySender, Sender, mailbox, reply};
 pub use signal::Signal;
-pub use task::{Priority, spawn, spawn_in, unblock, yield_if_needed};
+pub use task::{Priority, compute, spawn, spawn_in, unblock, yield_if_needed};

@@ -73,7 +73,16 @@ pub async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'stati
     glommio::executor().spawn_blocking(call).await
 }
 
+/// Runs a long computation on a helper thread. They take turns, which bounds their memory and leaves
+/// the other helpers to the disk.
+pub async fn compute<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    let scheduler = Shard::with(|shard| Rc::clone(&shard.scheduler));
+    let _turn = scheduler.computing.lock().await;
+    unblock(call).await
+}
+
 pub(super) struct Scheduler {
+    computing: async_lock::Mutex<()>,
     queues: [TaskQueueHandle; 3],
     /// When each priority's slice of this turn ends, if it has begun.
     slice_ends: [Cell<Option<Instant>>; 3],
@@ -96,6 +105,7 @@ impl Scheduler {
             ],
             slice_ends: Default::default(),
             running: Cell::new(Priority::Normal),
+            computing: async_lock::Mutex::new(()),
             always_writable: PollableFd::new(always_writable).expect("wrapping cannot fail"),
         }
     }

@@ -115,6 +115,7 @@ async fn handle(shard: &Rc<Shard>, header: &RequestHeader, body: Bytes) -> Resul
         ApiKey::DescribeConfigs => call!(describe_configs(cluster)),
         ApiKey::AlterConfigs => call!(alter_configs(cluster)),
         ApiKey::IncrementalAlterConfigs => call!(incremental_alter_configs(cluster)),
+        key => Err(crate::protocol::DecodeError::UnknownApiKey(key.code()).into()),
     }
 }
 

@@ -113,7 +113,7 @@ pub fn edit(
 #[derive(Default)]
 struct Note {
     created: Option<String>,
-    warnings: Vec<String>,
+    remarks: Vec<String>,
 }
 
 impl Note {
@@ -129,17 +129,17 @@ impl Note {
         let given = edits.iter().filter(|it| it.operation != Operation::Delete);
         Self {
             created: created.cloned(),
-            warnings: given.filter_map(|it| level.warning(&it.name)).collect(),
+            remarks: given.filter_map(|it| level.remark(&it.name)).collect(),
         }
     }
 }
 
 /// The names are safe to print: the controller accepts only plain ones.
 fn log_accepted(notes: Vec<Note>, verdicts: &[Verdict]) {
-    let mut warnings = BTreeSet::new();
+    let mut remarks = BTreeSet::new();
     for (note, verdict) in notes.into_iter().zip(verdicts) {
         let Ok(outcome) = verdict else { continue };
-        warnings.extend(note.warnings);
+        remarks.extend(note.remarks);
         match (outcome, note.created) {
             (Outcome::TopicCreated { partitions, .. }, Some(name)) => {
                 tracing::info!(partitions, "created topic {name}");
@@ -148,7 +148,7 @@ fn log_accepted(notes: Vec<Note>, verdicts: &[Verdict]) {
             _ => {}
         }
     }
-    for warning in warnings {
-        tracing::warn!("{warning}");
+    for remark in remarks {
+        tracing::info!("{remark}");
     }
 }

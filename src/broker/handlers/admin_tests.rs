@@ -219,7 +219,7 @@ fn a_described_setting_shows_every_level_that_gives_it_a_value() {
                 .documentation
                 .as_ref()
                 .unwrap()
-                .contains("No effect yet")
+                .contains("The age past which")
         );
 
         set(cluster, (BROKER, ""), "log.retention.ms", "20").await;

@@ -13,7 +13,7 @@ use crate::protocol::messages::describe_configs::{
 use crate::protocol::{NodeId, Str};
 use crate::runtime;
 
-/// A reply describes this many settings, which is all of over 20,000 topics. The resources past
+/// A reply describes this many settings, which is all of over 10,000 topics. The resources past
 /// that are refused.
 const MAX_DESCRIBED_SETTINGS: usize = 400_000;
 /// The same where each brings its documentation.
@@ -55,8 +55,8 @@ pub fn source_code(source: Source) -> i8 {
 /// Kafka's `ConfigType`.
 fn type_code(kind: Kind) -> i8 {
     match kind {
-        Kind::Boolean => 1,
-        Kind::OneOf(_) => 2,
+        Kind::Boolean | Kind::Off(_) => 1,
+        Kind::OneOf(_) | Kind::Text => 2,
         Kind::Int(..) => 3,
         Kind::Long(..) => 5,
         Kind::Ratio => 6,
@@ -153,7 +153,7 @@ impl Describer<'_> {
     /// Every setting under its first broker-level name, and under any other that is set.
     fn of_node(&self, layers: Layers<'_>) -> Vec<DescribeConfigsResourceResult> {
         let mut entries = Vec::new();
-        for setting in TABLE {
+        for setting in TABLE.iter().filter(|it| it.broker_names().next().is_some()) {
             entries.push(self.in_force(layers, setting, setting.broker_name()));
             for synonym in setting.broker_names().skip(1) {
                 let given = (layers.assignments(setting)).find(|it| it.name == synonym.name);

@@ -18,7 +18,8 @@ use crate::protocol::messages::produce::{
     TopicProduceResponse,
 };
 use crate::protocol::{
-    Batch, BatchRules, Compression, ErrorCode, Offset, PartitionId, Str, TimestampType, batch,
+    Batch, BatchError, BatchRules, Compression, ErrorCode, MAX_FRAME_BYTES, Offset, PartitionId,
+    Str, TimestampType, batch,
 };
 use crate::runtime::{self, ReplyReceiver, ReplySender, ShardId};
 use crate::storage::Lease;
@@ -57,7 +58,7 @@ pub async fn produce(
         0 | 1 => Ok(Acks::Leader),
         _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
     };
-    let terms = Terms {
+    let mut terms = Terms {
         acks: acks.unwrap_or(Acks::Leader),
         timeout: Duration::from_millis(request.timeout_ms.max(0) as u64),
         frame_bytes,
@@ -70,11 +71,15 @@ pub async fn produce(
         let id = (version >= FIRST_VERSION_WITH_IDS).then_some(data.topic_id);
         let topic = acks.and(find_topic(&image, &data.name, id)).map(|topic| {
             let settings = shard.cluster.topic_settings(topic);
-            (&**topic, rules(&settings, version, terms.now_ms))
+            Target {
+                topic,
+                rules: rules(&settings, version, terms.now_ms),
+                compression: settings.compression,
+            }
         });
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
-            partition_responses.push(sorter.take(&topic, partition));
+            partition_responses.push(sorter.take(&topic, partition).await);
             sorter.pause_if_due().await;
         }
         response.responses.push(TopicProduceResponse {
@@ -84,6 +89,7 @@ pub async fn produce(
         });
     }
 
+    terms.frame_bytes += sorter.recompressed_bytes;
     let best_shard = sorter.by_shard.sole().filter(|_| !sorter.has_compressed);
     let send = |share: Share<_>| {
         let (reply, outcomes) = runtime::reply();
@@ -123,6 +129,13 @@ struct Terms {
     now_ms: i64,
 }
 
+/// A topic, and what it asks of its batches.
+struct Target<'a> {
+    topic: &'a Topic,
+    rules: BatchRules,
+    compression: Option<(Compression, Option<i32>)>,
+}
+
 /// Checks a request's batches, and sorts the sound ones by owner.
 struct Sorter<'a> {
     shard: &'a Shard,
@@ -131,6 +144,7 @@ struct Sorter<'a> {
     next_place: usize,
     bytes_since_pause: usize,
     has_compressed: bool,
+    recompressed_bytes: usize,
 }
 
 impl<'a> Sorter<'a> {
@@ -142,17 +156,18 @@ impl<'a> Sorter<'a> {
             next_place: 0,
             bytes_since_pause: 0,
             has_compressed: false,
+            recompressed_bytes: 0,
         }
     }
 
-    fn take(
+    async fn take(
         &mut self,
-        topic: &Result<(&Topic, BatchRules), ErrorCode>,
+        target: &Result<Target<'_>, ErrorCode>,
         partition: PartitionProduceData,
     ) -> PartitionProduceResponse {
         let index = partition.index;
-        let refusal = match topic {
-            Ok((topic, rules)) => self.sort(topic, rules, partition).err(),
+        let refusal = match target {
+            Ok(target) => self.sort(target, partition).await.err(),
             Err(code) => Some((*code, None)),
         };
         self.next_place += 1;
@@ -167,18 +182,29 @@ impl<'a> Sorter<'a> {
         }
     }
 
-    fn sort(
+    async fn sort(
         &mut self,
-        topic: &Topic,
-        rules: &BatchRules,
+        target: &Target<'_>,
         partition: PartitionProduceData,
     ) -> Result<(), Refusal> {
-        let route = self.shard.route(self.image, topic, partition.index);
+        let route = self.shard.route(self.image, target.topic, partition.index);
         let route = route.map_err(|code| (code, None))?;
         // A compressed batch may take far longer to check than its size suggests, and so may one
         // that is then refused.
         let before = std::mem::replace(&mut self.bytes_since_pause, CHECKED_BYTES_PER_PAUSE);
-        let batch = check(partition.records.unwrap_or_default(), rules)?;
+        let mut batch = check(partition.records.unwrap_or_default(), &target.rules)?;
+        if let Some((codec, level)) = target.compression
+            && codec != batch.header.compression()
+        {
+            // A large batch at a high level takes seconds, which no shard can spare.
+            let room = MAX_FRAME_BYTES - self.recompressed_bytes;
+            let max_bytes = target.rules.max_bytes.min(room);
+            let recompress = move || batch.recompressed(codec, level, max_bytes);
+            batch = Box::pin(runtime::compute(recompress))
+                .await
+                .map_err(refusal)?;
+            self.recompressed_bytes += batch.size();
+        }
         match batch.header.compression() {
             Compression::None => self.bytes_since_pause = before + batch.size(),
             _ => self.has_compressed = true,
@@ -226,9 +252,12 @@ fn rules(settings: &TopicSettings, version: i16, now_ms: i64) -> BatchRules {
     }
 }
 
+fn refusal(error: BatchError) -> Refusal {
+    (error.code(), Some(error.to_string().into()))
+}
+
 fn check(records: Bytes, rules: &BatchRules) -> Result<Batch, Refusal> {
-    let batch = batch::validate(records, rules)
-        .map_err(|error| (error.code(), Some(error.to_string().into())))?;
+    let batch = batch::validate(records, rules).map_err(refusal)?;
     if batch.header.is_transactional() {
         return Err((
             ErrorCode::INVALID_TXN_STATE,

@@ -2,6 +2,8 @@
 
 use crate::metadata::{Image, Topic};
 
+const MAX_TEXT_BYTES: usize = 16 << 10;
+
 #[derive(Debug)]
 pub struct Setting {
     pub name: &'static str,
@@ -9,8 +11,9 @@ pub struct Setting {
     pub kind: Kind,
     pub default: Fallback,
     pub meaning: &'static str,
-    /// For a setting that is accepted but not acted on: the reason, as a clause.
-    pub no_effect: Option<&'static str>,
+    /// For one that only tunes Kafka's internals, and is accepted for the sake of existing tools:
+    /// why it is not needed, as a clause.
+    pub not_needed: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +46,10 @@ pub enum Kind {
     OneOf(&'static [&'static str]),
     /// One or more of these, with commas between.
     ListOf(&'static [&'static str]),
+    /// A switch for a missing feature, so it can only be false. Holds the reason, as a clause.
+    Off(&'static str),
+    /// Up to [`MAX_TEXT_BYTES`] of printable ASCII.
+    Text,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,8 +91,8 @@ impl Setting {
 
     /// Its meaning, and whether it takes effect.
     pub fn documentation(&self) -> String {
-        match self.no_effect {
-            Some(reason) => format!("{} No effect yet: {reason}.", self.meaning),
+        match self.not_needed {
+            Some(reason) => format!("{} Not needed here: {reason}.", self.meaning),
             None => self.meaning.to_owned(),
         }
     }
@@ -100,6 +107,11 @@ impl Kind {
                 .into_iter()
                 .find(|word| word.eq_ignore_ascii_case(text))
                 .map(str::to_owned),
+            Self::Off(_) => Self::Boolean.canonical(text).filter(|word| word == "false"),
+            Self::Text => {
+                let is_printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+                (is_printable && text.len() <= MAX_TEXT_BYTES).then(|| text.to_owned())
+            }
             Self::Int(min, max) | Self::Long(min, max) => {
                 let number: i64 = text.parse().ok()?;
                 (min..=max).contains(&number).then(|| number.to_string())
@@ -133,7 +145,8 @@ impl Kind {
             Self::Int(min, i64::MAX) | Self::Long(min, i64::MAX) => format!("{min} or more"),
             Self::Int(min, max) | Self::Long(min, max) => format!("{min} to {max}"),
             Self::Ratio => "0.0 to 1.0".to_owned(),
-            Self::OneOf([only]) => format!("only {only}"),
+            Self::Off(reason) => format!("only false, as {reason}"),
+            Self::Text => format!("up to {MAX_TEXT_BYTES} printable ASCII characters"),
             Self::OneOf(choices) => choices.join(" or "),
             Self::ListOf(choices) => format!("a list of {}", choices.join(" and/or ")),
         }

@@ -18,7 +18,9 @@ pub use definition::{BrokerName, Fallback, Kind, Scope, Setting};
 pub use layers::{Assignment, Layers, Source};
 pub use reference::reference;
 pub use table::TABLE;
-pub use typed::{BrokerSettings, ElectionSettings, TopicSettings};
+pub use typed::{
+    BrokerSettings, ElectionSettings, GroupSettings, InternalTopicSettings, TopicSettings,
+};
 pub use validate::{Level, SettingError};
 
 /// Values by name, as given at one level.
@@ -53,9 +55,9 @@ impl NodeSettings {
             .collect()
     }
 
-    /// A line to log for each of these settings that does nothing yet.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
+    /// A line to log for each of these settings that is not needed.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
         let names = self.overrides.keys();
-        names.filter_map(|name| Level::Node.warning(name))
+        names.filter_map(|name| Level::Node.remark(name))
     }
 }

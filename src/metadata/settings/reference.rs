@@ -21,7 +21,12 @@ pub fn reference() -> String {
         section(
             "Topic settings (live)",
             "Name (broker-level names)",
-            Setting::is_per_topic,
+            |setting| setting.is_per_topic() && setting.not_needed.is_none(),
+        ),
+        section(
+            "Topic settings that are accepted but not needed",
+            "Name (broker-level names)",
+            |setting| setting.not_needed.is_some(),
         ),
     ]
     .join("\n")
@@ -29,23 +34,23 @@ pub fn reference() -> String {
 
 fn row(setting: &Setting) -> String {
     let mut names = format!("`{}`", setting.name);
-    if let Scope::Topic(synonyms) = setting.scope {
+    if let Scope::Topic(synonyms @ [_, ..]) = setting.scope {
         let synonyms: Vec<_> = synonyms.iter().map(|it| format!("`{}`", it.name)).collect();
         names += &format!(" ({})", synonyms.join(", "));
     }
     let kind = match setting.kind {
-        Kind::Boolean => "boolean",
+        Kind::Boolean | Kind::Off(_) => "boolean",
         Kind::Int(..) => "int",
         Kind::Long(..) => "long",
         Kind::Ratio => "double",
-        Kind::OneOf(_) => "string",
+        Kind::OneOf(_) | Kind::Text => "string",
         Kind::ListOf(_) => "list",
     };
     let default = match setting.default {
+        Fallback::Fixed("") => String::new(),
         Fallback::Fixed(value) => format!("`{value}`"),
         Fallback::Derived(rule, _) => rule.to_owned(),
     };
     let (range, meaning) = (setting.kind.range(), setting.documentation());
-    let meaning = meaning.replace("No effect yet:", "**No effect yet:**");
     format!("| {names} | {kind} | {range} | {default} | {meaning} |\n")
 }

@@ -4,7 +4,7 @@
 //! docs/configuration.md.
 
 use super::Fallback::{Derived, Fixed};
-use super::Kind::{Boolean, Int, ListOf, Long, OneOf, Ratio};
+use super::Kind::{Boolean, Int, ListOf, Long, Off, OneOf, Ratio, Text};
 use super::Scope::{Cluster, Node, Topic};
 use super::{BrokerName, Setting};
 use crate::metadata::{self, Image};
@@ -16,9 +16,9 @@ const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
 const NEVER: &str = "9223372036854775807";
 
-const NO_RETENTION: &str = "records stay until DeleteRecords or the topic's deletion removes them";
-const NO_COMPACTION: &str = "logs are not compacted";
-const NO_GROUPS: &str = "there are no consumer groups";
+const NO_TIERS: &str = "there is no tiered storage";
+const OWN_INDEX: &str = "indexes have a fixed density and no size limit";
+const OWN_THROTTLE: &str = "a replica that catches up has its own credit and a low priority";
 
 const fn named(name: &'static str) -> BrokerName {
     scaled(name, 1)
@@ -45,7 +45,7 @@ macro_rules! table {
     (@reason $reason:expr) => { Some($reason) };
     ($($constant:ident {
         $name:literal, $scope:expr, $kind:expr, $default:expr, $meaning:literal,
-        $(no_effect: $reason:expr,)?
+        $(not_needed: $reason:expr,)?
     })*) => {
         $(pub(super) static $constant: Setting = Setting {
             name: $name,
@@ -53,7 +53,7 @@ macro_rules! table {
             kind: $kind,
             default: $default,
             meaning: $meaning,
-            no_effect: table!(@reason $($reason)?),
+            not_needed: table!(@reason $($reason)?),
         };)*
 
         pub static TABLE: &[&Setting] = &[$(&$constant),*];
@@ -105,14 +105,46 @@ table! {
         "fetch.max.bytes", Cluster, Int(1024, INT_MAX), Fixed("57671680"),
         "The most record bytes in one Fetch reply. Its first batch is sent whatever its size.",
     }
+    GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS {
+        "group.consumer.heartbeat.interval.ms", Cluster, Int(1, INT_MAX), Fixed("5000"),
+        "How often the members of a KIP-848 group send a heartbeat. It is lowered to a third of \
+         their session timeout.",
+    }
+    GROUP_CONSUMER_MAX_SIZE {
+        "group.consumer.max.size", Cluster, Int(1, INT_MAX), Fixed("10000"),
+        "The most members of a KIP-848 group.",
+    }
+    GROUP_CONSUMER_SESSION_TIMEOUT_MS {
+        "group.consumer.session.timeout.ms", Cluster, Int(100, INT_MAX), Fixed("45000"),
+        "How long a member of a KIP-848 group may be silent before its partitions move.",
+    }
     GROUP_INITIAL_REBALANCE_DELAY_MS {
         "group.initial.rebalance.delay.ms", Cluster, Int(0, INT_MAX), Fixed("3000"),
         "How long a new group waits for more members before its first rebalance.",
-        no_effect: NO_GROUPS,
+    }
+    GROUP_MAX_SESSION_TIMEOUT_MS {
+        "group.max.session.timeout.ms", Cluster, Int(1, INT_MAX), Fixed("1800000"),
+        "The longest session timeout that a member of a classic group may ask for.",
+    }
+    GROUP_MAX_SIZE {
+        "group.max.size", Cluster, Int(1, INT_MAX), Fixed("10000"),
+        "The most members of a classic group.",
+    }
+    GROUP_MIN_SESSION_TIMEOUT_MS {
+        "group.min.session.timeout.ms", Cluster, Int(1, INT_MAX), Fixed("6000"),
+        "The shortest session timeout that a member of a classic group may ask for.",
     }
     LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS {
         "leader.imbalance.check.interval.seconds", Cluster, Long(1, INT_MAX), Fixed("5"),
         "How often the controller looks for partitions to give back to their preferred leaders.",
+    }
+    CLEANER_BACKOFF_MS {
+        "log.cleaner.backoff.ms", Cluster, Long(1, LONG_MAX), Fixed("5000"),
+        "How long a shard waits, when no log needs compacting, before it looks again.",
+    }
+    CLEANER_ENABLE {
+        "log.cleaner.enable", Cluster, Boolean, Fixed("true"),
+        "Whether logs are compacted. Without it the internal topics grow without bound.",
     }
     COLD_READ_BYTES_PER_SECOND {
         "log.cold.read.bytes.per.second", Cluster, Long(16 * MIB, LONG_MAX), Fixed("268435456"),
@@ -122,7 +154,6 @@ table! {
     RETENTION_CHECK_INTERVAL_MS {
         "log.retention.check.interval.ms", Cluster, Long(1, LONG_MAX), Fixed("300000"),
         "How often a node looks for records past their retention.",
-        no_effect: NO_RETENTION,
     }
     MAX_CONNECTIONS {
         "max.connections", Cluster, Int(1, INT_MAX), Fixed("100000"),
@@ -131,6 +162,32 @@ table! {
     NUM_PARTITIONS {
         "num.partitions", Cluster, Int(1, metadata::Topic::MAX_PARTITIONS as i64), Fixed("1"),
         "The partitions of a topic that is created without a count.",
+    }
+    OFFSET_METADATA_MAX_BYTES {
+        "offset.metadata.max.bytes", Cluster, Int(0, i16::MAX as i64), Fixed("4096"),
+        "The longest text that may be committed with an offset.",
+    }
+    OFFSETS_RETENTION_CHECK_INTERVAL_MS {
+        "offsets.retention.check.interval.ms", Cluster, Long(1, INT_MAX), Fixed("600000"),
+        "How often a coordinator looks for committed offsets that have expired.",
+    }
+    OFFSETS_RETENTION_MINUTES {
+        "offsets.retention.minutes", Cluster, Int(1, INT_MAX), Fixed("10080"),
+        "How long committed offsets are kept once their group has stopped using them.",
+    }
+    OFFSETS_TOPIC_NUM_PARTITIONS {
+        "offsets.topic.num.partitions", Cluster, Int(1, 1000), Fixed("50"),
+        "The partitions that __consumer_offsets is created with, on a group's first request.",
+    }
+    OFFSETS_TOPIC_REPLICATION_FACTOR {
+        "offsets.topic.replication.factor", Cluster, Int(1, i16::MAX as i64),
+        Derived("3, or the number of nodes if fewer", up_to_three_replicas),
+        "The replicas that __consumer_offsets is created with. Groups wait for that many nodes.",
+    }
+    OFFSETS_TOPIC_SEGMENT_BYTES {
+        "offsets.topic.segment.bytes", Cluster, Int(MIB, INT_MAX), Fixed("16777216"),
+        "The segment.bytes that __consumer_offsets is created with. Smaller segments are \
+         compacted sooner, so a new coordinator has less to read.",
     }
     PRODUCER_ID_EXPIRATION_MS {
         "producer.id.expiration.ms", Cluster, Int(1, INT_MAX), Fixed("86400000"),
@@ -146,18 +203,27 @@ table! {
         ListOf(&["compact", "delete"]), Fixed("delete"),
         "Whether old records go by age and size (delete) or when their key has a newer one \
          (compact).",
-        no_effect: "neither policy removes records, though compact refuses those without a key",
     }
     COMPRESSION_TYPE {
         "compression.type", Topic(&[named("compression.type")]),
-        OneOf(&["producer"]), Fixed("producer"),
-        "Batches are stored as their producer compressed them; the broker does not recompress.",
+        OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]), Fixed("producer"),
+        "The codec that batches are stored in. Any but producer has the leader recompress those \
+         that come in another.",
+    }
+    COMPRESSION_GZIP_LEVEL {
+        "compression.gzip.level", Topic(&[named("compression.gzip.level")]),
+        Int(-1, 9), Fixed("-1"),
+        "The level at which batches are recompressed as gzip; -1 for the usual 6.",
+    }
+    COMPRESSION_ZSTD_LEVEL {
+        "compression.zstd.level", Topic(&[named("compression.zstd.level")]),
+        Int(-131072, 22), Fixed("3"),
+        "The level at which batches are recompressed as zstd.",
     }
     DELETE_RETENTION_MS {
         "delete.retention.ms", Topic(&[named("log.cleaner.delete.retention.ms")]),
         Long(0, LONG_MAX), Fixed("86400000"),
         "How long compaction keeps a tombstone.",
-        no_effect: NO_COMPACTION,
     }
     FLUSH_MESSAGES {
         "flush.messages", Topic(&[named("log.flush.interval.messages")]),
@@ -173,7 +239,6 @@ table! {
         "max.compaction.lag.ms", Topic(&[named("log.cleaner.max.compaction.lag.ms")]),
         Long(1, LONG_MAX), Fixed(NEVER),
         "The longest that a record waits for compaction.",
-        no_effect: NO_COMPACTION,
     }
     MAX_MESSAGE_BYTES {
         "max.message.bytes", Topic(&[named("message.max.bytes")]),
@@ -190,6 +255,12 @@ table! {
         Long(0, LONG_MAX), Fixed(NEVER),
         "How far a CreateTime timestamp may be behind the broker's clock.",
     }
+    TIMESTAMP_DIFFERENCE_MAX_MS {
+        "message.timestamp.difference.max.ms",
+        Topic(&[named("log.message.timestamp.difference.max.ms")]),
+        Long(0, LONG_MAX), Fixed(NEVER),
+        "The older name for both bounds on timestamps. It stands in for one that has no limit.",
+    }
     TIMESTAMP_TYPE {
         "message.timestamp.type", Topic(&[named("log.message.timestamp.type")]),
         OneOf(&["CreateTime", "LogAppendTime"]), Fixed("CreateTime"),
@@ -199,13 +270,11 @@ table! {
         "min.cleanable.dirty.ratio", Topic(&[named("log.cleaner.min.cleanable.ratio")]),
         Ratio, Fixed("0.5"),
         "The share of a log that must be uncompacted before it is compacted again.",
-        no_effect: NO_COMPACTION,
     }
     MIN_COMPACTION_LAG_MS {
         "min.compaction.lag.ms", Topic(&[named("log.cleaner.min.compaction.lag.ms")]),
         Long(0, LONG_MAX), Fixed("0"),
         "How long a record is safe from compaction.",
-        no_effect: NO_COMPACTION,
     }
     MIN_INSYNC_REPLICAS {
         "min.insync.replicas", Topic(&[named("min.insync.replicas")]), Int(1, INT_MAX),
@@ -213,10 +282,13 @@ table! {
         "With fewer in-sync replicas than this, a partition refuses acks=all writes and shows \
          consumers nothing new. A value above the replication factor counts as that factor.",
     }
+    REMOTE_STORAGE_ENABLE {
+        "remote.storage.enable", Topic(&[]), Off(NO_TIERS), Fixed("false"),
+        "Whether old segments move to remote storage.",
+    }
     RETENTION_BYTES {
         "retention.bytes", Topic(&[named("log.retention.bytes")]), Long(-1, LONG_MAX), Fixed("-1"),
         "The size past which a partition drops its oldest records; -1 for no limit.",
-        no_effect: NO_RETENTION,
     }
     RETENTION_MS {
         "retention.ms",
@@ -227,7 +299,6 @@ table! {
         ]),
         Long(-1, LONG_MAX), Fixed("604800000"),
         "The age past which records are dropped; -1 for no limit.",
-        no_effect: NO_RETENTION,
     }
     SEGMENT_BYTES {
         "segment.bytes", Topic(&[named("log.segment.bytes")]),
@@ -248,5 +319,91 @@ table! {
         "write.caching", Topic(&[named("log.write.caching")]), Boolean, Fixed("false"),
         "Acknowledge acks=all once written, before the sync. Power loss can then lose \
          acknowledged records.",
+    }
+
+    COMPRESSION_LZ4_LEVEL {
+        "compression.lz4.level", Topic(&[named("compression.lz4.level")]),
+        Int(1, 17), Fixed("9"),
+        "The level at which Kafka recompresses batches as lz4.",
+        not_needed: "lz4 is written at its one fast level",
+    }
+    FILE_DELETE_DELAY_MS {
+        "file.delete.delay.ms", Topic(&[named("log.segment.delete.delay.ms")]),
+        Long(0, LONG_MAX), Fixed("60000"),
+        "How long Kafka keeps a removed segment for its readers.",
+        not_needed: "a file stays for as long as it is being read",
+    }
+    FOLLOWER_THROTTLED_REPLICAS {
+        "follower.replication.throttled.replicas", Topic(&[]),
+        Text, Fixed(""),
+        "The followers whose fetches Kafka slows.",
+        not_needed: OWN_THROTTLE,
+    }
+    INDEX_INTERVAL_BYTES {
+        "index.interval.bytes", Topic(&[named("log.index.interval.bytes")]),
+        Int(0, INT_MAX), Fixed("4096"),
+        "The distance between the entries of Kafka's index.",
+        not_needed: OWN_INDEX,
+    }
+    LEADER_THROTTLED_REPLICAS {
+        "leader.replication.throttled.replicas", Topic(&[]),
+        Text, Fixed(""),
+        "The leaders whose replication Kafka slows.",
+        not_needed: OWN_THROTTLE,
+    }
+    LOCAL_RETENTION_BYTES {
+        "local.retention.bytes", Topic(&[named("log.local.retention.bytes")]),
+        Long(-2, LONG_MAX), Fixed("-2"),
+        "How much of a tiered log stays on local disk.",
+        not_needed: NO_TIERS,
+    }
+    LOCAL_RETENTION_MS {
+        "local.retention.ms", Topic(&[named("log.local.retention.ms")]),
+        Long(-2, LONG_MAX), Fixed("-2"),
+        "How long a tiered log stays on local disk.",
+        not_needed: NO_TIERS,
+    }
+    MESSAGE_DOWNCONVERSION_ENABLE {
+        "message.downconversion.enable", Topic(&[named("log.message.downconversion.enable")]),
+        Boolean, Fixed("true"),
+        "Whether Kafka converts batches for consumers older than 0.11.",
+        not_needed: "every Fetch version served reads the stored format",
+    }
+    MESSAGE_FORMAT_VERSION {
+        "message.format.version", Topic(&[named("log.message.format.version")]),
+        Text, Fixed("3.0-IV1"),
+        "The format in which Kafka before 3.0 stored batches.",
+        not_needed: "batches are always of format 2",
+    }
+    PREALLOCATE {
+        "preallocate", Topic(&[named("log.preallocate")]),
+        Boolean, Fixed("false"),
+        "Whether Kafka gives a new segment its full size.",
+        not_needed: "a segment is extended as it is written",
+    }
+    REMOTE_LOG_COPY_DISABLE {
+        "remote.log.copy.disable", Topic(&[]),
+        Boolean, Fixed("false"),
+        "Whether a tiered log stops uploading.",
+        not_needed: NO_TIERS,
+    }
+    REMOTE_LOG_DELETE_ON_DISABLE {
+        "remote.log.delete.on.disable", Topic(&[]),
+        Boolean, Fixed("false"),
+        "Whether turning tiering off deletes the remote segments.",
+        not_needed: NO_TIERS,
+    }
+    SEGMENT_INDEX_BYTES {
+        "segment.index.bytes", Topic(&[named("log.index.size.max.bytes")]),
+        Int(4, INT_MAX), Fixed("10485760"),
+        "The size of Kafka's index files.",
+        not_needed: OWN_INDEX,
+    }
+    SEGMENT_JITTER_MS {
+        "segment.jitter.ms",
+        Topic(&[named("log.roll.jitter.ms"), scaled("log.roll.jitter.hours", HOUR_MS)]),
+        Long(0, LONG_MAX), Fixed("0"),
+        "How far Kafka spreads the starts of new segments in time.",
+        not_needed: "starting a segment does not hold up writes",
     }
 }

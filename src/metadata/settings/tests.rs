@@ -30,7 +30,7 @@ fn names_are_unique_and_every_default_is_a_valid_value() {
     let (mut own_names, mut broker_names) = (BTreeSet::new(), BTreeSet::new());
     for setting in TABLE {
         assert!(own_names.insert(setting.name));
-        assert_eq!(setting.broker_names().next().unwrap().scale, 1);
+        assert!(setting.broker_names().next().is_none_or(|it| it.scale == 1));
         assert!(
             setting
                 .broker_names()
@@ -112,7 +112,8 @@ fn a_wrong_value_is_refused_with_the_range() {
         refusal(Level::Topic, "segment.bytes", "5"),
         "segment.bytes cannot be \"5\"; it takes 1048576 to 2147483647"
     );
-    assert!(refusal(Level::Topic, "compression.type", "lz4").ends_with("only producer"));
+    assert!(refusal(Level::Topic, "compression.type", "brotli").ends_with("lz4 or zstd"));
+    assert!(refusal(Level::Topic, "remote.storage.enable", "true").ends_with("no tiered storage"));
     assert!(refusal(Level::Topic, "min.cleanable.dirty.ratio", "NaN").ends_with("0.0 to 1.0"));
     assert!(refusal(Level::Topic, "cleanup.policy", "").ends_with("compact and/or delete"));
 }
@@ -129,11 +130,22 @@ fn a_refusal_is_short_and_has_no_control_characters() {
 }
 
 #[test]
-fn setting_something_that_does_nothing_yet_gives_a_warning() {
-    let node = NodeSettings::parse([("log.retention.hours", "1"), ("num.partitions", "2")]);
-    let warnings: Vec<_> = node.unwrap().warnings().collect();
-    assert_eq!(warnings.len(), 1);
-    assert!(warnings[0].starts_with("log.retention.hours is set but has no effect yet"));
+fn setting_something_that_is_not_needed_is_remarked_on() {
+    let node = NodeSettings::parse([("log.preallocate", "true"), ("num.partitions", "2")]);
+    let remarks: Vec<_> = node.unwrap().remarks().collect();
+    assert_eq!(remarks.len(), 1);
+    assert!(remarks[0].starts_with("log.preallocate is set but not needed here"));
+}
+
+#[test]
+fn the_older_bound_on_timestamps_stands_in_for_one_that_has_no_limit() {
+    let topic = [
+        ("message.timestamp.difference.max.ms", "5"),
+        ("message.timestamp.after.max.ms", "7"),
+    ];
+    let settings = resolve(&[], &image(&[], &topic));
+    assert_eq!(settings.timestamp_before_max_ms, 5);
+    assert_eq!(settings.timestamp_after_max_ms, 7);
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The values in force, as plain fields. Resolve them once per change, not per request.
 
+use std::time::Duration;
+
 use super::{Layers, NodeSettings, table};
 use crate::metadata::{Image, Topic};
-use crate::protocol::TimestampType;
+use crate::protocol::{Compression, TimestampType};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrokerSettings {
@@ -22,6 +24,11 @@ pub struct BrokerSettings {
     pub heartbeat_interval_ms: u64,
     pub auto_leader_rebalance: bool,
     pub leader_imbalance_check_interval_ms: u64,
+    pub retention_check_interval_ms: u64,
+    pub cleaner_enabled: bool,
+    pub cleaner_backoff_ms: u64,
+    pub groups: GroupSettings,
+    pub offsets_topic: InternalTopicSettings,
 }
 
 impl BrokerSettings {
@@ -45,6 +52,15 @@ impl BrokerSettings {
             auto_leader_rebalance: layers.parse(&table::AUTO_LEADER_REBALANCE),
             leader_imbalance_check_interval_ms: 1000
                 * layers.parse::<u64>(&table::LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS),
+            retention_check_interval_ms: layers.parse(&table::RETENTION_CHECK_INTERVAL_MS),
+            cleaner_enabled: layers.parse(&table::CLEANER_ENABLE),
+            cleaner_backoff_ms: layers.parse(&table::CLEANER_BACKOFF_MS),
+            groups: GroupSettings::from_layers(layers),
+            offsets_topic: InternalTopicSettings {
+                partitions: layers.parse(&table::OFFSETS_TOPIC_NUM_PARTITIONS),
+                replication_factor: layers.parse(&table::OFFSETS_TOPIC_REPLICATION_FACTOR),
+                segment_bytes: layers.parse(&table::OFFSETS_TOPIC_SEGMENT_BYTES),
+            },
         }
     }
 }
@@ -55,10 +71,60 @@ impl Default for BrokerSettings {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GroupSettings {
+    pub initial_rebalance_delay: Duration,
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+    pub max_classic_members: usize,
+    pub consumer_session_timeout: Duration,
+    pub consumer_heartbeat_interval: Duration,
+    pub max_consumer_members: usize,
+    pub max_offset_metadata_bytes: usize,
+    pub offsets_retention_ms: i64,
+    pub offsets_retention_check_interval: Duration,
+}
+
+impl GroupSettings {
+    fn from_layers(layers: Layers<'_>) -> Self {
+        let duration = |setting| Duration::from_millis(layers.parse(setting));
+        let consumer_session_timeout = duration(&table::GROUP_CONSUMER_SESSION_TIMEOUT_MS);
+        Self {
+            initial_rebalance_delay: duration(&table::GROUP_INITIAL_REBALANCE_DELAY_MS),
+            min_session_timeout: duration(&table::GROUP_MIN_SESSION_TIMEOUT_MS),
+            max_session_timeout: duration(&table::GROUP_MAX_SESSION_TIMEOUT_MS),
+            max_classic_members: layers.parse(&table::GROUP_MAX_SIZE),
+            consumer_session_timeout,
+            consumer_heartbeat_interval: duration(&table::GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS)
+                .min(consumer_session_timeout / 3),
+            max_consumer_members: layers.parse(&table::GROUP_CONSUMER_MAX_SIZE),
+            max_offset_metadata_bytes: layers.parse(&table::OFFSET_METADATA_MAX_BYTES),
+            offsets_retention_ms: 60_000 * layers.parse::<i64>(&table::OFFSETS_RETENTION_MINUTES),
+            offsets_retention_check_interval: duration(&table::OFFSETS_RETENTION_CHECK_INTERVAL_MS),
+        }
+    }
+}
+
+impl Default for GroupSettings {
+    fn default() -> Self {
+        BrokerSettings::default().groups
+    }
+}
+
+/// What a coordinator's topic is created with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InternalTopicSettings {
+    pub partitions: i32,
+    pub replication_factor: i16,
+    pub segment_bytes: u64,
+}
+
 /// Each duration may be as large as `i64::MAX`, so add them to times with saturation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopicSettings {
     pub max_message_bytes: usize,
+    /// The codec that batches are stored in and its level, unless that is the producer's choice.
+    pub compression: Option<(Compression, Option<i32>)>,
     pub timestamp_type: TimestampType,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
@@ -72,6 +138,12 @@ pub struct TopicSettings {
     pub unclean_election: bool,
     pub compact: bool,
     pub delete: bool,
+    pub retention_ms: Option<i64>,
+    pub retention_bytes: Option<u64>,
+    pub delete_retention_ms: i64,
+    pub min_compaction_lag_ms: i64,
+    pub max_compaction_lag_ms: i64,
+    pub min_cleanable_dirty_ratio: f64,
 }
 
 impl TopicSettings {
@@ -82,14 +154,20 @@ impl TopicSettings {
 
     fn from_layers(layers: Layers<'_>) -> Self {
         let policies = layers.in_force(&table::CLEANUP_POLICY).value;
+        let limit = |setting| Some(layers.parse::<i64>(setting)).filter(|&limit| limit >= 0);
+        let timestamp_bound = |setting| match layers.parse(setting) {
+            i64::MAX => layers.parse(&table::TIMESTAMP_DIFFERENCE_MAX_MS),
+            bound => bound,
+        };
         Self {
             max_message_bytes: layers.parse(&table::MAX_MESSAGE_BYTES),
+            compression: stored_compression(layers),
             timestamp_type: match &*layers.in_force(&table::TIMESTAMP_TYPE).value {
                 "LogAppendTime" => TimestampType::LogAppendTime,
                 _ => TimestampType::CreateTime,
             },
-            timestamp_before_max_ms: layers.parse(&table::TIMESTAMP_BEFORE_MAX_MS),
-            timestamp_after_max_ms: layers.parse(&table::TIMESTAMP_AFTER_MAX_MS),
+            timestamp_before_max_ms: timestamp_bound(&table::TIMESTAMP_BEFORE_MAX_MS),
+            timestamp_after_max_ms: timestamp_bound(&table::TIMESTAMP_AFTER_MAX_MS),
             segment_bytes: layers.parse(&table::SEGMENT_BYTES),
             segment_ms: layers.parse(&table::SEGMENT_MS),
             flush_ms: layers.parse(&table::FLUSH_MS),
@@ -99,8 +177,26 @@ impl TopicSettings {
             unclean_election: layers.parse(&table::UNCLEAN_LEADER_ELECTION),
             compact: policies.split(',').any(|policy| policy == "compact"),
             delete: policies.split(',').any(|policy| policy == "delete"),
+            retention_ms: limit(&table::RETENTION_MS),
+            retention_bytes: limit(&table::RETENTION_BYTES).map(i64::unsigned_abs),
+            delete_retention_ms: layers.parse(&table::DELETE_RETENTION_MS),
+            min_compaction_lag_ms: layers.parse(&table::MIN_COMPACTION_LAG_MS),
+            max_compaction_lag_ms: layers.parse(&table::MAX_COMPACTION_LAG_MS),
+            min_cleanable_dirty_ratio: layers.parse(&table::MIN_CLEANABLE_DIRTY_RATIO),
         }
     }
+}
+
+fn stored_compression(layers: Layers<'_>) -> Option<(Compression, Option<i32>)> {
+    let level = |setting| Some(layers.parse::<i32>(setting));
+    Some(match &*layers.in_force(&table::COMPRESSION_TYPE).value {
+        "uncompressed" => (Compression::None, None),
+        "gzip" => (Compression::Gzip, level(&table::COMPRESSION_GZIP_LEVEL)),
+        "snappy" => (Compression::Snappy, None),
+        "lz4" => (Compression::Lz4, None),
+        "zstd" => (Compression::Zstd, level(&table::COMPRESSION_ZSTD_LEVEL)),
+        _ => return None,
+    })
 }
 
 impl Default for TopicSettings {

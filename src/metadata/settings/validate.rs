@@ -60,11 +60,11 @@ impl Level {
         })
     }
 
-    /// What to log when `name` is set, if it does nothing yet.
-    pub fn warning(self, name: &str) -> Option<String> {
+    /// What to log when `name` is set, if it is not needed.
+    pub fn remark(self, name: &str) -> Option<String> {
         let found = self.spellings().find(|spelling| spelling.name == name)?;
-        let reason = found.setting.no_effect?;
-        Some(format!("{name} is set but has no effect yet: {reason}"))
+        let reason = found.setting.not_needed?;
+        Some(format!("{name} is set but not needed here: {reason}"))
     }
 
     fn spelling(self, name: &str) -> Result<Spelling, SettingError> {
@@ -103,7 +103,9 @@ impl Level {
                     nearest: setting.name,
                 };
             }
-        } else if let Some(setting) = candidates.find(|setting| setting.name == name) {
+        } else if let Some(setting) =
+            candidates.find(|it| it.name == name && it.broker_names().next().is_some())
+        {
             return SettingError::TopicName {
                 name: setting.name,
                 broker_name: setting.broker_name(),

@@ -16,6 +16,8 @@ pub enum BatchError {
     WrongCrc { stored: u32, computed: u32 },
     #[error("the batch has {size} bytes, and max.message.bytes is {limit}")]
     TooLarge { size: usize, limit: usize },
+    #[error("in the topic's codec the batch has {size} bytes, and max.message.bytes is {limit}")]
+    TooLargeRecompressed { size: usize, limit: usize },
     #[error("the batch's header is invalid: {0}")]
     InvalidHeader(&'static str),
     #[error("the batch's records are invalid: {0}")]
@@ -37,9 +39,9 @@ impl BatchError {
     pub fn code(&self) -> ErrorCode {
         match self {
             Self::ImpossibleLength(_) | Self::WrongCrc { .. } => ErrorCode::CORRUPT_MESSAGE,
-            Self::TooLarge { .. } | Self::Decompress(DecompressError::TooLarge) => {
-                ErrorCode::MESSAGE_TOO_LARGE
-            }
+            Self::TooLarge { .. }
+            | Self::TooLargeRecompressed { .. }
+            | Self::Decompress(DecompressError::TooLarge) => ErrorCode::MESSAGE_TOO_LARGE,
             Self::ZstdNotAllowed => ErrorCode::UNSUPPORTED_COMPRESSION_TYPE,
             Self::TimestampOutOfRange { .. } | Self::ProducerSetLogAppendTime => {
                 ErrorCode::INVALID_TIMESTAMP

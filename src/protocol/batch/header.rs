@@ -261,6 +261,15 @@ impl BatchHeader {
         self.base_sequence.set(base_sequence);
     }
 
+    /// Describes a new body. Needs a [`seal`](Self::seal) afterwards.
+    pub(super) fn set_encoding(&mut self, compression: Compression, body_bytes: usize) {
+        let length = i32::try_from(HEADER_BYTES - LENGTH_START + body_bytes);
+        self.length
+            .set(length.expect("callers keep a batch under 2 GiB"));
+        self.attributes
+            .set(self.attributes.get() & !COMPRESSION | compression as u16);
+    }
+
     /// Brings the CRC up to date.
     pub(super) fn seal(&mut self, body: &[u8]) {
         self.crc.set(self.compute_crc(body));

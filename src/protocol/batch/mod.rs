@@ -7,6 +7,7 @@ mod builder;
 mod error;
 mod header;
 mod layout;
+mod recompress;
 mod records;
 #[cfg(all(test, feature = "broker"))]
 pub mod sample;

@@ -116,4 +116,4 @@ macro_rules! request {
     };
 }
 
-pub(in crate::protocol) use {request, structures};
+pub(crate) use {request, structures};

@@ -6,7 +6,7 @@ mod reader;
 mod values;
 mod writer;
 
-pub(super) use declare::{request, structures};
+pub(crate) use declare::{request, structures};
 pub use reader::Reader;
 pub use values::Structure;
 pub use writer::Writer;

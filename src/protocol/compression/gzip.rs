@@ -15,9 +15,11 @@ thread_local! {
     static SPARE: Cell<Option<Box<Member>>> = const { Cell::new(None) };
 }
 
-pub fn compress(plain: &[u8]) -> Vec<u8> {
+pub fn compress(plain: &[u8], level: Option<i32>) -> Vec<u8> {
     let output = Vec::with_capacity(plain.len() / 2);
-    let mut encoder = GzEncoder::new(output, flate2::Compression::default());
+    let level = level.and_then(|level| level.try_into().ok());
+    let level = level.map_or_else(Default::default, flate2::Compression::new);
+    let mut encoder = GzEncoder::new(output, level);
     let written = encoder.write_all(plain).and_then(|()| encoder.finish());
     written.expect("writing to memory cannot fail")
 }

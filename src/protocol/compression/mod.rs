@@ -54,12 +54,17 @@ impl Compression {
     }
 
     pub fn compress(self, plain: Vec<u8>) -> Vec<u8> {
+        self.compress_at(None, plain)
+    }
+
+    /// Only gzip and zstd have levels.
+    pub fn compress_at(self, level: Option<i32>, plain: Vec<u8>) -> Vec<u8> {
         match self {
             Self::None => plain,
-            Self::Gzip => gzip::compress(&plain),
+            Self::Gzip => gzip::compress(&plain, level),
             Self::Snappy => snappy::compress(&plain),
             Self::Lz4 => lz4::compress(&plain),
-            Self::Zstd => zstandard::compress(&plain),
+            Self::Zstd => zstandard::compress(&plain, level),
         }
     }
 

@@ -18,10 +18,10 @@ thread_local! {
     static SPARE: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
 }
 
-pub fn compress(plain: &[u8]) -> Vec<u8> {
+pub fn compress(plain: &[u8], level: Option<i32>) -> Vec<u8> {
     let mut output = Vec::with_capacity(zstd_safe::compress_bound(plain.len()));
     ENCODER
-        .with_borrow_mut(|context| context.compress(&mut output, plain, LEVEL))
+        .with_borrow_mut(|context| context.compress(&mut output, plain, level.unwrap_or(LEVEL)))
         .expect("there is room for the worst case");
     output
 }

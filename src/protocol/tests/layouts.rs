@@ -11,7 +11,8 @@ use super::*;
 const SEEDS: std::ops::Range<u64> = 0..8;
 
 /// What only one side declares: fields for Kafka's controllers, and for versions the other lacks.
-const UNSHARED_FIELDS: [&str; 9] = [
+const UNSHARED_FIELDS: [&str; 10] = [
+    "commit_timestamp",
     "unknown_tagged_fields",
     "topics.partitions.replica_directory_id",
     "topics.partitions.high_watermark",
@@ -56,6 +57,10 @@ fn fields(message: &impl Debug) -> BTreeMap<String, Vec<String>> {
         if is_empty || UNSHARED_FIELDS.iter().any(|field| path.contains(field)) {
             continue;
         }
+        // The reference has ids for versions of the offset APIs that it does not serve yet.
+        if value == "00000000-0000-0000-0000-000000000000" || value == "0".repeat(32) {
+            continue;
+        }
         let value = match value.split_once(" (") {
             Some((_error_name, code)) => code.trim_end_matches(')').to_owned(),
             None if path.ends_with("topic_id") || path.ends_with("directory_id") => {
@@ -91,11 +96,9 @@ where
     Theirs: reference::Request<Response: Debug> + Debug,
 {
     let key = Ours::KEY;
-    let oldest = if key == ApiKey::DescribeConfigs {
-        1
-    } else {
-        *key.versions().start()
-    };
+    // Kafka 4 dropped the first version of these two.
+    let is_older = matches!(key, ApiKey::DescribeConfigs | ApiKey::OffsetCommit);
+    let oldest = key.versions().start() + i16::from(is_older);
     assert_eq!(key.code(), Theirs::KEY);
     assert_eq!(
         (oldest, *key.versions().end()),

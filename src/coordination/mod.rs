@@ -1,0 +1,55 @@
+//! What the coordinators share. Pure.
+//!
+//! A coordinator is a state machine over one partition of a compacted internal topic. It changes its
+//! state at once and says what to write and what to reply, in order. The [`Outbox`] holds each reply
+//! until the writes before it are committed, so no client hears of state that could be lost. After a
+//! failed write the coordinator is dropped and built again from the log, so it never rolls back.
+
+mod outbox;
+
+use std::time::Instant;
+
+use bytes::Bytes;
+
+pub use outbox::Outbox;
+
+/// Timers run on the first, and what is stored uses the second.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    pub unix_ms: i64,
+}
+
+/// A record of an internal topic. One with no value erases its key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub key: Bytes,
+    pub value: Option<Bytes>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Action<Ticket, Response> {
+    /// These are stored together or not at all.
+    Write(Vec<Entry>),
+    Reply(Ticket, Response),
+}
+
+/// The partition that holds a group or a transactional id. It is Kafka's choice, which tools assume.
+pub fn partition_for(key: &str, partitions: i32) -> i32 {
+    let java_hash = key.encode_utf16().fold(0_i32, |hash, unit| {
+        hash.wrapping_mul(31).wrapping_add(unit.into())
+    });
+    java_hash.checked_abs().unwrap_or(0) % partitions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_in_the_partition_that_kafka_would_choose() {
+        // Java's hashes of these are 99162322, -862545276, i32::MIN and 1772899.
+        let keys = ["hello", "Hello World", "polygenelubricants", "😀"];
+        assert_eq!(keys.map(|key| partition_for(key, 50)), [22, 26, 0, 49]);
+    }
+}
