@@ -15,6 +15,8 @@ mod controller;
 #[cfg(feature = "broker")]
 mod coordination;
 #[cfg(feature = "broker")]
+mod group;
+#[cfg(feature = "broker")]
 mod http;
 #[cfg(feature = "broker")]
 mod metadata;
@@ -45,6 +47,7 @@ pub mod internals {
         cli,
         controller,
         coordination,
+        group,
         metadata,
         partition,
         peer,

@@ -1,0 +1,247 @@
+//! Holds the groups of one partition, and hands each event to the group it concerns.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use fastrand::Rng;
+use foldhash::HashMap;
+
+use super::context::Context;
+use super::limits::{MAX_GROUPS, MAX_ID_BYTES};
+use super::one_group::Group;
+use super::output::Output;
+use super::replay::Replayed;
+use super::stored::{AnyKey, OffsetKey, OffsetValue};
+use super::timers::{Alarm, Timers};
+use super::{BadEntry, Caller, Request, Response};
+use crate::coordination::{Action, Now};
+use crate::metadata::{Delta, GroupSettings, Image, Topic};
+use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
+use crate::protocol::{ErrorCode, Str};
+
+/// `T` is the host's ticket for a reply. Each request's ticket comes back exactly once.
+pub struct Coordinator<T> {
+    /// None is vacant. The order is the hasher's, so whatever visits several sorts them first.
+    pub(super) groups: HashMap<Str, Group<T>>,
+    group_bytes: usize,
+    /// `None` once replay is over.
+    replayed: Option<Replayed>,
+    image: Arc<Image>,
+    settings: GroupSettings,
+    is_crowded: bool,
+    timers: Timers,
+    output: Output<T>,
+    rng: Rng,
+}
+
+impl<T> Coordinator<T> {
+    /// Member ids are drawn from `seed`, so no two coordinators may share one.
+    pub fn new(settings: GroupSettings, seed: u64) -> Self {
+        Self {
+            groups: HashMap::default(),
+            group_bytes: 0,
+            replayed: Some(Replayed::default()),
+            image: Arc::default(),
+            settings,
+            is_crowded: false,
+            timers: Timers::default(),
+            output: Output::new(),
+            rng: Rng::with_seed(seed),
+        }
+    }
+
+    /// Takes the log's next record. One whose key is of an unknown type is skipped.
+    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), BadEntry> {
+        let replayed = self.replayed.as_mut().expect("replay precedes activation");
+        match AnyKey::decode(key)? {
+            AnyKey::Offset(key) => {
+                self.replay_offset(key, value.map(OffsetValue::decode).transpose()?);
+            }
+            AnyKey::Members(group, key) => replayed.put(group, key, value)?,
+            AnyKey::Unknown => {}
+        }
+        Ok(())
+    }
+
+    fn replay_offset(&mut self, key: OffsetKey, value: Option<OffsetValue<&str>>) {
+        let group = match self.groups.get_mut(key.group) {
+            Some(group) => group,
+            None => {
+                let group = Group::new(key.group);
+                self.group_bytes += group.memory_bytes();
+                self.groups.entry(group.id.clone()).or_insert(group)
+            }
+        };
+        self.group_bytes -= group.memory_bytes();
+        match value {
+            Some(value) => group.offsets.put(key.topic, key.partition, value),
+            None => _ = group.offsets.remove(key.topic, key.partition),
+        }
+        if group.offsets.is_empty() {
+            self.groups.remove(key.group);
+        } else {
+            self.group_bytes += group.memory_bytes();
+        }
+    }
+
+    /// Ends replay: starts every session afresh, and catches up with the topics in `image`.
+    pub fn activate(&mut self, image: Arc<Image>, now: Now) {
+        self.image = image;
+        let replayed = self.replayed.take().expect("activation happens once");
+        for (id, records) in replayed.into_groups() {
+            self.visit(&id, now, |group, cx| group.restore(records, cx));
+        }
+        for id in self.ids_where(|_| true) {
+            self.visit(&id, now, |group, cx| group.offsets.erase_orphans(cx));
+        }
+        self.spread_retention_checks(now);
+    }
+
+    /// So that the groups are never all scanned in one step.
+    fn spread_retention_checks(&mut self, now: Now) {
+        let interval = self.settings.offsets_retention_check_interval;
+        for id in self.ids_where(|_| true) {
+            let deadline = now.instant + interval.mul_f64(0.5 + self.rng.f64() / 2.0);
+            self.timers.set((id, Alarm::Retention), deadline);
+        }
+    }
+
+    pub fn handle_image(&mut self, image: Arc<Image>, settings: GroupSettings, now: Now) {
+        let old_settings = std::mem::replace(&mut self.settings, settings);
+        let old = std::mem::replace(&mut self.image, image);
+        if self.replayed.is_some() || self.groups.is_empty() {
+            return;
+        }
+        if settings.offsets_retention_check_interval
+            != old_settings.offsets_retention_check_interval
+        {
+            self.spread_retention_checks(now);
+        }
+        let names = reshaped_topics(&old, &self.image);
+        if names.is_empty() {
+            return;
+        }
+        for id in self.ids_where(|group| names.iter().any(|name| group.uses(name))) {
+            self.visit(&id, now, |group, cx| group.handle_topics(&names, &old, cx));
+        }
+    }
+
+    pub fn handle_request(&mut self, request: Request, caller: &Caller, ticket: T, now: Now) {
+        let refusal = |code| request.refusal(code, caller.version);
+        let response = match (&request, request.group_id()) {
+            _ if self.replayed.is_some() => refusal(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+            (Request::List(filters), _) => Response::List(self.list(filters)),
+            (_, Some(id)) if id.len() <= MAX_ID_BYTES => {
+                return self.visit(id, now, |group, cx| {
+                    group.handle_request(&request, caller, ticket, cx);
+                });
+            }
+            _ => refusal(ErrorCode::INVALID_GROUP_ID),
+        };
+        self.output.reply(ticket, response);
+        self.output.end_step();
+    }
+
+    pub fn handle_timeout(&mut self, now: Now) {
+        while let Some((id, alarm)) = self.timers.pop_due(now.instant) {
+            self.visit(&id, now, |group, cx| group.handle_alarm(alarm, cx));
+        }
+    }
+
+    /// When to call `handle_timeout`. `None` if there is nothing to wait for.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        self.timers.next_deadline()
+    }
+
+    /// A reply must not leave before every earlier write is committed.
+    pub fn poll_action(&mut self) -> Option<Action<T, Response>> {
+        self.output.poll()
+    }
+
+    /// An estimate, which costs nothing to read.
+    pub fn memory_bytes(&self) -> usize {
+        let replayed = self.replayed.as_ref().map_or(0, Replayed::memory_bytes);
+        self.group_bytes + self.timers.memory_bytes() + replayed
+    }
+
+    /// While crowded, new groups, members and offsets are refused with a code that clients retry.
+    pub fn set_crowded(&mut self, is_crowded: bool) {
+        self.is_crowded = is_crowded;
+    }
+
+    /// Runs one step of a group. An unknown group is a vacant one, and stays only if that changes.
+    fn visit(&mut self, id: &str, now: Now, step: impl FnOnce(&mut Group<T>, &mut Context<T>)) {
+        let is_full = self.groups.len() >= MAX_GROUPS;
+        let mut fresh = None;
+        let (group, is_known) = match self.groups.get_mut(id) {
+            Some(group) => {
+                self.group_bytes -= group.memory_bytes();
+                (group, true)
+            }
+            None => (fresh.insert(Group::new(id)), false),
+        };
+        let mut cx = Context {
+            group_id: group.id.clone(),
+            now,
+            image: &self.image,
+            settings: &self.settings,
+            is_crowded: self.is_crowded || (is_full && !is_known),
+            timers: &mut self.timers,
+            output: &mut self.output,
+            rng: &mut self.rng,
+        };
+        step(group, &mut cx);
+        if group.is_vacant() {
+            cx.cancel_alarm(Alarm::Retention);
+            self.groups.remove(id);
+        } else {
+            self.group_bytes += group.memory_bytes();
+            if let Some(group) = fresh {
+                let interval = cx.settings.offsets_retention_check_interval;
+                cx.set_alarm(Alarm::Retention, interval);
+                self.groups.insert(group.id.clone(), group);
+            }
+        }
+        self.output.end_step();
+    }
+
+    fn ids_where(&self, is_wanted: impl Fn(&Group<T>) -> bool) -> Vec<Str> {
+        let wanted = self.groups.values().filter(|group| is_wanted(group));
+        let mut ids: Vec<_> = wanted.map(|group| group.id.clone()).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    fn list(&self, request: &ListGroupsRequest) -> ListGroupsResponse {
+        // A filter can be long, and there are few states and types to hold against it.
+        let [mut states, mut types] =
+            [&request.states_filter, &request.types_filter].map(|filter| {
+                let mut verdicts = HashMap::default();
+                move |name: &Str| {
+                    *verdicts.entry(name.clone()).or_insert_with(|| {
+                        let is_named = |wanted: &Str| wanted.trim().eq_ignore_ascii_case(name);
+                        filter.is_empty() || filter.iter().any(is_named)
+                    })
+                }
+            });
+        let mut groups: Vec<_> = (self.groups.values().map(Group::listing))
+            .filter(|group| states(&group.group_state) && types(&group.group_type))
+            .collect();
+        groups.sort_unstable_by(|a, b| a.group_id.cmp(&b.group_id));
+        ListGroupsResponse {
+            groups,
+            ..Default::default()
+        }
+    }
+}
+
+/// The names of the topics that came, went or grew. Most images only move leaders.
+fn reshaped_topics(old: &Image, new: &Image) -> Vec<Arc<str>> {
+    let delta = Delta::between(old, new);
+    let count = |topic: &Arc<Topic>| topic.partition_count();
+    let changed = (delta.changed_topics.iter())
+        .filter_map(|&id| new.topic_by_id(id))
+        .filter(|topic| old.topic_by_id(topic.id).map(count) != Some(count(topic)));
+    let topics = changed.chain(&delta.removed_topics);
+    topics.map(|topic| topic.name.clone()).collect()
+}
