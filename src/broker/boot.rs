@@ -193,6 +193,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         trash: shared.trash.clone(),
         replicas: Default::default(),
         replication: Default::default(),
+        coordinators: Default::default(),
         peers: shared.credentials.clone(),
         store,
         memory: Memory::new(shared.shard_memory_bytes),
@@ -207,6 +208,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         &Delta::between(&Image::default(), &origin.image),
     )
     .await;
+    shard.coordinators.adopt(&shard, &origin.image);
     shared.all_shards.wait().await;
 
     if quorum.is_some() {

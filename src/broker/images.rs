@@ -31,7 +31,10 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
         .await;
     shard
         .mailboxes
-        .ask_all(async move |shard: Rc<Shard>| shard.cluster.set_image(image))
+        .ask_all(async move |shard: Rc<Shard>| {
+            shard.cluster.set_image(image.clone());
+            shard.coordinators.adopt(&shard, &image);
+        })
         .await;
     if removed.is_empty() {
         return;

@@ -24,6 +24,8 @@ pub struct Memory {
     pub pool: Arc<BufferPool>,
     /// How many producers the partitions may remember before they forget silent ones early.
     pub max_producers: usize,
+    /// Past this, the coordinators refuse new groups, members and offsets.
+    pub max_coordinator_bytes: usize,
     /// How much a leader may send on one link, live and to catch up, ahead of our disk.
     pub replication_credit: [u32; 2],
 }
@@ -38,6 +40,7 @@ impl Memory {
             sessions: Budget::new(sixteenth / 2),
             pool: BufferPool::new(sixteenth),
             max_producers: sixteenth / BYTES_PER_PRODUCER,
+            max_coordinator_bytes: sixteenth,
             replication_credit: [16 << 20, 4 << 20].map(|most| (sixteenth / 2).min(most) as u32),
         }
     }

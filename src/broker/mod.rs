@@ -6,6 +6,7 @@
 mod boot;
 pub mod cluster;
 mod connection;
+mod coordinator;
 pub mod handlers;
 mod images;
 mod listener;

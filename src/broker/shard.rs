@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::cluster::Cluster;
+use super::coordinator::Coordinators;
 use super::listener::Connections;
 use super::memory::Memory;
 use super::now_ms;
@@ -35,6 +36,7 @@ pub struct Shard {
     pub store: Store,
     pub replicas: Replicas,
     pub replication: Replication,
+    pub coordinators: Coordinators,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
     pub memory: Memory,
     pub read_pace: RefCell<ReadPace>,

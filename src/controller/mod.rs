@@ -13,7 +13,7 @@ mod verdict;
 
 pub use decide::{
     CLUSTER_VERSIONS, Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS,
-    check_topic_name, decide, is_internal_topic,
+    check_topic_name, decide,
 };
 pub use group::{GroupError, LogRecord, Write};
 pub use member::{

@@ -15,7 +15,7 @@ pub struct Request {
 
 impl Request {
     /// Whether it may use the disk space held in reserve: without it, a node with a full disk
-    /// could not start, fail over, serve producers, or be relieved of a topic.
+    /// could not start, fail over, serve clients, or be relieved of a topic.
     pub fn is_essential(&self) -> bool {
         self.changes.iter().all(|change| {
             matches!(
@@ -26,6 +26,7 @@ impl Request {
                     | Change::StopNode { .. }
                     | Change::AlterPartition { .. }
                     | Change::AllocateProducerIds
+                    | Change::CreateInternalTopic(_)
                     | Change::DeleteTopic(_)
             )
         })
@@ -109,6 +110,8 @@ pub enum Change {
         /// Drop every value that the edits do not give.
         replace: bool,
     },
+    /// A coordinator's topic, whose name no client may use.
+    CreateInternalTopic(NewTopic),
 }
 
 /// What a node says of itself when it starts.

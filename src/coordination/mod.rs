@@ -1,17 +1,23 @@
 //! What the coordinators share. Pure.
 //!
 //! A coordinator is a state machine over one partition of a compacted internal topic. It changes its
-//! state at once and says what to write and what to reply, in order. The [`Outbox`] holds each reply
-//! until the writes before it are committed, so no client hears of state that could be lost. After a
-//! failed write the coordinator is dropped and built again from the log, so it never rolls back.
+//! state at once and says what to write and what to reply, in order. [`Active`] holds each reply
+//! until the writes before it are committed, so no client hears of state that could be lost. A write
+//! waits for as long as it takes, and only the loss of leadership abandons it. The coordinator is then
+//! dropped, and the next leader builds its own from the log, so none ever rolls back.
 
+mod active;
+mod machine;
 mod outbox;
 
 use std::time::Instant;
 
 use bytes::Bytes;
 
-pub use outbox::Outbox;
+pub use machine::Machine;
+
+use crate::protocol::Batch;
+pub use active::Active;
 
 /// Timers run on the first, and what is stored uses the second.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +38,21 @@ pub enum Action<Ticket, Response> {
     /// These are stored together or not at all.
     Write(Vec<Entry>),
     Reply(Ticket, Response),
+}
+
+/// Shows `visit` the key and the value of each record. An error says what cannot be understood.
+pub fn for_each_entry<E: std::fmt::Display>(
+    batch: &Batch,
+    mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>,
+) -> Result<(), String> {
+    let mut records = batch.records().map_err(|error| error.to_string())?;
+    while let Some(place) = records.next_place() {
+        let place = place.map_err(|error| error.to_string())?;
+        let bytes = |span| &records.buffer()[span];
+        let key = place.key().ok_or("a record has no key")?;
+        visit(bytes(key), place.value().map(bytes)).map_err(|error| error.to_string())?;
+    }
+    Ok(())
 }
 
 /// The partition that holds a group or a transactional id. It is Kafka's choice, which tools assume.

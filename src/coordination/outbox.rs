@@ -7,6 +7,8 @@ use crate::protocol::{Batch, BatchBuilder, Compression};
 
 /// Writes share a batch until it has this much, so that any consumer can read the topic.
 const FULL_BATCH_BYTES: usize = 256 << 10;
+const MAX_UNSENT_BYTES: usize = 16 << 20;
+const MAX_HELD: usize = 50_000;
 
 /// Works in rounds, like the journal: what is written while one is being committed forms the next.
 pub struct Outbox<Held> {
@@ -64,12 +66,11 @@ impl<Held> Outbox<Held> {
         }
     }
 
-    /// What has been written since the last round began.
-    pub fn unsent_bytes(&self) -> usize {
-        self.next.bytes + self.open.size()
+    pub fn is_full(&self) -> bool {
+        let held = self.next.held.len() + self.committing.as_ref().map_or(0, Vec::len);
+        held >= MAX_HELD || self.next.bytes >= MAX_UNSENT_BYTES
     }
 
-    /// The batches to append, unless there are none or the last round is not committed yet.
     pub fn poll_round(&mut self) -> Option<Vec<Batch>> {
         if self.committing.is_some() || !self.has_unsent() {
             return None;

@@ -10,6 +10,7 @@ mod context;
 mod coordinator;
 mod embedded;
 mod limits;
+mod machine;
 mod offsets;
 mod one_group;
 mod output;

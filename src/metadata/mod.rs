@@ -13,9 +13,10 @@ pub use image::{Image, Load, RecordError};
 pub use node::{Node, NodeStatus, SlotCounters};
 pub use record::{ClusterIdentity, Record, RoleChanges};
 pub use settings::{
-    BrokerSettings, GroupSettings, NodeSettings, Overrides, SettingError, TopicSettings,
+    BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings, Overrides, SettingError,
+    TopicSettings,
 };
-pub use topic::{PartitionState, Replica, Roles, Topic, UncertainReplica};
+pub use topic::{PartitionState, Replica, Roles, Topic, UncertainReplica, is_internal_topic};
 
 /// Shows a user's text in a message: quoted, with control characters escaped, and cut short.
 pub fn quoted(text: &str) -> String {

@@ -7,6 +7,14 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::Overrides;
 use crate::protocol::{LeaderEpoch, NodeId, Offset, TopicId};
 
+/// Whether Kafka keeps the name for itself. Clients treat these apart, so no user may take one.
+pub fn is_internal_topic(name: &str) -> bool {
+    matches!(
+        name,
+        "__consumer_offsets" | "__transaction_state" | "__cluster_metadata"
+    )
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
     pub id: TopicId,

@@ -1,15 +1,20 @@
 //! Hands each request to its handler.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
 
 use super::reader::Inbound;
 use super::{Connection, Hangup, Pending};
 use crate::broker::handlers;
 use crate::broker::shard::Shard;
+use crate::group::Caller;
 use crate::protocol::messages::fetch::FetchRequest;
+use crate::protocol::messages::join_group::JoinGroupRequest;
 use crate::protocol::messages::produce::ProduceRequest;
+use crate::protocol::messages::sync_group::SyncGroupRequest;
 use crate::protocol::{
     ApiKey, Frame, Request, RequestHeader, decode_request, decode_request_header, encode_response,
 };
@@ -62,6 +67,13 @@ pub(super) async fn dispatch(
 
     let (shard, connection) = (shard.clone(), connection.clone());
     let reply = async move {
+        let peer = connection.stream.peer_addr().ip();
+        if matches!(header.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
+            // It waits for other members, whose requests need memory too.
+            let reply = enter_rebalance(&shard, header, body, peer)?;
+            drop(admission);
+            return Ok(connection.while_reading(reply).await);
+        }
         let reply = if header.key == ApiKey::Fetch {
             let may_wait = !admission.is_overdrawn();
             let fetch = answer(&header, body, async |request: FetchRequest| {
@@ -78,7 +90,9 @@ pub(super) async fn dispatch(
         } else {
             // The reply's size is not known yet, but it is not made while there is no room at all.
             drop(shard.memory.replies.reserve(1).await);
-            Box::pin(handle(&shard, &header, body)).await.map(Some)
+            Box::pin(handle(&shard, &header, body, peer))
+                .await
+                .map(Some)
         };
         drop(admission);
         reply
@@ -86,18 +100,53 @@ pub(super) async fn dispatch(
     Ok((Box::pin(reply), Then::Wait))
 }
 
-async fn handle(shard: &Rc<Shard>, header: &RequestHeader, body: Bytes) -> Result<Frame, Hangup> {
+fn enter_rebalance(
+    shard: &Rc<Shard>,
+    header: RequestHeader,
+    body: Bytes,
+    peer: IpAddr,
+) -> Result<LocalBoxFuture<'static, Frame>, Hangup> {
+    let (id, version, caller) = (header.correlation_id, header.version, caller(&header, peer));
+    Ok(if header.key == ApiKey::JoinGroup {
+        let joined = handlers::join_group(shard, caller, decode_request(&header, body)?);
+        Box::pin(async move { encode_response::<JoinGroupRequest>(id, version, &joined.await) })
+    } else {
+        let synced = handlers::sync_group(shard, caller, decode_request(&header, body)?);
+        Box::pin(async move { encode_response::<SyncGroupRequest>(id, version, &synced.await) })
+    })
+}
+
+fn caller(header: &RequestHeader, host: IpAddr) -> Caller {
+    Caller {
+        version: header.version,
+        client_id: header.client_id.clone().unwrap_or_default(),
+        host,
+    }
+}
+
+async fn handle(
+    shard: &Rc<Shard>,
+    header: &RequestHeader,
+    body: Bytes,
+    peer: IpAddr,
+) -> Result<Frame, Hangup> {
     let cluster = &shard.cluster;
+    let caller = || caller(header, peer);
     macro_rules! call {
         ($handler:ident($context:expr)) => {
+            call!($handler($context, header.version))
+        };
+        ($handler:ident($context:expr, $asker:expr)) => {
             answer(header, body, async |request| {
-                handlers::$handler($context, header.version, request).await
+                handlers::$handler($context, $asker, request).await
             })
             .await
         };
     }
     match header.key {
-        ApiKey::Produce | ApiKey::Fetch => unreachable!("these have their own paths"),
+        ApiKey::Produce | ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup => {
+            unreachable!("these have their own paths")
+        }
         ApiKey::ListOffsets => call!(list_offsets(shard)),
         ApiKey::OffsetForLeaderEpoch => call!(offset_for_leader_epoch(shard)),
         ApiKey::DeleteRecords => call!(delete_records(shard)),
@@ -115,7 +164,16 @@ async fn handle(shard: &Rc<Shard>, header: &RequestHeader, body: Bytes) -> Resul
         ApiKey::DescribeConfigs => call!(describe_configs(cluster)),
         ApiKey::AlterConfigs => call!(alter_configs(cluster)),
         ApiKey::IncrementalAlterConfigs => call!(incremental_alter_configs(cluster)),
-        key => Err(crate::protocol::DecodeError::UnknownApiKey(key.code()).into()),
+        ApiKey::Heartbeat => call!(heartbeat(shard, caller())),
+        ApiKey::LeaveGroup => call!(leave_group(shard, caller())),
+        ApiKey::ConsumerGroupHeartbeat => call!(consumer_group_heartbeat(shard, caller())),
+        ApiKey::OffsetCommit => call!(offset_commit(shard, caller())),
+        ApiKey::OffsetFetch => call!(offset_fetch(shard, caller())),
+        ApiKey::OffsetDelete => call!(offset_delete(shard, caller())),
+        ApiKey::DescribeGroups => call!(describe_groups(shard, caller())),
+        ApiKey::ConsumerGroupDescribe => call!(consumer_group_describe(shard, caller())),
+        ApiKey::DeleteGroups => call!(delete_groups(shard, caller())),
+        ApiKey::ListGroups => call!(list_groups(shard, caller())),
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::discovery::{TOPIC_OPERATIONS, describe_partition};
 use crate::broker::cluster::Cluster;
-use crate::controller::{check_topic_name, is_internal_topic};
+use crate::controller::check_topic_name;
+use crate::metadata::is_internal_topic;
 use crate::metadata::{Image, PartitionState};
 use crate::protocol::messages::describe_topic_partitions::{
     Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,

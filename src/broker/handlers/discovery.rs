@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::admin::{distinct, submit};
 use crate::broker::cluster::Cluster;
 use crate::controller::{
-    Change, Layout, MAX_CHANGES_PER_REQUEST, NewTopic, Reason, check_topic_name, is_internal_topic,
+    Change, Layout, MAX_CHANGES_PER_REQUEST, NewTopic, Reason, check_topic_name,
 };
-use crate::metadata::{Image, Node, NodeStatus, PartitionState, Topic};
+use crate::metadata::{Image, Node, NodeStatus, PartitionState, Topic, is_internal_topic};
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };

@@ -5,27 +5,34 @@ mod admin;
 mod admin_tests;
 mod alter_configs;
 mod api_versions;
-mod coordinators;
 mod describe_configs;
 mod describe_partitions;
 mod describe_quorum;
 mod discovery;
 mod elect_leaders;
 mod fetch;
+mod find_coordinator;
+mod groups;
 mod hints;
 mod offsets;
 mod produce;
+mod producer_ids;
 mod topics;
 
 pub use alter_configs::{alter_configs, incremental_alter_configs};
 pub use api_versions::api_versions;
-pub use coordinators::{find_coordinator, init_producer_id};
 pub use describe_configs::describe_configs;
 pub use describe_partitions::describe_topic_partitions;
 pub use describe_quorum::describe_quorum;
 pub use discovery::{describe_cluster, metadata};
 pub use elect_leaders::elect_leaders;
 pub use fetch::{FetchSession, fetch};
+pub use find_coordinator::find_coordinator;
+pub use groups::{
+    consumer_group_describe, consumer_group_heartbeat, delete_groups, describe_groups, heartbeat,
+    join_group, leave_group, list_groups, offset_commit, offset_delete, offset_fetch, sync_group,
+};
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
 pub use produce::produce;
+pub use producer_ids::init_producer_id;
 pub use topics::{create_partitions, create_topics, delete_topics};

@@ -69,14 +69,19 @@ pub async fn produce(
     let mut response = ProduceResponse::default();
     for data in request.topic_data {
         let id = (version >= FIRST_VERSION_WITH_IDS).then_some(data.topic_id);
-        let topic = acks.and(find_topic(&image, &data.name, id)).map(|topic| {
-            let settings = shard.cluster.topic_settings(topic);
-            Target {
-                topic,
-                rules: rules(&settings, version, terms.now_ms),
-                compression: settings.compression,
-            }
-        });
+        let topic = acks
+            .and(find_topic(&image, &data.name, id))
+            .and_then(|topic| {
+                let settings = shard.cluster.topic_settings(topic);
+                let target = Target {
+                    topic,
+                    rules: rules(&settings, version, terms.now_ms),
+                    compression: settings.compression,
+                };
+                (!settings.is_internal)
+                    .then_some(target)
+                    .ok_or(ErrorCode::INVALID_TOPIC_EXCEPTION)
+            });
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             partition_responses.push(sorter.take(&topic, partition).await);

@@ -66,7 +66,7 @@ impl Replica {
         batches: impl ExactSizeIterator<Item = Batch>,
         arrival: &Arrival,
     ) {
-        let has_room = batches.len() == 0 || !shard.store.is_full();
+        let has_room = batches.len() == 0 || self.has_room(shard);
         let admit = |follower: &mut Follower, log: LogView<'_>| {
             let is_admitted = follower.admit(feed, log, arrival.now);
             if is_admitted && !has_room {

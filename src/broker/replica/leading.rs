@@ -68,7 +68,7 @@ impl Replica {
                 original.base_offset..original.end_offset,
                 original.max_timestamp,
             ),
-            None if shard.store.is_full() => return Err(ErrorCode::KAFKA_STORAGE_ERROR),
+            None if !self.has_room(shard) => return Err(ErrorCode::KAFKA_STORAGE_ERROR),
             None => {
                 if stamps_time {
                     batch.set_log_append_time(delivery.now_ms);

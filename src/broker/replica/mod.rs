@@ -65,6 +65,11 @@ impl Replica {
         &self.settings
     }
 
+    /// The coordinators may use half of the disk's reserve, so that consumers go on when it is full.
+    pub fn has_room(&self, shard: &Shard) -> bool {
+        !shard.store.is_full() || (self.settings.is_internal && shard.store.has_half_its_reserve())
+    }
+
     /// Takes the role that the controller has given this node.
     pub fn assume(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>, now: Instant) {
         let &Assignment {

@@ -3,7 +3,24 @@
 use super::Draft;
 use crate::controller::{Edit, Operation, Outcome, Reason, Refusal, Target, Verdict};
 use crate::metadata::settings::{Kind, Layers, Level};
-use crate::metadata::{NodeSettings, Overrides, Record};
+use crate::metadata::{NodeSettings, Overrides, Record, is_internal_topic};
+
+/// With any other values an internal topic could lose what its coordinator has acknowledged.
+const PINNED_SETTINGS: [(&str, &str); 2] =
+    [("cleanup.policy", "compact"), ("write.caching", "false")];
+
+pub(super) fn with_pinned_settings(
+    topic: &str,
+    mut overrides: Overrides,
+) -> Result<Overrides, Refusal> {
+    for (name, value) in PINNED_SETTINGS.iter().filter(|_| is_internal_topic(topic)) {
+        if overrides.entry((*name).into()).or_insert((*value).into()) != value {
+            let message = format!("{topic} is internal, and its {name} is always {value}");
+            return Err(Reason::InvalidConfig.because(message));
+        }
+    }
+    Ok(overrides)
+}
 
 impl Draft<'_> {
     pub(super) fn configure(&mut self, target: &Target, edits: &[Edit], replace: bool) -> Verdict {
@@ -18,7 +35,10 @@ impl Draft<'_> {
             true => Overrides::new(),
             false => old.clone(),
         };
-        let new = self.edited(level, start, edits)?;
+        let mut new = self.edited(level, start, edits)?;
+        if let Target::Topic(name) = target {
+            new = with_pinned_settings(name, new)?;
+        }
         if new != *old {
             let before = self.image.clone();
             let pairs = new.into_iter().collect();

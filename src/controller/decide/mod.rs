@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 pub use nodes::CLUSTER_VERSIONS;
-pub use topics::{MAX_PARTITIONS, MAX_TOPICS, check_topic_name, is_internal_topic};
+pub use topics::{MAX_PARTITIONS, MAX_TOPICS, check_topic_name};
 
 use super::{Change, Outcome, Refusal, Request, Target, TopicSelector, Verdict};
 use crate::metadata::{Image, Record, Roles, Topic};
@@ -107,7 +107,7 @@ impl Draft<'_> {
                 Target::Cluster => return Some(Subject::ClusterSettings),
                 Target::Topic(name) => name,
             },
-            Change::CreateTopic(topic) => &topic.name,
+            Change::CreateTopic(topic) | Change::CreateInternalTopic(topic) => &topic.name,
             Change::GrowTopic { name, .. } | Change::DeleteTopic(TopicSelector::Name(name)) => name,
         };
         let topic = self.image.topic(name);
@@ -152,6 +152,7 @@ impl Draft<'_> {
             Change::BalanceLeaders => self.balance_leaders(),
             Change::AllocateProducerIds => Ok(self.allocate_producer_ids()),
             Change::CreateTopic(topic) => self.create_topic(topic),
+            Change::CreateInternalTopic(topic) => self.create_any_topic(topic),
             Change::GrowTopic {
                 name,
                 partitions,

@@ -1,25 +1,18 @@
 //! Creating, growing and deleting topics, with Kafka's checks and error codes.
 
 use super::Draft;
+use super::configure::with_pinned_settings;
 use crate::controller::{
     Layout, NewTopic, Outcome, Reason, Refusal, TopicSelector, Verdict, placement,
 };
 use crate::metadata::settings::{ElectionSettings, Level};
-use crate::metadata::{Overrides, Record, Topic, quoted};
+use crate::metadata::{Overrides, Record, Topic, is_internal_topic, quoted};
 use crate::protocol::{NodeId, TopicId};
 
 pub const MAX_TOPICS: usize = 100_000;
 /// Over all topics.
 pub const MAX_PARTITIONS: usize = 200_000;
 const MAX_NAME_BYTES: usize = 249;
-
-/// Whether Kafka keeps the name for itself. Clients treat these apart, so no user may take one.
-pub fn is_internal_topic(name: &str) -> bool {
-    matches!(
-        name,
-        "__consumer_offsets" | "__transaction_state" | "__cluster_metadata"
-    )
-}
 
 pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
@@ -35,10 +28,25 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     Err(Reason::InvalidTopic.because(format!("cannot name a topic {}: {rule}", quoted(name))))
 }
 
+fn check_not_internal(name: &str) -> Result<(), Refusal> {
+    if is_internal_topic(name) {
+        let message = format!("the name {name} is reserved for the broker's own use");
+        return Err(Reason::InvalidRequest.because(message));
+    }
+    Ok(())
+}
+
 impl Draft<'_> {
     pub(super) fn create_topic(&mut self, topic: &NewTopic) -> Verdict {
+        // A colliding name would block the internal topic just as well.
+        check_not_internal(&topic.name.replace('.', "_"))?;
+        self.create_any_topic(topic)
+    }
+
+    pub(super) fn create_any_topic(&mut self, topic: &NewTopic) -> Verdict {
         self.check_new_name(&topic.name)?;
         let overrides = self.edited(Level::Topic, Overrides::new(), &topic.settings)?;
+        let overrides = with_pinned_settings(&topic.name, overrides)?;
         if self.image.topic_count() >= MAX_TOPICS {
             let message = format!("a cluster has at most {MAX_TOPICS} topics");
             return Err(Reason::OverLimit.because(message));
@@ -71,6 +79,7 @@ impl Draft<'_> {
         assignments: Option<&[Vec<NodeId>]>,
     ) -> Verdict {
         let topic = self.topic(name)?;
+        check_not_internal(name)?;
         let current = topic.partition_count();
         if total <= current {
             return Err(Reason::InvalidPartitions.because(format!(
@@ -105,6 +114,7 @@ impl Draft<'_> {
                 Reason::UnknownTopicId.because(format!("no topic has the id {id}"))
             })?,
         };
+        check_not_internal(&topic.name)?;
         let (id, name) = (topic.id, topic.name.to_string());
         self.write(Record::TopicRemoved(id));
         Ok(Outcome::TopicDeleted { id, name })
@@ -112,11 +122,6 @@ impl Draft<'_> {
 
     fn check_new_name(&self, name: &str) -> Result<(), Refusal> {
         check_topic_name(name)?;
-        // A colliding name would block the internal topic just as well.
-        if is_internal_topic(&name.replace('.', "_")) {
-            let message = format!("the name {name} is reserved for the broker's own use");
-            return Err(Reason::InvalidRequest.because(message));
-        }
         match self.image.colliding_topic(name) {
             None => Ok(()),
             Some(other) if other == name => {

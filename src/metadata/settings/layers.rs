@@ -96,6 +96,11 @@ impl<'a> Layers<'a> {
         values.max_by_key(|value| (value.parse::<i64>().ok(), *value == "false"))
     }
 
+    /// The value in force, unless that is the default.
+    pub(super) fn given<T: FromStr>(self, setting: &'static Setting) -> Option<T> {
+        (self.in_force(setting).source != Source::Default).then(|| self.parse(setting))
+    }
+
     pub(super) fn parse<T: FromStr>(self, setting: &'static Setting) -> T {
         self.assignments(setting)
             .find_map(|assignment| assignment.scaled_value().parse().ok())

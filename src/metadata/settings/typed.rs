@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Layers, NodeSettings, table};
-use crate::metadata::{Image, Topic};
+use crate::metadata::{Image, Topic, is_internal_topic};
 use crate::protocol::{Compression, TimestampType};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl BrokerSettings {
             groups: GroupSettings::from_layers(layers),
             offsets_topic: InternalTopicSettings {
                 partitions: layers.parse(&table::OFFSETS_TOPIC_NUM_PARTITIONS),
-                replication_factor: layers.parse(&table::OFFSETS_TOPIC_REPLICATION_FACTOR),
+                replication_factor: layers.given(&table::OFFSETS_TOPIC_REPLICATION_FACTOR),
                 segment_bytes: layers.parse(&table::OFFSETS_TOPIC_SEGMENT_BYTES),
             },
         }
@@ -115,7 +115,8 @@ impl Default for GroupSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InternalTopicSettings {
     pub partitions: i32,
-    pub replication_factor: i16,
+    /// Unless it follows from the size of the cluster.
+    pub replication_factor: Option<i16>,
     pub segment_bytes: u64,
 }
 
@@ -138,6 +139,7 @@ pub struct TopicSettings {
     pub unclean_election: bool,
     pub compact: bool,
     pub delete: bool,
+    pub is_internal: bool,
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<u64>,
     pub delete_retention_ms: i64,
@@ -177,6 +179,7 @@ impl TopicSettings {
             unclean_election: layers.parse(&table::UNCLEAN_LEADER_ELECTION),
             compact: policies.split(',').any(|policy| policy == "compact"),
             delete: policies.split(',').any(|policy| policy == "delete"),
+            is_internal: layers.topic.is_some_and(|it| is_internal_topic(&it.name)),
             retention_ms: limit(&table::RETENTION_MS),
             retention_bytes: limit(&table::RETENTION_BYTES).map(i64::unsigned_abs),
             delete_retention_ms: layers.parse(&table::DELETE_RETENTION_MS),

@@ -16,6 +16,7 @@ const MAX_UNMEASURED_BYTES: u64 = 256 << 20;
 pub(super) struct Space {
     /// This shard's part of the free space above the reserve, when last measured.
     spare_bytes: Cell<u64>,
+    has_half_its_reserve: Cell<bool>,
     appended_bytes: Cell<u64>,
     is_measuring: Cell<bool>,
     /// Logs whose IO could not start, to be tried again at the next tick.
@@ -33,6 +34,10 @@ impl<D: Disk> Store<D> {
     /// Whether new batches should be refused. Reads and deletions go on.
     pub fn is_full(&self) -> bool {
         self.space.spare_bytes() == 0
+    }
+
+    pub fn has_half_its_reserve(&self) -> bool {
+        self.space.has_half_its_reserve.get()
     }
 
     pub(super) fn count_against_space(&self, bytes: usize) {
@@ -75,6 +80,8 @@ impl<D: Disk> Store<D> {
                     unflushed()
                 };
                 space.spare_bytes.set(share.saturating_sub(promised));
+                let half = self.options.reserve_bytes / 2;
+                space.has_half_its_reserve.set(free > half + promised);
             }
             Err(error) => {
                 drop(self.fail(StorageError::io("measure the free space of", root)(error)))
@@ -104,6 +111,7 @@ impl<D: Disk> Store<D> {
         }
         if error.is_disk_full() {
             self.space.spare_bytes.set(0);
+            self.space.has_half_its_reserve.set(false);
         }
         if !self.space.is_short.replace(true) {
             tracing::warn!("{error}; trying again every second");

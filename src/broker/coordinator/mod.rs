@@ -1,0 +1,126 @@
+//! Runs a coordinator for each partition of an internal topic that this shard leads, and takes
+//! requests to them from any shard.
+
+mod log;
+mod seat;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use self::log::LedLog;
+use self::seat::Seat;
+use super::shard::Shard;
+use crate::coordination::{Machine, partition_for};
+use crate::group;
+use crate::metadata::Image;
+use crate::protocol::{ErrorCode, PartitionId};
+use crate::runtime::{self, ReplySender};
+
+/// Dropping it tells the client to look for the coordinator again.
+pub type Ticket<Response> = ReplySender<Result<Response, ErrorCode>>;
+
+pub type Groups = group::Coordinator<Ticket<group::Response>>;
+
+/// A coordinator as a shard runs it.
+pub trait Hosted:
+    Machine<Request: Send, Response: Send, Ticket = Ticket<<Self as Machine>::Response>> + 'static
+{
+    fn seats(shard: &Shard) -> &Seats<Self>;
+}
+
+impl Hosted for Groups {
+    fn seats(shard: &Shard) -> &Seats<Self> {
+        &shard.coordinators.groups
+    }
+}
+
+#[derive(Default)]
+pub struct Coordinators {
+    groups: Seats<Groups>,
+    /// What they all hold.
+    memory_bytes: Cell<usize>,
+}
+
+impl Coordinators {
+    /// Call it once the shard's replicas have their roles from `image`.
+    pub fn adopt(&self, shard: &Rc<Shard>, image: &Arc<Image>) {
+        self.groups.adopt(shard, image);
+    }
+}
+
+pub struct Seats<M: Machine>(RefCell<HashMap<PartitionId, Rc<Seat<M>>>>);
+
+impl<M: Machine> Default for Seats<M> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<M: Hosted> Seats<M> {
+    fn adopt(&self, shard: &Rc<Shard>, image: &Arc<Image>) {
+        let mut seats = self.0.borrow_mut();
+        seats.retain(|_, seat| seat.handle_image(shard, image));
+        let Some(topic) = image.topic(M::TOPIC) else {
+            return;
+        };
+        for index in 0..topic.partition_count() {
+            let topic = topic.id;
+            let id = PartitionId { topic, index };
+            if !seats.contains_key(&id)
+                && let Some(log) = LedLog::open(shard, id)
+            {
+                seats.insert(id, Seat::start(shard, log));
+            }
+        }
+    }
+}
+
+impl Shard {
+    /// Sends a request to the coordinator of a group or a transactional id, if that is on this node.
+    pub fn ask_coordinator<M: Hosted>(
+        self: &Rc<Self>,
+        key: &str,
+        request: M::Request,
+    ) -> impl Future<Output = Result<M::Response, ErrorCode>> + use<M> {
+        let image = self.cluster.image();
+        let partitions = image.topic(M::TOPIC).map(|topic| topic.partition_count());
+        self.ask_seat::<M>(partition_for(key, partitions.unwrap_or(1)), request)
+    }
+
+    /// The same for the coordinator of one of the topic's partitions.
+    pub fn ask_seat<M: Hosted>(
+        self: &Rc<Self>,
+        index: i32,
+        request: M::Request,
+    ) -> impl Future<Output = Result<M::Response, ErrorCode>> + use<M> {
+        let (ticket, answer) = runtime::reply();
+        let image = self.cluster.image();
+        if let Some(topic) = image.topic(M::TOPIC)
+            && let Ok(route) = self.route(&image, topic, index)
+        {
+            self.on(route.shard, move |owner| {
+                let seat = M::seats(owner).0.borrow().get(&route.id).cloned();
+                if let Some(seat) = seat {
+                    seat.handle_request(owner, request, ticket);
+                }
+            });
+        }
+        async { answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR)) }
+    }
+
+    /// The partitions of a coordinator's topic that this node leads.
+    pub fn led_seats<M: Hosted>(&self) -> Vec<i32> {
+        let (image, node) = (self.cluster.image(), self.cluster.node_id());
+        let partitions = image
+            .topic(M::TOPIC)
+            .into_iter()
+            .flat_map(|it| &it.partitions);
+        let led = (0..)
+            .zip(partitions)
+            .filter(|(_, it)| it.leader == Some(node));
+        led.map(|(index, _)| index).collect()
+    }
+}

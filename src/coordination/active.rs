@@ -1,0 +1,58 @@
+//! A coordinator that has replayed its log, with the writes and replies that it has pending.
+
+use std::sync::Arc;
+
+use super::outbox::Outbox;
+use super::{Action, Machine, Now};
+use crate::metadata::{BrokerSettings, Image};
+use crate::protocol::Batch;
+
+pub struct Active<M: Machine> {
+    machine: M,
+    outbox: Outbox<(M::Ticket, M::Response)>,
+}
+
+impl<M: Machine> Active<M> {
+    pub fn new(machine: M, image: Arc<Image>, settings: &BrokerSettings, now: Now) -> Self {
+        let outbox = Outbox::default();
+        let mut active = Self { machine, outbox };
+        active.tell(now, |machine| {
+            machine.activate(image.clone(), now);
+            // They may have changed during the replay.
+            machine.handle_image(image, settings, now);
+        });
+        active
+    }
+
+    pub fn machine(&self) -> &M {
+        &self.machine
+    }
+
+    pub fn tell(&mut self, now: Now, event: impl FnOnce(&mut M)) {
+        event(&mut self.machine);
+        while let Some(action) = self.machine.poll_action() {
+            match action {
+                Action::Write(entries) => self.outbox.write(&entries, now.unix_ms),
+                Action::Reply(ticket, response) => self.outbox.hold((ticket, response)),
+            }
+        }
+    }
+
+    /// Whether so much waits for the log that new requests should be refused.
+    pub fn is_full(&self) -> bool {
+        self.outbox.is_full()
+    }
+
+    /// The batches to append, unless there are none or the last ones are not committed yet.
+    pub fn poll_round(&mut self) -> Option<Vec<Batch>> {
+        self.outbox.poll_round()
+    }
+
+    pub fn handle_committed(&mut self) {
+        self.outbox.handle_committed();
+    }
+
+    pub fn poll_reply(&mut self) -> Option<(M::Ticket, M::Response)> {
+        self.outbox.poll_released()
+    }
+}
