@@ -11,6 +11,7 @@ use ringwake::internals::protocol::{
 };
 
 use crate::event::{Event, MILLISECOND, Micros, SECOND, ShardInput};
+use crate::groups::GroupEvent;
 use crate::node::{Edit, Entry, Node};
 use crate::scenario::pick;
 use crate::surroundings::{Condition, Surroundings};
@@ -27,6 +28,7 @@ pub enum ClientEvent {
     Reply(usize, Reply),
     /// Send again, unless the producer has since begun a later attempt than this.
     Retry(usize, u32),
+    Group(GroupEvent),
 }
 
 pub struct Produce {
@@ -34,7 +36,8 @@ pub struct Produce {
     pub acks: Acks,
     pub batch: Batch,
     pub content: u32,
-    attempt: u32,
+    /// `None` if nobody waits for an answer.
+    attempt: Option<u32>,
     /// Every earlier batch of its producer had been acknowledged when it was sent.
     is_next: bool,
 }
@@ -61,18 +64,30 @@ impl fmt::Debug for Produce {
 }
 
 impl Produce {
+    pub fn from_broker(partition: usize, batch: Batch, around: &mut Surroundings) -> Self {
+        around.bodies.push(batch.body.clone());
+        Self {
+            partition,
+            acks: Acks::All,
+            batch,
+            content: around.bodies.len() as u32 - 1,
+            attempt: None,
+            is_next: false,
+        }
+    }
+
     pub fn turn_away(self, around: &mut Surroundings) {
         self.answer(ErrorCode::NOT_LEADER_OR_FOLLOWER, LeaderEpoch::NONE, around);
     }
 
     pub fn answer(self, code: ErrorCode, epoch: LeaderEpoch, around: &mut Surroundings) {
         let is_lost = around.is_stormy() && around.one_in(30);
-        if self.acks == Acks::Leader || is_lost {
+        let Some(attempt) = self.attempt.filter(|_| !is_lost) else {
             return;
-        }
+        };
         let reply = Reply {
             content: self.content,
-            attempt: self.attempt,
+            attempt,
             code,
             is_fatal: code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
                 && self.is_next
@@ -280,7 +295,7 @@ impl Clients {
             acks,
             batch,
             content,
-            attempt: self.attempt,
+            attempt: (acks == Acks::All).then_some(self.attempt),
             is_next: (self.producer.window.front()).is_some_and(|it| it.content == content),
         };
         let arrival = around.time + around.delay(around.scenario.network_delay);
@@ -289,18 +304,9 @@ impl Clients {
         around.tell_shard(leader, delay, ShardInput::Produce(request));
     }
 
-    /// Asks two nodes for metadata, which may be stale.
     fn refresh(&mut self, nodes: &[Node], around: &mut Surroundings) {
-        for _ in 0..2 {
-            let image = nodes[around.random.usize(..nodes.len())]
-                .shard
-                .image
-                .as_ref();
-            let name = &around.scenario.topics[self.partition].name;
-            let state = image.and_then(|image| image.topic(name)?.partition(0));
-            let heard = state.and_then(|state| Some((state.leader_epoch, state.leader?)));
-            self.leader = self.leader.max(heard);
-        }
+        let name = around.scenario.topics[self.partition].name.clone();
+        self.leader = self.leader.max(find_leader(&name, nodes, around));
     }
 
     /// Reads again from somewhere, at a node that believes it leads.
@@ -335,4 +341,21 @@ impl Clients {
         around.audit.delete_below(self.partition, start);
         node.shard.edit(self.partition, Edit::Trim(start), around);
     }
+}
+
+/// Asks two nodes for metadata, which may be stale.
+pub fn find_leader(
+    topic: &str,
+    nodes: &[Node],
+    around: &mut Surroundings,
+) -> Option<(LeaderEpoch, NodeId)> {
+    let mut ask = || {
+        let image = nodes[around.random.usize(..nodes.len())]
+            .shard
+            .image
+            .as_ref()?;
+        let state = image.topic(topic)?.partition(0)?;
+        Some((state.leader_epoch, state.leader?))
+    };
+    ask().max(ask())
 }

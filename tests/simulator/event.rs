@@ -8,6 +8,7 @@ use ringwake::internals::partition::{Feed, Progress, Rejection, Subscription, To
 use ringwake::internals::protocol::NodeId;
 
 use crate::clients::{ClientEvent, Produce};
+use crate::groups::Call;
 use crate::network::ConnectionId;
 use crate::node::Entry;
 
@@ -50,6 +51,9 @@ pub enum Input {
 #[derive(Debug)]
 pub enum ShardInput {
     Produce(Produce),
+    Group(Box<Call>),
+    /// A coordinator may have something due.
+    SeatAlarm,
     Alarm(usize, Micros),
     /// A write or sync has completed, unless the log has been cut more often than this since.
     Stored(usize, u32, Progress),

@@ -1,4 +1,4 @@
-//! One thread and one seed drive the real controller and partition rules of a whole cluster
+//! One thread and one seed drive the real controller, partition and coordinator rules of a whole cluster
 //! through faults. docs/simulator.md says what is real, what is checked, and how to replay a seed.
 
 #![cfg(feature = "broker")]
@@ -7,6 +7,7 @@ mod audit;
 mod clients;
 mod event;
 mod faults;
+mod groups;
 mod network;
 mod node;
 mod scenario;
@@ -20,13 +21,18 @@ use world::World;
 
 const DEFAULT_SEEDS: u64 = 1000;
 /// A run of the default length that lacks one of these has stopped testing it.
-const MUST_HAPPEN: [&str; 9] = [
+const MUST_HAPPEN: [&str; 14] = [
+    "KIP-848 assignments",
+    "acknowledged commits",
     "acknowledgements",
     "caught-up hand-overs",
+    "classic assignments",
     "consumed batches",
+    "coordinator loads",
     "emptied disks",
     "excused losses",
     "log restarts",
+    "offset fetches",
     "recognised retries",
     "trims",
     "truncations",

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ringwake::internals::controller::{Change, Edit, Layout, NewTopic, Operation};
-use ringwake::internals::metadata::NodeSettings;
+use ringwake::internals::metadata::{NodeSettings, is_internal_topic};
 use ringwake::internals::protocol::NodeId;
 
 use crate::event::{MILLISECOND, Micros, SECOND};
+
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 #[derive(Debug)]
 pub struct Scenario {
@@ -52,11 +54,21 @@ impl Scenario {
                 flush_ms: pick(random, [50, 1000, 1000]),
             }
         });
-        let topics = topics.collect();
+        let mut topics: Vec<_> = topics.collect();
+        if random.bool() {
+            let last = topics.last_mut().expect("there is at least one");
+            (last.name, last.write_caching) = (OFFSETS_TOPIC.into(), false);
+        }
         let settings = [
             ("replica.lag.time.max.ms", ["200", "1000", "10000"]),
             ("broker.session.timeout.ms", ["600", "1200", "1200"]),
             ("leader.imbalance.check.interval.seconds", ["1", "2", "5"]),
+            ("group.initial.rebalance.delay.ms", ["0", "0", "200"]),
+            ("group.min.session.timeout.ms", ["1000"; 3]),
+            (
+                "group.consumer.session.timeout.ms",
+                ["1500", "2500", "2500"],
+            ),
         ];
         let settings = settings.map(|(name, values)| (name, pick(random, values)));
         Self {
@@ -73,6 +85,10 @@ impl Scenario {
         }
     }
 
+    pub fn place_of(&self, topic: &str) -> Option<usize> {
+        self.topics.iter().position(|it| it.name == topic)
+    }
+
     /// How many replicas must lose a committed batch before the partition may. Lowering the
     /// minimum forgets the eligible replicas, which can leave the leader as the only candidate.
     pub fn copies(&self, partition: usize) -> usize {
@@ -85,8 +101,16 @@ impl Scenario {
 }
 
 impl Topic {
+    pub fn is_internal(&self) -> bool {
+        is_internal_topic(&self.name)
+    }
+
     pub fn creation(&self) -> Change {
-        Change::CreateTopic(NewTopic {
+        let create = match self.is_internal() {
+            true => Change::CreateInternalTopic,
+            false => Change::CreateTopic,
+        };
+        create(NewTopic {
             name: self.name.clone(),
             layout: Layout::Assigned(vec![(0, self.replicas.clone())]),
             settings: vec![

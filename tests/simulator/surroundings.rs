@@ -4,7 +4,9 @@ use std::fmt::{self, Write as _};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use fastrand::Rng;
+use ringwake::internals::coordination::Now;
 use ringwake::internals::protocol::NodeId;
 
 use crate::audit::Audit;
@@ -28,6 +30,8 @@ pub struct Surroundings {
     pub hosts: Vec<Host>,
     pub network: Network,
     pub audit: Audit,
+    /// The records of the batches that brokers write, by their content.
+    pub bodies: Vec<Bytes>,
     pub trace: Option<String>,
     agenda: Agenda,
 }
@@ -62,6 +66,7 @@ impl Surroundings {
             hosts: vec![Host::default(); scenario.nodes.len()],
             network: Network::new(scenario.nodes.len()),
             audit: Audit::new(&scenario),
+            bodies: Vec::new(),
             trace: is_traced.then(|| format!("seed {seed}: {scenario:?}\n")),
             agenda: Agenda::default(),
             scenario,
@@ -72,6 +77,13 @@ impl Surroundings {
         let (time, event) = self.agenda.pop().expect("a review is always pending");
         (self.time, self.now) = (time, *ORIGIN + Duration::from_micros(time));
         event
+    }
+
+    pub fn clock(&self) -> Now {
+        Now {
+            instant: self.now,
+            unix_ms: (self.time / MILLISECOND) as i64,
+        }
     }
 
     pub fn schedule(&mut self, delay: Micros, event: Event) {

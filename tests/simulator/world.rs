@@ -3,8 +3,9 @@
 
 use crate::clients::{ClientEvent, Clients};
 use crate::event::{Event, Input, MILLISECOND, Micros, SECOND, ShardInput};
+use crate::groups::Group;
 use crate::node::Node;
-use crate::scenario::{Topic, pick};
+use crate::scenario::{OFFSETS_TOPIC, Topic, pick};
 use crate::surroundings::Surroundings;
 
 const REVIEW_INTERVAL: Micros = 100 * MILLISECOND;
@@ -17,8 +18,10 @@ const MAX_EVENTS: u64 = 200_000;
 pub struct World {
     pub around: Surroundings,
     pub nodes: Vec<Node>,
-    /// By partition. Empty until the topics exist.
+    /// By partition, but for the coordinators', which come last.
     clients: Vec<Clients>,
+    group: Option<Group>,
+    is_set_up: bool,
     is_over: bool,
 }
 
@@ -30,6 +33,8 @@ impl World {
             nodes: ids.iter().map(|&id| Node::new(id, &mut around)).collect(),
             around,
             clients: Vec::new(),
+            group: None,
+            is_set_up: false,
             is_over: false,
         }
     }
@@ -93,7 +98,11 @@ impl World {
     fn handle_client(&mut self, event: ClientEvent) {
         let (clients, nodes, around) = (&mut self.clients, &mut self.nodes, &mut self.around);
         match event {
-            _ if clients.is_empty() => {}
+            ClientEvent::Group(event) => {
+                let group = self.group.as_mut().expect("it has members");
+                group.handle(event, nodes, around)
+            }
+            ClientEvent::Burst(partition) if partition >= clients.len() => {}
             ClientEvent::Round(partition) => clients[partition].round(nodes, around),
             ClientEvent::Burst(partition) => clients[partition].burst(nodes, around),
             ClientEvent::Reply(partition, reply) => clients[partition].handle_reply(reply, around),
@@ -104,7 +113,7 @@ impl World {
     }
 
     fn review(&mut self) {
-        let shortfall = match self.clients.is_empty() {
+        let shortfall = match !self.is_set_up {
             true => self.set_up(),
             false if self.around.is_stormy() => None,
             false => {
@@ -129,17 +138,24 @@ impl World {
         if image.nodes().len() < scenario.nodes.len() {
             return Some("the cluster has not formed".to_owned());
         }
-        if image.topic_count() < scenario.topics.len() {
-            let changes = scenario.topics.iter().map(Topic::creation).collect();
+        let has_group = scenario.place_of(OFFSETS_TOPIC).is_some();
+        if image.topic_count() < scenario.topics.len() + usize::from(has_group) {
+            let changes = scenario.topics.iter().map(Topic::creation);
+            let changes = changes
+                .chain(has_group.then(Group::topic_creation))
+                .collect();
             let through = pick(&mut around.random, &scenario.nodes);
             around.tell(through, 0, Input::Ask(changes));
             return Some("the topics have not been made".to_owned());
         }
         around.calm_at = around.time + scenario.storm;
-        for partition in 0..scenario.topics.len() {
+        let user_topics = scenario.topics.iter().filter(|it| !it.is_internal());
+        for partition in 0..user_topics.count() {
             self.clients.push(Clients::new(partition, around));
             around.schedule(0, Event::Client(ClientEvent::Round(partition)));
         }
+        self.group = has_group.then(|| Group::new(around));
+        self.is_set_up = true;
         around.schedule(REVIEW_INTERVAL, Event::Storm);
         None
     }
@@ -150,13 +166,14 @@ impl World {
         if let Some(node) = self.nodes.iter().find(is_absent) {
             return Some(format!("node {} is not active", node.id));
         }
-        self.clients
-            .iter()
-            .enumerate()
-            .find_map(|(partition, clients)| {
-                let unserved = (!clients.are_served()).then_some("does not serve its producer");
-                let shortfall = audit.shortfall(partition, &self.nodes).or(unserved)?;
-                Some(format!("t{partition} {shortfall}"))
-            })
+        let of_partition = |partition| {
+            let is_served = self.clients.get(partition).is_none_or(Clients::are_served);
+            let unserved = (!is_served).then_some("does not serve its producer");
+            let shortfall = audit.shortfall(partition, &self.nodes).or(unserved)?;
+            Some(format!("t{partition} {shortfall}"))
+        };
+        let of_group = self.group.as_ref().and_then(Group::shortfall);
+        let partitions = 0..self.around.scenario.topics.len();
+        (partitions.into_iter().find_map(of_partition)).or(of_group.map(str::to_owned))
     }
 }

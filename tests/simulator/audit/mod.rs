@@ -14,6 +14,7 @@ use ringwake::internals::partition::Acks;
 use ringwake::internals::protocol::batch::BatchHeader;
 use ringwake::internals::protocol::{LeaderEpoch, NodeId, Offset, ProducerId};
 
+use crate::groups::GroupAudit;
 use crate::node::{Ending, Entry, Log};
 use crate::scenario::Scenario;
 
@@ -21,6 +22,7 @@ pub struct Audit {
     /// The newest that any node has applied.
     pub image: Arc<Image>,
     pub counts: BTreeMap<&'static str, u64>,
+    pub group: GroupAudit,
     partitions: Vec<Partition>,
     /// By [`Entry::append`].
     fates: Vec<Fate>,
@@ -89,6 +91,7 @@ impl Audit {
         Self {
             image: Arc::default(),
             counts: BTreeMap::new(),
+            group: GroupAudit::default(),
             partitions: (0..scenario.topics.len()).map(partition).collect(),
             fates: Vec::new(),
             forgotten_producers: BTreeSet::new(),

@@ -4,6 +4,7 @@
 mod following;
 mod leading;
 mod log;
+mod seat;
 mod shard;
 
 use std::collections::VecDeque;
@@ -17,6 +18,7 @@ use ringwake::internals::metadata::Image;
 use ringwake::internals::protocol::{NodeId, Offset};
 
 pub use self::log::{Edit, Entry, Log};
+pub use self::seat::{Seat, Simulated};
 pub use self::shard::Shard;
 use crate::event::{Event, Input, MILLISECOND, Micros};
 use crate::surroundings::{Condition, Surroundings};
@@ -259,10 +261,11 @@ impl Node {
             Input::Exit => return self.end(Ending::Clean, around),
             Input::Shard(input) => {
                 self.shard.handle(input, around);
-                concerns_member = !self.shard.proposals.is_empty();
+                concerns_member = false;
             }
         }
-        if concerns_member {
+        self.shard.attend_seats(around);
+        if concerns_member || !self.shard.proposals.is_empty() {
             self.drive_member(around);
         }
     }

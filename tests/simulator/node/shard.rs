@@ -11,7 +11,9 @@ use ringwake::internals::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
 use super::following::LeaderLink;
 use super::leading::{FollowerLink, Leading};
 use super::log::{Edit, Log};
+use super::seat::Seat;
 use crate::event::{Frame, Micros, ShardInput};
+use crate::groups::Groups;
 use crate::network::ConnectionId;
 use crate::surroundings::Surroundings;
 
@@ -21,6 +23,7 @@ pub struct Shard {
     pub image: Option<Arc<Image>>,
     /// One for each partition. Those that are placed elsewhere stay idle and empty.
     pub replicas: Vec<Replica>,
+    pub groups: Option<Seat<Groups>>,
     pub(super) leaders: BTreeMap<NodeId, LeaderLink>,
     pub(super) followers: BTreeMap<ConnectionId, FollowerLink>,
     /// Only the latest of each partition.
@@ -51,6 +54,7 @@ impl Shard {
             node,
             image: None,
             replicas: (0..partitions).map(|_| Replica::default()).collect(),
+            groups: None,
             leaders: BTreeMap::new(),
             followers: BTreeMap::new(),
             proposals: BTreeMap::new(),
@@ -59,6 +63,7 @@ impl Shard {
 
     /// Drops all that a process holds in memory, and gives up the logs.
     pub(super) fn close(&mut self) -> Vec<Log> {
+        self.groups = None;
         self.leaders.clear();
         self.followers.clear();
         self.proposals.clear();
@@ -116,6 +121,8 @@ impl Shard {
     pub(super) fn handle(&mut self, input: ShardInput, around: &mut Surroundings) {
         match input {
             ShardInput::Produce(request) => self.produce(request, around),
+            ShardInput::Group(call) => call.arrive(self, around),
+            ShardInput::SeatAlarm => {}
             ShardInput::Alarm(partition, at) => self.ring(partition, at, around),
             ShardInput::Stored(partition, cuts, reached) => {
                 self.finish_storing(partition, cuts, reached, around)
@@ -142,6 +149,10 @@ impl Shard {
                 self.lose_leader(link, around);
             }
         }
+    }
+
+    pub(super) fn attend_seats(&mut self, around: &mut Surroundings) {
+        self.attend_seat::<Groups>(around);
     }
 
     /// Queues a trim or a cut. They complete in order.
