@@ -196,6 +196,38 @@ fn tagged_fields_that_we_do_not_know_are_skipped() {
 
 /// Kafka 4 dropped this version, so the reference lacks it.
 #[test]
+fn offset_commit_1_has_the_layout_of_kafka_3() {
+    use messages::offset_commit::*;
+    let bytes = [
+        &b"\0\x08\0\x01\0\0\0\x07\0\x02me"[..], // key, version, correlation id, client id
+        b"\0\x01g\0\0\0\x03\0\x01m",            // group g, generation 3, member m
+        b"\0\0\0\x01\0\x01t",                   // one topic: t
+        b"\0\0\0\x01\0\0\0\x02",                // one partition: 2
+        b"\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x09\0\x01x", // offset, timestamp, metadata
+    ]
+    .concat();
+    let partition = OffsetCommitRequestPartition {
+        partition_index: 2,
+        committed_offset: Offset(5),
+        committed_leader_epoch: LeaderEpoch::NONE,
+        commit_timestamp: 9,
+        committed_metadata: Some("x".into()),
+    };
+    let request = OffsetCommitRequest {
+        group_id: "g".into(),
+        generation_id_or_member_epoch: 3,
+        member_id: "m".into(),
+        topics: vec![OffsetCommitRequestTopic {
+            name: "t".into(),
+            partitions: vec![partition],
+        }],
+        ..Default::default()
+    };
+    assert_eq!(received(&encode_request(7, 1, "me", &request)), bytes);
+    assert_eq!(read_request(bytes), Ok(request));
+}
+
+#[test]
 fn describe_configs_0_has_the_layout_of_kafka_3() {
     use messages::describe_configs::*;
     let request_bytes = [

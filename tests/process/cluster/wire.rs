@@ -37,6 +37,10 @@ pub fn metadata(node: &Broker) -> MetadataResponse {
 
 /// Offers one number to partition 0, with acks=1.
 pub fn produce(address: &str, number: i64) -> Option<ProduceResponse> {
+    produce_to(address, TOPIC, number)
+}
+
+pub fn produce_to(address: &str, topic: &'static str, number: i64) -> Option<ProduceResponse> {
     let mut batch = BatchBuilder::new();
     batch.append(0, None, Some(value_of(number).as_bytes()), []);
     let records = Some(batch.finish(Compression::None).to_bytes());
@@ -45,7 +49,7 @@ pub fn produce(address: &str, number: i64) -> Option<ProduceResponse> {
         acks: 1,
         timeout_ms: 30_000,
         topic_data: vec![TopicProduceData {
-            name: TOPIC.into(),
+            name: topic.into(),
             partition_data: vec![PartitionProduceData { index: 0, records }],
             ..Default::default()
         }],
