@@ -197,6 +197,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         peers: shared.credentials.clone(),
         store,
         memory: Memory::new(shared.shard_memory_bytes),
+        cleaning: Default::default(),
         read_pace: Default::default(),
         connections: Default::default(),
         mailboxes: shared.mailboxes.clone(),

@@ -10,8 +10,7 @@ use crate::metadata::{BrokerSettings, Delta, Image, Topic, TopicSettings};
 use crate::partition::Policy;
 use crate::protocol::PartitionId;
 use crate::runtime::{self, Priority};
-use crate::storage::Printable;
-use crate::storage::disk::{DirectDisk, Disk};
+use crate::storage::disk::DirectDisk;
 
 /// Returns once every shard serves `image`.
 pub async fn publish(shard: &Shard, image: Arc<Image>) {
@@ -42,16 +41,8 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
     let trash = shard.trash.clone();
     runtime::spawn_in(Priority::Background, async move {
         for (directory, id) in removed {
-            let name = id.to_string();
-            // A full disk may have no room for the name in the trash.
-            if trash.throw(&DirectDisk, &directory, &name).await.is_err()
-                && let Err(error) = DirectDisk.remove_directory(&directory).await
-                && error.kind() != std::io::ErrorKind::NotFound
-            {
-                tracing::warn!(
-                    "cannot remove {} until the next start: {error}",
-                    Printable(&directory)
-                );
+            if let Err(error) = trash.throw(&DirectDisk, &directory, &id.to_string()).await {
+                tracing::warn!("{error}; it stays until the next start");
             }
         }
     });

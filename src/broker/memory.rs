@@ -45,7 +45,7 @@ impl Memory {
         }
     }
 
-    /// The store's share. The last sixteenth is for producer state and metadata.
+    /// The store's share, which includes the cleaner's. The last sixteenth is for producer state and metadata.
     pub fn store_bytes(shard_bytes: usize) -> usize {
         shard_bytes / 2
     }

@@ -35,6 +35,11 @@ impl ReadPace {
         self.bytes_per_second = is_busy.then(|| least_bytes_per_second.saturating_add(earned));
     }
 
+    /// Whether producers were at work in the last second.
+    pub fn is_busy(&self) -> bool {
+        self.bytes_per_second.is_some()
+    }
+
     /// When to come back, if a read would be too early now.
     pub fn wait(&self, now: Instant) -> Option<Instant> {
         self.next_read_at.filter(|&at| at > now + BURST)

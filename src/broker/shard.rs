@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::cleaning::{self, Cleaning};
 use super::cluster::Cluster;
 use super::coordinator::Coordinators;
 use super::listener::Connections;
@@ -39,6 +40,7 @@ pub struct Shard {
     pub coordinators: Coordinators,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
     pub memory: Memory,
+    pub cleaning: Cleaning,
     pub read_pace: RefCell<ReadPace>,
     pub connections: Connections,
     pub mailboxes: Mailboxes,
@@ -65,6 +67,7 @@ impl Shard {
         self.spawn(async |shard| shard.replicas.ring_alarms(&shard).await);
         self.spawn(async |shard| shard.replication.proposals.run(&shard.cluster).await);
         self.spawn(async |shard| shard.tick().await);
+        cleaning::start(&self);
         self.lifecycle
             .exit
             .wait_until(|| self.lifecycle.has_exited.get())

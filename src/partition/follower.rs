@@ -46,6 +46,7 @@ pub struct Follower {
     is_send_queued: bool,
     sync_requested: Offset,
     trim_requested: Offset,
+    everywhere: Offset,
     actions: VecDeque<FollowerAction>,
 }
 
@@ -58,6 +59,7 @@ impl Follower {
             is_send_queued: false,
             sync_requested: Offset::ZERO,
             trim_requested: Offset::ZERO,
+            everywhere: Offset::ZERO,
             actions: VecDeque::new(),
         };
         follower.queue_send();
@@ -66,6 +68,11 @@ impl Follower {
 
     pub fn epoch(&self) -> LeaderEpoch {
         self.subscription.epoch
+    }
+
+    /// What the leader last said that every replica has synced.
+    pub fn synced_everywhere(&self) -> Offset {
+        self.everywhere
     }
 
     pub fn poll_action(&mut self) -> Option<FollowerAction> {
@@ -147,6 +154,7 @@ impl Follower {
 
     pub fn handle_appended(&mut self, feed: &Feed, log: LogView<'_>) {
         self.retry_after = FIRST_RETRY;
+        self.everywhere = feed.everywhere;
         if feed.sync_to.min(log.end) > self.sync_requested {
             self.sync_requested = log.end;
             self.actions.push_back(FollowerAction::Sync);

@@ -10,6 +10,8 @@ pub struct History {
     pub producers: Producers,
     /// The latest this replica knows of. The true one may be higher.
     pub high_watermark: Offset,
+    /// Tombstones below this may have been removed, here or by the leader that sent the batches.
+    pub purged_below: Offset,
 }
 
 impl History {
@@ -18,6 +20,9 @@ impl History {
         self.epochs
             .observe(header.leader_epoch(), header.base_offset());
         self.producers.observe(header, self.high_watermark, now_ms);
+        if i64::from(header.record_count()) < header.offset_span() {
+            self.purged_below = header.end_offset();
+        }
     }
 
     /// Forgets every batch at or after `end`.
@@ -25,6 +30,7 @@ impl History {
         self.epochs.truncate(end);
         self.producers.truncate(end);
         self.high_watermark = self.high_watermark.min(end);
+        self.purged_below = self.purged_below.min(end);
     }
 
     /// Takes note of a new log start. Producers outlive their batches, as their retries might.

@@ -55,6 +55,8 @@ pub struct Feed {
     pub high_watermark: Offset,
     /// The follower is to sync whatever it has below this.
     pub sync_to: Offset,
+    /// Every replica, in sync or not, has synced what lies below this.
+    pub everywhere: Offset,
 }
 
 /// A change that a leader asks of the controller, by compare-and-set on the partition's revision.

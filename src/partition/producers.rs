@@ -55,6 +55,16 @@ impl Producers {
         self.batches.values().flatten()
     }
 
+    /// Whether a retry of this batch of the log would be recognised.
+    pub fn remembers(&self, header: &BatchHeader) -> bool {
+        let mut batches = self
+            .batches
+            .get(&header.producer_id())
+            .into_iter()
+            .flatten();
+        batches.any(|batch| batch.base_offset == header.base_offset())
+    }
+
     /// Whether a batch may be appended. For a retry, returns the batch that it repeats.
     pub fn check(&self, header: &BatchHeader) -> Result<Option<ProducerBatch>, ErrorCode> {
         // A producer that has expired, or never wrote here, may start at any sequence.

@@ -69,6 +69,7 @@ struct FeedHeader {
     log_start: I64,
     high_watermark: I64,
     sync_to: I64,
+    everywhere: I64,
 }
 
 /// Ends a frame of batches.
@@ -124,6 +125,7 @@ impl FeedWriter {
             log_start: feed.log_start.0.into(),
             high_watermark: feed.high_watermark.0.into(),
             sync_to: feed.sync_to.0.into(),
+            everywhere: feed.everywhere.0.into(),
         };
         self.put_header(header.as_bytes());
         for Batch { header, body } in batches {
@@ -219,6 +221,7 @@ impl FeedHeader {
             log_start: Offset(self.log_start.get()),
             high_watermark: Offset(self.high_watermark.get()),
             sync_to: Offset(self.sync_to.get()),
+            everywhere: Offset(self.everywhere.get()),
         };
         (id, feed, self.batches.get() as usize)
     }
@@ -247,6 +250,7 @@ mod tests {
             log_start: Offset(5),
             high_watermark: Offset(6),
             sync_to: Offset(9),
+            everywhere: Offset(4),
         };
         let batches = [(7, 10), (8, MIN_SHARED_BYTES)]
             .map(|(at, bytes)| Sample::at(Offset(at)).value(vec![1; bytes]).batch());

@@ -1,8 +1,12 @@
 //! Where logs, journals and checkpoints live in a data directory.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::protocol::{Offset, PartitionId, TopicId};
+
+pub const SEGMENT_SUFFIX: &str = ".log";
+pub const INDEX_SUFFIX: &str = ".index";
 
 /// Leaves room for the id within a file name's 255 bytes.
 const MAX_NAME_BYTES: usize = 200;
@@ -62,20 +66,46 @@ pub fn topic_of(name: &str) -> Option<TopicId> {
     Some(TopicId(u128::from_str_radix(id, 16).ok()?.to_be_bytes()))
 }
 
-pub fn segment(directory: &Path, base: Offset) -> PathBuf {
-    directory.join(format!("{:020}.log", base.0))
+/// What the files of a segment are called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SegmentName {
+    pub base: Offset,
+    /// Zero as it was appended, and higher each time the cleaner writes it anew.
+    pub revision: u32,
 }
 
-pub fn index(directory: &Path, base: Offset) -> PathBuf {
-    directory.join(format!("{:020}.index", base.0))
+impl SegmentName {
+    pub fn appended(base: Offset) -> Self {
+        Self { base, revision: 0 }
+    }
+
+    /// The segment whose file has this name, which ends in `suffix`.
+    pub fn parse(file_name: &str, suffix: &str) -> Option<Self> {
+        let stem = file_name.strip_suffix(suffix)?;
+        let (base, revision) = stem.split_once('.').unwrap_or((stem, "0"));
+        let name = Self {
+            base: Offset(base.parse().ok()?),
+            revision: revision.parse().ok()?,
+        };
+        (name.to_string() == stem).then_some(name)
+    }
 }
 
-/// The first offset of the segment whose file has this name.
-pub fn segment_of(name: &str) -> Option<Offset> {
-    let digits = name
-        .strip_suffix(".log")
-        .filter(|digits| digits.len() == 20)?;
-    digits.parse().ok().map(Offset)
+impl fmt::Display for SegmentName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.revision {
+            0 => write!(formatter, "{:020}", self.base.0),
+            revision => write!(formatter, "{:020}.{revision}", self.base.0),
+        }
+    }
+}
+
+pub fn segment(directory: &Path, name: SegmentName) -> PathBuf {
+    directory.join(format!("{name}{SEGMENT_SUFFIX}"))
+}
+
+pub fn index(directory: &Path, name: SegmentName) -> PathBuf {
+    directory.join(format!("{name}{INDEX_SUFFIX}"))
 }
 
 #[cfg(test)]
@@ -98,11 +128,13 @@ mod tests {
     #[test]
     fn only_segment_files_are_taken_for_segments() {
         let directory = Path::new("/data");
-        assert_eq!(
-            segment_of(name(&segment(directory, Offset(42)))),
-            Some(Offset(42))
-        );
-        assert_eq!(segment_of(name(&index(directory, Offset(42)))), None);
+        let segment_of = |name: &str| SegmentName::parse(name, SEGMENT_SUFFIX);
+        for revision in [0, 12] {
+            let base = Offset(42);
+            let wanted = SegmentName { base, revision };
+            assert_eq!(segment_of(name(&segment(directory, wanted))), Some(wanted));
+            assert_eq!(segment_of(name(&index(directory, wanted))), None);
+        }
         assert_eq!(segment_of("42.log"), None);
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod archive;
 mod checkpoint;
+mod cleaner;
 mod data_directory;
 pub mod disk;
 pub mod document;
@@ -24,11 +25,12 @@ mod trash;
 
 pub use archive::ArchiveError;
 pub use checkpoint::Manifest;
+pub use cleaner::{CompactionPolicy, Pass, Reach};
 pub use data_directory::{DataDirectory, DataDirectoryError, DirectoryFault};
 pub use error::{Printable, StorageError};
 pub use layout::Layout;
-pub use log::{Lease, Log, ReadLimit, RollPolicy};
+pub use log::{Lease, Log, ReadLimit, RetentionPolicy, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;
-pub use store::{MAX_WINDOW_BYTES, Resident, Store, StoreOptions, remove_deleted_topics};
+pub use store::{MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, remove_deleted_topics};
 pub use trash::{Sweeper, Trash};

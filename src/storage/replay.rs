@@ -79,6 +79,7 @@ impl Replay {
                 self.snapshot.cut(cut);
                 self.unfinished_cut = Some(cut.end());
             }
+            Entry::Note(Note::Swap(swap)) => self.snapshot.swap(swap),
             Entry::Note(Note::CutDone) => self.unfinished_cut = None,
         }
     }

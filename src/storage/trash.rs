@@ -57,14 +57,21 @@ impl Trash {
         (trash, sweeper)
     }
 
-    /// Moves a file or a directory to the trash, under a `name` that nothing there has. If it is
-    /// gone already, that is no error. After an error it may still be there, as this needs a little space.
+    /// Moves a file or a directory to the trash, under a `name` that nothing there has. That needs
+    /// a little space and a file handle, without which it is removed at once.
     pub async fn throw(
         &self,
         disk: &impl Disk,
         path: &Path,
         name: &str,
     ) -> Result<(), StorageError> {
+        match self.move_in(disk, path, name).await {
+            Ok(()) => Ok(()),
+            Err(_) => remove_now(disk, path).await,
+        }
+    }
+
+    async fn move_in(&self, disk: &impl Disk, path: &Path, name: &str) -> Result<(), StorageError> {
         let target = self.directory.join(name);
         let created = disk.create_directory(&self.directory).await;
         created.map_err(StorageError::io("create", &self.directory))?;
@@ -81,6 +88,18 @@ impl Trash {
         // With no sweeper, it is left for the next start.
         self.thrown.send(target).ok();
         Ok(())
+    }
+}
+
+/// Removes a file or a directory. If it is gone already, that is no error.
+pub(super) async fn remove_now(disk: &impl Disk, path: &Path) -> Result<(), StorageError> {
+    let removed = match disk.remove_file(path).await {
+        Err(error) if error.kind() == ErrorKind::IsADirectory => disk.remove_directory(path).await,
+        other => other,
+    };
+    match removed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other.map_err(StorageError::io("remove", path)),
     }
 }
 

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::broker::cleaning::move_start;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
 use crate::partition::EpochEnd;
@@ -220,15 +221,9 @@ async fn trim(
         }
         Ok((replica.log.clone(), leader.check_trim(offset)?))
     })?;
-    shard
-        .store
-        .trim(&log, start)
+    move_start(&shard, &log, start)
         .await
         .map_err(|error| storage_error(&shard, &error))?;
-    shard.replicas.tell(id, |replica| {
-        replica.handle_progress(&shard, Instant::now());
-        replica.watchers.wake_all();
-    });
     loop {
         let watch = Arc::<Watch>::default();
         let low_watermark = shard.replicas.with(id, |replica| {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::{Assignment, Replica, Role, roll_policy};
+use crate::broker::cleaning::move_start;
 use crate::broker::replication::{Arrival, Credit, LeaderLink};
 use crate::broker::shard::Shard;
 use crate::partition::{Feed, Follower, FollowerAction, LogView};
@@ -118,10 +119,7 @@ impl Replica {
                     let (shard, log) = (shard.clone(), self.log.clone());
                     runtime::spawn(async move {
                         // A trim fails only along with the store.
-                        shard.store.trim(&log, start).await.ok();
-                        shard.replicas.tell(log.id(), |replica| {
-                            replica.handle_progress(&shard, Instant::now())
-                        });
+                        move_start(&shard, &log, start).await.ok();
                     });
                 }
                 FollowerAction::Truncate(offset) | FollowerAction::Restart(offset) => {

@@ -128,7 +128,7 @@ impl Replica {
             follower,
             registered,
             subscribe,
-            &self.log.history().epochs,
+            &self.log.history(),
             now,
         );
         if verdict.is_ok() {

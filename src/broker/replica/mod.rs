@@ -15,6 +15,7 @@ use super::shard::Shard;
 use super::watch::Watchers;
 use crate::metadata::{PartitionState, TopicSettings};
 use crate::partition::Policy;
+use crate::protocol::Offset;
 use crate::storage::{Log, RollPolicy};
 
 /// What the controller says of a partition, as one image has it.
@@ -70,6 +71,15 @@ impl Replica {
         !shard.store.is_full() || (self.settings.is_internal && shard.store.has_half_its_reserve())
     }
 
+    /// Every replica of the partition has synced what lies below this.
+    pub fn synced_everywhere(&self) -> Offset {
+        match &self.role {
+            Role::Idle => Offset::ZERO,
+            Role::Leading(leading) => leading.rules.synced_everywhere(),
+            Role::Following(following) => following.rules.synced_everywhere(),
+        }
+    }
+
     /// Takes the role that the controller has given this node.
     pub fn assume(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>, now: Instant) {
         let &Assignment {
@@ -78,6 +88,9 @@ impl Replica {
             settings,
             policy,
         } = assignment;
+        if self.settings != *settings {
+            shard.cleaning.handle_new_settings();
+        }
         self.settings = settings.clone();
         let leader = state
             .leader

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::peer::{Peer, Stream, Urgency};
 use super::{Leader, LeaderAction};
-use crate::partition::{Epochs, Feed, Rejection, Report, Subscribe, Subscription};
+use crate::partition::{Feed, History, Rejection, Report, Subscribe, Subscription};
 use crate::protocol::{LeaderEpoch, NodeId, Offset};
 
 impl<W> Leader<W> {
@@ -19,7 +19,7 @@ impl<W> Leader<W> {
         (node, incarnation): (NodeId, u64),
         registered: Option<u64>,
         subscribe: &Subscribe,
-        epochs: &Epochs,
+        history: &History,
         now: Instant,
     ) -> Result<(), Rejection> {
         if registered != Some(incarnation) {
@@ -43,13 +43,20 @@ impl<W> Leader<W> {
         peer.stream = None;
         peer.is_joining = false;
 
-        let mut shared = epochs.end_of(last_epoch, log_end);
+        let mut shared = history.epochs.end_of(last_epoch, log_end);
         if last_epoch == LeaderEpoch::NONE {
             shared.offset = log_end;
         }
         if shared.epoch != last_epoch || shared.offset < end {
             return Err(Rejection::Diverged(shared));
         }
+        // It was being filled from nothing, and may hold values whose tombstones we no longer have.
+        // Once we feed it, we keep the tombstones that it lacks.
+        if peer.vetted != Some(incarnation) && report.start < end && end < history.purged_below {
+            shared.offset = Offset::ZERO;
+            return Err(Rejection::Diverged(shared));
+        }
+        peer.vetted = Some(incarnation);
         peer.stream = Some(Stream {
             sent: Feed {
                 subscription: report.subscription,
@@ -57,6 +64,7 @@ impl<W> Leader<W> {
                 log_start: Offset::NONE,
                 high_watermark: Offset::NONE,
                 sync_to: Offset::NONE,
+                everywhere: Offset::NONE,
             },
             queued: None,
             is_reading: false,
@@ -133,6 +141,13 @@ impl<W> Leader<W> {
         counted.map(|peer| peer.start).fold(self.start, Offset::min)
     }
 
+    /// Every replica, in sync or not, has synced what lies below this. It falls when one returns
+    /// with an empty disk.
+    pub fn synced_everywhere(&self) -> Offset {
+        let synced = self.peers.iter().map(|peer| peer.progress.synced);
+        synced.fold(self.progress.synced, Offset::min)
+    }
+
     pub(super) fn queue_feeds(&mut self) {
         for place in 0..self.peers.len() {
             let next = self.next_feed(&self.peers[place]);
@@ -147,7 +162,9 @@ impl<W> Leader<W> {
             {
                 Some(Urgency::Now)
             } else {
-                (sent.high_watermark < next.high_watermark).then_some(Urgency::Soon)
+                (sent.high_watermark < next.high_watermark
+                    || (self.policy.is_compacted && sent.everywhere != next.everywhere))
+                    .then_some(Urgency::Soon)
             };
             if let Some(urgency) = urgency.filter(|_| urgency > stream.queued && !stream.is_reading)
             {
@@ -175,6 +192,7 @@ impl<W> Leader<W> {
             log_start: self.start,
             high_watermark: self.watermark.offset(),
             sync_to: self.sync_goal(peer),
+            everywhere: self.synced_everywhere(),
         })
     }
 

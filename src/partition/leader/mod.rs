@@ -43,6 +43,8 @@ pub struct Policy {
     pub min_in_sync: usize,
     /// A follower this far behind leaves the ISR.
     pub max_lag: Duration,
+    /// Followers need to hear what all replicas have, even when there is no other news.
+    pub is_compacted: bool,
 }
 
 impl Policy {
@@ -53,6 +55,7 @@ impl Policy {
             flush_messages: topic.flush_messages,
             min_in_sync: topic.min_insync_replicas,
             max_lag: Duration::from_millis(broker.replica_lag_time_ms),
+            is_compacted: topic.compact,
         }
     }
 }

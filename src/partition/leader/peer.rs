@@ -31,6 +31,8 @@ pub(super) struct Peer {
     pub is_joining: bool,
     /// The incarnation and serial of its latest subscription.
     pub latest: (u64, u32),
+    /// The incarnation whose log is known to have missed no tombstone.
+    pub vetted: Option<u64>,
     pub start: Offset,
     pub progress: Progress,
     pub stream: Option<Stream>,
@@ -63,6 +65,7 @@ impl Peer {
             is_in_sync: false,
             is_joining: false,
             latest: (0, 0),
+            vetted: None,
             start: Offset::ZERO,
             progress: Progress::default(),
             stream: None,

@@ -215,7 +215,7 @@ fn a_follower_that_has_restarted_is_not_taken_for_its_old_self() {
             (NodeId(2), 2),
             Some(registered),
             &subscribe,
-            &Epochs::default(),
+            &History::default(),
             replicas.now,
         )
     });

@@ -2,6 +2,7 @@
 
 mod acknowledgements;
 mod membership;
+mod tombstones;
 mod truncation;
 
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ const POLICY: Policy = Policy {
     flush_messages: u64::MAX,
     min_in_sync: 2,
     max_lag: Duration::from_secs(10),
+    is_compacted: true,
 };
 const DONE: ErrorCode = ErrorCode::NONE;
 
@@ -242,7 +244,7 @@ impl Replicas {
                         (id, 1),
                         Some(1),
                         &subscribe,
-                        &source.history.epochs,
+                        &source.history,
                         self.now,
                     ) {
                         follower.handle_rejection(

@@ -239,6 +239,25 @@ impl BatchHeader {
         self.has(CONTROL)
     }
 
+    /// Whether the batch only stands for offsets whose batches compaction has removed.
+    #[inline]
+    pub fn is_gap(&self) -> bool {
+        self.record_count() == 0 && self.producer_id() == ProducerId::NONE
+    }
+
+    /// The header of a batch with the same offsets and producer, and fewer records.
+    pub(super) fn thinned(mut self, record_count: i32, max_timestamp: i64, body: &[u8]) -> Self {
+        self.length
+            .set((HEADER_BYTES - LENGTH_START + body.len()) as i32);
+        self.record_count.set(record_count);
+        match record_count {
+            0 => self.attributes &= !COMPRESSION,
+            _ => self.max_timestamp.set(max_timestamp),
+        }
+        self.seal(body);
+        self
+    }
+
     #[inline]
     pub(super) fn stamp(&mut self, base_offset: Offset, leader_epoch: LeaderEpoch) {
         self.base_offset.set(base_offset.0);

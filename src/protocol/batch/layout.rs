@@ -10,7 +10,7 @@ use crate::protocol::compression::Decompressor;
 pub const MAX_HEADERS_PER_RECORD: usize = 100_000;
 
 const CUT_SHORT: BatchError = InvalidRecords("they end before the last record does");
-const WRONG_LENGTH: BatchError = InvalidRecords("a record's length is not that of its fields");
+pub const WRONG_LENGTH: BatchError = InvalidRecords("a record's length is not that of its fields");
 const VARINT_TOO_LONG: BatchError = InvalidRecords("a variable-length integer is too long");
 
 /// Positions among a batch's uncompressed records.
@@ -27,8 +27,14 @@ pub struct RecordLayout {
 pub trait Source: Sized {
     fn position(&self) -> usize;
     fn byte(&mut self) -> Result<u8, BatchError>;
-    fn skip(&mut self, length: usize) -> Result<(), BatchError>;
+    /// Hands the next `length` bytes to `sink`, in any number of pieces.
+    fn take(&mut self, length: usize, sink: impl FnMut(&[u8])) -> Result<(), BatchError>;
     fn is_exhausted(&mut self) -> Result<bool, BatchError>;
+
+    #[inline(always)]
+    fn skip(&mut self, length: usize) -> Result<(), BatchError> {
+        self.take(length, |_| ())
+    }
 
     /// Reads the next record, giving the key and value of each header to `visit_header`.
     #[inline(always)]
@@ -145,10 +151,11 @@ impl Source for Plain<'_> {
     }
 
     #[inline(always)]
-    fn skip(&mut self, length: usize) -> Result<(), BatchError> {
+    fn take(&mut self, length: usize, mut sink: impl FnMut(&[u8])) -> Result<(), BatchError> {
         if self.position + length > self.bytes.len() {
             return Err(CUT_SHORT);
         }
+        sink(&self.bytes[self.position..self.position + length]);
         self.position += length;
         Ok(())
     }
@@ -210,13 +217,15 @@ impl Source for Streamed<'_> {
     }
 
     #[inline(always)]
-    fn skip(&mut self, mut length: usize) -> Result<(), BatchError> {
+    fn take(&mut self, mut length: usize, mut sink: impl FnMut(&[u8])) -> Result<(), BatchError> {
         while length > self.unread_bytes() {
+            sink(&self.decompressor.chunk()[self.consumed..]);
             length -= self.unread_bytes();
             if !self.next_chunk()? {
                 return Err(CUT_SHORT);
             }
         }
+        sink(&self.decompressor.chunk()[self.consumed..self.consumed + length]);
         self.consumed += length;
         Ok(())
     }

@@ -11,7 +11,10 @@ mod recompress;
 mod records;
 #[cfg(all(test, feature = "broker"))]
 pub mod sample;
+mod sieve;
 mod validate;
+
+use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 
@@ -20,9 +23,10 @@ pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, TimestampType};
 pub use layout::MAX_HEADERS_PER_RECORD;
 pub use records::{Record, RecordHeader, RecordIter, RecordPlace};
+pub use sieve::{Key, MAX_KEY_BYTES, RecordHead, Sieve};
 pub use validate::{BatchRules, validate};
 
-use super::{LeaderEpoch, Offset, ProducerId};
+use super::{Compression, LeaderEpoch, Offset, ProducerId};
 
 /// The timestamp of a record that has none.
 pub const NO_TIMESTAMP: i64 = -1;
@@ -46,6 +50,31 @@ impl Batch {
         bytes.advance(HEADER_BYTES);
         let body = bytes.split_to(header.size() - HEADER_BYTES);
         Ok(Some(Self { header, body }))
+    }
+
+    /// A batch of no records that takes up `offsets`, of which there are at most `i32::MAX`.
+    pub fn gap(offsets: Range<Offset>, leader_epoch: LeaderEpoch) -> Self {
+        let span = i32::try_from(offsets.end - offsets.start).expect("callers bound the span");
+        let mut header = BatchHeader::new(Compression::None, span, NO_TIMESTAMP, NO_TIMESTAMP, &[]);
+        header.stamp(offsets.start, leader_epoch);
+        Self::emptied(header)
+    }
+
+    /// The batch that has this header's offsets and producer, and none of its records.
+    pub fn emptied(header: BatchHeader) -> Self {
+        Self {
+            header: header.thinned(0, NO_TIMESTAMP, &[]),
+            body: Bytes::new(),
+        }
+    }
+
+    /// Leaves out the part of a gap that lies below `offset`. Any other batch stays whole.
+    #[inline]
+    pub fn start_gap_at(&mut self, offset: Offset) {
+        let header = self.header;
+        if header.is_gap() && header.base_offset() < offset && offset < header.end_offset() {
+            *self = Self::gap(offset..header.end_offset(), header.leader_epoch());
+        }
     }
 
     /// In bytes, with the header.

@@ -116,7 +116,7 @@ fn find_timestamp(
 }
 
 #[inline]
-fn offset_and_timestamp(
+pub(super) fn offset_and_timestamp(
     header: &BatchHeader,
     record: &RecordLayout,
 ) -> Result<(Offset, i64), BatchError> {

@@ -34,8 +34,15 @@ const CUT_SHORT: DecompressError = Invalid("the lz4 frame is cut short");
 const DAMAGED: DecompressError = Invalid("the lz4 frame is damaged");
 
 pub fn compress(plain: &[u8]) -> Vec<u8> {
+    end(begin(), plain)
+}
+
+pub fn begin() -> Vec<u8> {
     let descriptor = [VERSION_1 | INDEPENDENT_BLOCKS, BLOCKS_OF_64_KIB];
-    let mut output = [&MAGIC[..], &descriptor, &[descriptor_checksum(&descriptor)]].concat();
+    [&MAGIC[..], &descriptor, &[descriptor_checksum(&descriptor)]].concat()
+}
+
+pub fn add_blocks(output: &mut Vec<u8>, plain: &[u8]) {
     for block in plain.chunks(BLOCK_BYTES) {
         let prefix = output.len();
         let start = prefix + size_of::<u32>();
@@ -53,6 +60,10 @@ pub fn compress(plain: &[u8]) -> Vec<u8> {
         output[prefix..start].copy_from_slice(&(length as u32 | flag).to_le_bytes());
         output.truncate(start + length);
     }
+}
+
+pub fn end(mut output: Vec<u8>, last: &[u8]) -> Vec<u8> {
+    add_blocks(&mut output, last);
     output.extend_from_slice(&END_MARK.to_le_bytes());
     output
 }

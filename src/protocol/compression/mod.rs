@@ -4,6 +4,7 @@
 //! holds, and it stops at [`MAX_DECOMPRESSED_BYTES`]. Each thread reuses one chunk buffer and one
 //! state for each codec: setting those up costs more than a small batch does.
 
+mod compressor;
 mod gzip;
 mod lz4;
 mod snappy;
@@ -14,6 +15,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
+pub(super) use self::compressor::Compressor;
 use super::MAX_FRAME_BYTES;
 
 /// The most that a batch's records may expand to: what the largest frame could hold uncompressed.

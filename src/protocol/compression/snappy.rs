@@ -21,7 +21,16 @@ thread_local! {
 }
 
 pub fn compress(plain: &[u8]) -> Vec<u8> {
-    let mut output = [MAGIC, VERSIONS].concat();
+    let mut output = begin();
+    add_blocks(&mut output, plain);
+    output
+}
+
+pub fn begin() -> Vec<u8> {
+    [MAGIC, VERSIONS].concat()
+}
+
+pub fn add_blocks(output: &mut Vec<u8>, plain: &[u8]) {
     for block in plain.chunks(BLOCK_BYTES) {
         let start = output.len() + size_of::<u32>();
         output.resize(start + snap::raw::max_compress_len(block.len()), 0);
@@ -31,7 +40,6 @@ pub fn compress(plain: &[u8]) -> Vec<u8> {
         output[start - size_of::<u32>()..start].copy_from_slice(&(length as u32).to_be_bytes());
         output.truncate(start + length);
     }
-    output
 }
 
 pub struct Decoder<'a> {

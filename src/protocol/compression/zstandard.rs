@@ -7,7 +7,7 @@ use zstd::zstd_safe::{self, CCtx, DCtx, DParameter, InBuffer, OutBuffer};
 use super::{CHUNK_BYTES, DecompressError, MAX_REUSED_BYTES, NextChunk, room};
 
 /// Kafka's default.
-const LEVEL: i32 = 3;
+pub const LEVEL: i32 = 3;
 /// 128 MiB, which a streaming producer asks for at the top level even for a small batch. Only as
 /// much of the window is touched as the batch really holds.
 const MAX_WINDOW_LOG: u32 = 27;

@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::protocol::batch::Batch;
 use crate::protocol::{Offset, PartitionId, TopicId, crc32c};
 use crate::storage::disk::BLOCK_BYTES;
-use crate::storage::log::{Cursor, Cut};
+use crate::storage::log::{Cursor, Cut, Extent, Swap};
 
 const MAGIC: [u8; 8] = *b"RWROUND\0";
 const VERSION: u32 = 1;
@@ -19,6 +19,7 @@ const TRIM: u32 = 2;
 const CUT: u32 = 3;
 const RESTART: u32 = 4;
 const CUT_DONE: u32 = 5;
+const SWAP: u32 = 6;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -82,6 +83,50 @@ struct CutPayload {
     max_timestamp: I64,
 }
 
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct SwapPayload {
+    revision: U32,
+    end: I64,
+    size: U64,
+    max_timestamp: I64,
+    created_at_ms: I64,
+    appended_at_ms: I64,
+    purged_below: I64,
+}
+
+impl SwapPayload {
+    fn new(swap: Swap) -> Self {
+        let extent = swap.extent;
+        Self {
+            revision: extent.revision.into(),
+            end: extent.end.offset.0.into(),
+            size: extent.end.position.into(),
+            max_timestamp: extent.end.max_timestamp.into(),
+            created_at_ms: extent.created_at_ms.into(),
+            appended_at_ms: extent.appended_at_ms.into(),
+            purged_below: swap.purged_below.0.into(),
+        }
+    }
+
+    fn into_swap(self, base: Offset) -> Swap {
+        Swap {
+            extent: Extent {
+                base,
+                revision: self.revision.get(),
+                end: Cursor {
+                    offset: Offset(self.end.get()),
+                    position: self.size.get(),
+                    max_timestamp: self.max_timestamp.get(),
+                },
+                created_at_ms: self.created_at_ms.get(),
+                appended_at_ms: self.appended_at_ms.get(),
+            },
+            purged_below: Offset(self.purged_below.get()),
+        }
+    }
+}
+
 /// A change to a log other than an append.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Note {
@@ -91,6 +136,8 @@ pub enum Note {
     Cut(Cut),
     /// The cut is synced: what the segments hold past it is new.
     CutDone,
+    /// The cleaned segment is synced, and from here on those that it replaces do not count.
+    Swap(Swap),
 }
 
 #[derive(Debug)]
@@ -126,6 +173,10 @@ impl Entry {
             }
             RESTART => Self::Note(Note::Cut(Cut::Restart(offset))),
             CUT_DONE => Self::Note(Note::CutDone),
+            SWAP => {
+                let swap = SwapPayload::read_from_bytes(&payload).ok()?;
+                Self::Note(Note::Swap(swap.into_swap(offset)))
+            }
             _ => return None,
         };
         let id = PartitionId {
@@ -153,6 +204,7 @@ impl<'a> RoundWriter<'a> {
     pub fn note_bytes(note: Note) -> usize {
         match note {
             Note::Cut(Cut::At(_)) => Self::ENTRY_OVERHEAD + size_of::<CutPayload>(),
+            Note::Swap(_) => Self::ENTRY_OVERHEAD + size_of::<SwapPayload>(),
             _ => Self::ENTRY_OVERHEAD,
         }
     }
@@ -183,6 +235,10 @@ impl<'a> RoundWriter<'a> {
             Note::Trim(start) => self.entry(id, TRIM, start, 0),
             Note::Cut(Cut::Restart(offset)) => self.entry(id, RESTART, offset, 0),
             Note::CutDone => self.entry(id, CUT_DONE, Offset::NONE, 0),
+            Note::Swap(swap) => {
+                self.entry(id, SWAP, swap.extent.base, size_of::<SwapPayload>());
+                self.put(&SwapPayload::new(swap));
+            }
             Note::Cut(Cut::At(cursor)) => {
                 self.entry(id, CUT, cursor.offset, size_of::<CutPayload>());
                 self.put(&CutPayload {

@@ -35,6 +35,9 @@ pub async fn read_entries<D: Disk>(
             "it is shorter than its checkpoint says",
         ));
     }
+    // A killed process may have left notes unsynced, and recovery removes files on their word.
+    let synced = disk.sync(&file).await;
+    synced.map_err(StorageError::io("sync", path))?;
     let mut journal = Reader {
         disk,
         file,

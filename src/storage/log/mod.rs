@@ -1,10 +1,13 @@
 //! One partition's log as the shard knows it. Nothing here touches the disk: the store does that.
 //!
 //! A batch gets its place in a segment when it is appended, and stays in the tail at least until
-//! it has been written there.
+//! it has been written there. Each batch starts where the last one ends, even in a compacted log:
+//! the cleaner leaves a batch without records, a *gap*, in the place of those it removes.
 
+mod cleaned;
 mod durability;
 mod index;
+mod retention;
 mod segment;
 mod snapshot;
 mod tail;
@@ -14,16 +17,19 @@ use std::path::PathBuf;
 
 use async_lock::{Mutex, RwLock};
 
+pub use cleaned::Cleaned;
 pub use durability::Durability;
 pub use index::{INTERVAL_BYTES, Index};
+pub use retention::RetentionPolicy;
 pub use segment::{Cursor, Extent, RollPolicy, Segment};
-pub use snapshot::{Cut, Snapshot};
+pub use snapshot::{Cut, Snapshot, Swap};
 use tail::Tail;
 pub use tail::{Lease, ReadLimit};
 
 use crate::partition::{History, LogView, Progress};
 use crate::protocol::batch::{Batch, BatchHeader, HEADER_BYTES};
 use crate::protocol::{Offset, PartitionId};
+use crate::storage::layout::SegmentName;
 
 /// Until a growing segment's index file lacks this many entries, reading past them is cheap enough.
 const MAX_UNSAVED_ENTRIES: usize = 32;
@@ -59,6 +65,9 @@ pub(super) struct State {
     pub durability: Durability,
     /// The end that the latest checkpoint vouches for.
     pub checkpointed: Offset,
+    pub cleaned: Cleaned,
+    /// How often the log has been cut, after which the same offsets may hold other batches.
+    pub cuts: u32,
     pub unrouted_bytes: usize,
     pub unflushed_bytes: usize,
     pub directory: DirectoryState,
@@ -98,6 +107,8 @@ impl Log {
             history: snapshot.history(),
             durability: Durability::new(Progress::at(snapshot.end)),
             checkpointed: snapshot.end,
+            cleaned: snapshot.cleaned.clone(),
+            cuts: 0,
             unrouted_bytes: 0,
             unflushed_bytes: 0,
             directory: match snapshot.segments.is_empty() {
@@ -159,14 +170,22 @@ impl Log {
         }
         state.tail.start().filter(|&start| start <= offset)?;
         let mut admits = limit.admitting();
-        Some(
-            state
-                .tail
-                .from(offset)
-                .take_while(|batch| admits(&batch.header))
-                .cloned()
-                .collect(),
-        )
+        let admitted = state
+            .tail
+            .from(offset)
+            .take_while(|batch| admits(&batch.header));
+        let mut batches: Vec<_> = admitted.cloned().collect();
+        if let Some(first) = batches.first_mut() {
+            first.start_gap_at(offset);
+        }
+        Some(batches)
+    }
+
+    /// The later start that retention asks for, if any.
+    pub fn retained_start(&self, policy: RetentionPolicy, now_ms: i64) -> Option<Offset> {
+        let state = self.state();
+        let extents = state.live_segments().iter().map(|segment| segment.extent);
+        policy.expired_end(extents, state.history.high_watermark, now_ms)
     }
 
     /// Names the batches that a follower is about to need, to be kept while the cache has room.
@@ -232,6 +251,7 @@ impl Log {
                     .iter()
                     .map(|segment| segment.extent)
                     .collect();
+                snapshot.cleaned = state.cleaned.clone();
                 snapshot.set_history(&state.history);
                 Some(snapshot)
             }
@@ -277,6 +297,7 @@ impl State {
             .last_mut()
             .expect("a segment has been started");
         segment.extend(header);
+        segment.extent.appended_at_ms = now_ms;
         segment
     }
 
@@ -299,7 +320,7 @@ impl State {
         );
     }
 
-    fn stored(&self) -> Offset {
+    pub fn stored(&self) -> Offset {
         self.durability
             .segments()
             .written
@@ -316,6 +337,29 @@ impl State {
         Some(&mut self.segments[place])
     }
 
+    /// The name of the segment that starts at `base`, which may have no batch yet.
+    pub fn segment_name(&self, base: Offset) -> SegmentName {
+        let segment = self.segment(base).filter(|segment| segment.base() == base);
+        segment.map_or(SegmentName::appended(base), |segment| segment.extent.name())
+    }
+
+    /// The segments that reach past the start.
+    pub fn live_segments(&self) -> &[Segment] {
+        let is_dead = |segment: &Segment| segment.end().offset <= self.start;
+        &self.segments[self.segments.partition_point(is_dead)..]
+    }
+
+    /// Puts a cleaned segment in its place, and returns those that it replaces.
+    pub fn swap(&mut self, swap: Swap, index: Index) -> Vec<Segment> {
+        self.tail.evict(swap.extent.end.offset, u64::MAX);
+        let segment = Segment {
+            index,
+            ..Segment::on_disk(swap.extent)
+        };
+        let replaced = swap.replaces(&self.segments, Segment::base);
+        self.segments.splice(replaced, [segment]).collect()
+    }
+
     fn place_of(&self, offset: Offset) -> Option<usize> {
         let place = self
             .segments
@@ -326,6 +370,7 @@ impl State {
     pub fn trim(&mut self, start: Offset) {
         self.start = self.start.max(start);
         self.history.trim(self.start);
+        self.cleaned.forget_tombstones_below(self.start);
     }
 
     /// How many segments may be removed. Recovery derives producer state from the batches past
@@ -355,6 +400,7 @@ impl State {
     /// Applies a cut to a log that is wholly synced, and returns the segments it drops.
     pub fn cut(&mut self, cut: Cut) -> Vec<Segment> {
         self.end = cut.end();
+        self.cuts = self.cuts.wrapping_add(1);
         self.checkpointed = self.checkpointed.min(self.end);
         self.durability = Durability::new(Progress::at(self.end));
         self.tail = Tail::default();
@@ -362,6 +408,7 @@ impl State {
         match cut {
             Cut::At(cursor) => {
                 self.history.truncate(self.end);
+                self.cleaned.truncate(self.end);
                 let kept = self
                     .segments
                     .partition_point(|segment| segment.base() < self.end);
@@ -375,6 +422,7 @@ impl State {
             Cut::Restart(offset) => {
                 self.start = offset;
                 self.checkpointed = offset;
+                self.cleaned = Cleaned::default();
                 self.history = History {
                     high_watermark: offset,
                     ..History::default()

@@ -3,6 +3,7 @@
 use super::Index;
 use crate::protocol::Offset;
 use crate::protocol::batch::BatchHeader;
+use crate::storage::layout::SegmentName;
 
 /// A boundary between two batches of a segment. Part of the checkpoint format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
@@ -28,7 +29,10 @@ impl Cursor {
         Self {
             offset: header.end_offset(),
             position: self.position + header.size() as u64,
-            max_timestamp: self.max_timestamp.max(header.max_timestamp()),
+            max_timestamp: match header.record_count() {
+                0 => self.max_timestamp,
+                _ => self.max_timestamp.max(header.max_timestamp()),
+            },
         }
     }
 }
@@ -37,8 +41,28 @@ impl Cursor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub struct Extent {
     pub base: Offset,
+    pub revision: u32,
     pub end: Cursor,
+    /// When its first and its last batch were appended, by this node's clock.
     pub created_at_ms: i64,
+    pub appended_at_ms: i64,
+}
+
+impl Extent {
+    pub fn name(&self) -> SegmentName {
+        SegmentName {
+            base: self.base,
+            revision: self.revision,
+        }
+    }
+
+    /// What its age counts from: its largest timestamp, or its last append if no record has one.
+    pub fn latest_ms(&self) -> i64 {
+        match self.end.max_timestamp {
+            ..0 => self.appended_at_ms,
+            timestamp => timestamp,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -49,6 +73,8 @@ pub struct Segment {
     /// The file's size, which runs ahead of the data while the segment grows.
     pub allocated_bytes: u64,
     pub index: Index,
+    /// The next batch starts a new segment, even if this one is the last.
+    pub is_closed: bool,
 }
 
 impl Segment {
@@ -56,12 +82,15 @@ impl Segment {
         Self {
             extent: Extent {
                 base,
+                revision: 0,
                 end: Cursor::first(base),
                 created_at_ms: now_ms,
+                appended_at_ms: now_ms,
             },
             flushed_bytes: 0,
             allocated_bytes: 0,
             index: Index::empty(),
+            is_closed: false,
         }
     }
 
@@ -71,6 +100,7 @@ impl Segment {
             flushed_bytes: extent.end.position,
             allocated_bytes: extent.end.position,
             index: Index::unloaded(),
+            is_closed: extent.revision > 0,
         }
     }
 
@@ -113,7 +143,8 @@ pub struct RollPolicy {
 
 impl RollPolicy {
     pub fn is_due(&self, segment: &Segment, next_batch_bytes: usize, now_ms: i64) -> bool {
-        segment.end().position + next_batch_bytes as u64 > self.segment_bytes
+        segment.is_closed
+            || segment.end().position + next_batch_bytes as u64 > self.segment_bytes
             || now_ms.saturating_sub(segment.extent.created_at_ms) > self.segment_ms
     }
 }

@@ -1,6 +1,8 @@
-//! A log as a checkpoint records it, and the cuts that shorten one.
+//! A log as a checkpoint records it, and the cuts and swaps that change one.
 
-use super::{Cursor, Extent};
+use std::ops::Range;
+
+use super::{Cleaned, Cursor, Extent};
 use crate::partition::{EpochStart, Epochs, History, ProducerBatch, Producers};
 use crate::protocol::{Offset, PartitionId};
 
@@ -14,6 +16,8 @@ pub struct Snapshot {
     pub segments: Vec<Extent>,
     pub epochs: Vec<EpochStart>,
     pub producers: Vec<ProducerBatch>,
+    pub purged_below: Offset,
+    pub cleaned: Cleaned,
     /// Journaled batches, as on the wire, that wait for a damaged segment to be restored.
     pub stranded: Vec<u8>,
 }
@@ -25,6 +29,20 @@ pub enum Cut {
     At(Cursor),
     /// Keeps nothing. The log starts afresh at this offset, which may lie beyond its end.
     Restart(Offset),
+}
+
+/// A cleaned segment takes the place of those that hold the same offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Swap {
+    pub extent: Extent,
+    pub purged_below: Offset,
+}
+
+impl Swap {
+    pub fn replaces<T>(&self, segments: &[T], base: impl Fn(&T) -> Offset) -> Range<usize> {
+        let place = |offset| segments.partition_point(|segment| base(segment) < offset);
+        place(self.extent.base)..place(self.extent.end.offset)
+    }
 }
 
 impl Cut {
@@ -46,6 +64,8 @@ impl Snapshot {
             segments: Vec::new(),
             epochs: Vec::new(),
             producers: Vec::new(),
+            purged_below: Offset::ZERO,
+            cleaned: Cleaned::default(),
             stranded: Vec::new(),
         }
     }
@@ -55,6 +75,7 @@ impl Snapshot {
             epochs: Epochs::from_starts(self.epochs.clone()),
             producers: Producers::from_batches(self.producers.clone()),
             high_watermark: self.high_watermark,
+            purged_below: self.purged_below,
         }
     }
 
@@ -62,6 +83,15 @@ impl Snapshot {
         self.epochs = history.epochs.starts().to_vec();
         self.producers = history.producers.batches().copied().collect();
         self.high_watermark = history.high_watermark;
+        self.purged_below = history.purged_below;
+    }
+
+    /// Applies a swap made after the snapshot, of segments that are in it.
+    pub fn swap(&mut self, swap: Swap) {
+        let replaced = swap.replaces(&self.segments, |extent| extent.base);
+        self.segments.splice(replaced, [swap.extent]);
+        self.high_watermark = self.high_watermark.max(swap.extent.end.offset);
+        self.purged_below = self.purged_below.max(swap.purged_below);
     }
 
     /// Applies a cut made after the snapshot, which may lie beyond it.
@@ -74,6 +104,7 @@ impl Snapshot {
                 if let Some(last) = self.segments.last_mut() {
                     last.end = cursor;
                 }
+                self.cleaned.truncate(cursor.offset);
                 let mut history = self.history();
                 history.truncate(cursor.offset);
                 self.set_history(&history);

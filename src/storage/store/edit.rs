@@ -1,7 +1,7 @@
-//! Moves a log's start, or cuts its end. Either is first a synced note in the journal, so that
-//! recovery can finish what a crash interrupts.
+//! Moves a log's start, cuts its end, or swaps a cleaned segment in. Each is first a synced note in
+//! the journal, so that recovery can finish what a crash interrupts.
 
-use std::io::ErrorKind;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
@@ -12,7 +12,8 @@ use super::maintenance::{Done, for_each};
 use crate::protocol::{Offset, PartitionId};
 use crate::storage::disk::{Disk, OpenMode};
 use crate::storage::journal::Note;
-use crate::storage::log::{Cut, Log, Segment};
+use crate::storage::layout::SegmentName;
+use crate::storage::log::{Cut, Extent, Index, Log, Segment, Swap};
 use crate::storage::{StorageError, layout, trash};
 
 /// Their notes, and the notes that their cuts are done, fit the room that the ring keeps.
@@ -24,11 +25,16 @@ pub(super) struct Edit {
     done: Done,
 }
 
-#[derive(Clone, Copy)]
 enum Change {
     Trim(Offset),
     Truncate(Offset),
     Restart(Offset),
+    Swap {
+        swap: Swap,
+        /// The log's count when the old segments were first read.
+        cuts: u32,
+        index: Cell<Option<Index>>,
+    },
 }
 
 impl<D: Disk> Store<D> {
@@ -47,6 +53,19 @@ impl<D: Disk> Store<D> {
         self.edit(log, Change::Restart(offset)).await
     }
 
+    /// Returns false if the log has changed so that the new segment no longer fits.
+    pub(super) async fn swap(
+        &self,
+        log: &Rc<Log>,
+        swap: Swap,
+        cuts: u32,
+        index: Index,
+    ) -> Result<bool, StorageError> {
+        let index = Cell::new(Some(index));
+        self.edit(log, Change::Swap { swap, cuts, index }).await?;
+        Ok(log.state().segment_name(swap.extent.base) == swap.extent.name())
+    }
+
     async fn edit(&self, log: &Rc<Log>, change: Change) -> Result<(), StorageError> {
         let (done, outcome) = oneshot::channel();
         let log = log.clone();
@@ -61,7 +80,7 @@ impl<D: Disk> Store<D> {
     pub(super) async fn apply_edits(&self) {
         let mut planned = Vec::new();
         let edits = self.take_edits();
-        let plans = join_all(edits.iter().map(|edit| self.plan(&edit.log, edit.change))).await;
+        let plans = join_all(edits.iter().map(|edit| self.plan(&edit.log, &edit.change))).await;
         for (edit, plan) in edits.into_iter().zip(plans) {
             match plan {
                 Ok(Some(note)) => planned.push((edit, note)),
@@ -78,7 +97,7 @@ impl<D: Disk> Store<D> {
         let cuts_done: Vec<_> = cuts.map(|&(id, _)| (id, Note::CutDone)).collect();
         let applied = async {
             self.commit_notes(&notes).await?;
-            for_each(&planned, |(edit, note)| self.apply(&edit.log, *note)).await?;
+            for_each(&planned, |(edit, note)| self.apply(edit, *note)).await?;
             self.commit_notes(&cuts_done).await
         };
         let result = applied.await.map_err(|error| self.fail(error));
@@ -101,11 +120,16 @@ impl<D: Disk> Store<D> {
     }
 
     /// The note that makes a change, or `None` if there is nothing to do.
-    async fn plan(&self, log: &Rc<Log>, change: Change) -> Result<Option<Note>, StorageError> {
+    async fn plan(&self, log: &Rc<Log>, change: &Change) -> Result<Option<Note>, StorageError> {
         if !log.state().is_sound() {
             return Ok(None);
         }
-        let cut = match change {
+        let cut = match *change {
+            Change::Swap { swap, cuts, .. } => {
+                let state = log.state();
+                let fits = state.cuts == cuts && state.segment(swap.extent.base).is_some();
+                return Ok(fits.then_some(Note::Swap(swap)));
+            }
             Change::Trim(start) => {
                 let start = start.min(log.high_watermark());
                 return Ok((start > log.start()).then_some(Note::Trim(start)));
@@ -136,7 +160,8 @@ impl<D: Disk> Store<D> {
         self.sync_segments(log).await
     }
 
-    async fn apply(&self, log: &Rc<Log>, note: Note) -> Result<(), StorageError> {
+    async fn apply(&self, edit: &Edit, note: Note) -> Result<(), StorageError> {
+        let log = &edit.log;
         match note {
             Note::Trim(start) => {
                 log.state_mut().trim(start);
@@ -153,7 +178,39 @@ impl<D: Disk> Store<D> {
             }
             Note::Cut(cut) => self.cut(log, cut).await,
             Note::CutDone => Ok(()),
+            Note::Swap(swap) => {
+                let Change::Swap { index, .. } = &edit.change else {
+                    unreachable!("only a swap is planned as one");
+                };
+                let index = index.take().expect("an edit is applied once");
+                let swapped = self.swap_segments(log, swap, index).await;
+                swapped.or_else(|error| self.may_pass(error.clone()).then_some(()).ok_or(error))
+            }
         }
+    }
+
+    async fn swap_segments(
+        &self,
+        log: &Rc<Log>,
+        swap: Swap,
+        index: Index,
+    ) -> Result<(), StorageError> {
+        let files = log.files.write().await;
+        if !log.state().is_sound() {
+            return Ok(());
+        }
+        self.read_ahead.discard(log.id());
+        let replaced = log.state_mut().swap(swap, index);
+        self.files.close(log.id(), swap.extent.base);
+        let files = async_lock::RwLockWriteGuard::downgrade(files);
+        for segment in &replaced {
+            self.discard_segment(log, segment.extent).await?;
+        }
+        // After a cut their names may be used again, and a crash must not put the old files there.
+        self.sync_directory(&log.directory).await?;
+        drop(files);
+        self.start_measuring();
+        self.save_indexes(log).await
     }
 
     async fn cut(&self, log: &Log, cut: Cut) -> Result<(), StorageError> {
@@ -167,18 +224,18 @@ impl<D: Disk> Store<D> {
             .state()
             .segments
             .last()
-            .map(|last| (last.base(), last.end().position));
+            .map(|last| (last.extent.name(), last.end().position));
         if dropped.is_empty() && last.is_none() {
             return Ok(());
         }
         for segment in &dropped {
-            self.remove_segment(log, segment.base()).await?;
+            self.remove_segment(log, segment.extent.name()).await?;
         }
-        if let Some((base, size)) = last {
-            self.remove_index(log, base).await?;
+        if let Some((name, size)) = last {
+            self.remove_index(log, name).await?;
             let file = self
                 .files
-                .open(&self.disk, log, base, OpenMode::Existing)
+                .open(&self.disk, log, name.base, OpenMode::Existing)
                 .await?;
             file.last_block.take();
             self.disk
@@ -203,44 +260,45 @@ impl<D: Disk> Store<D> {
         // Nothing can reach them now, and removing a large file is slow.
         let _files = async_lock::RwLockWriteGuard::downgrade(files);
         for segment in &dead {
-            // The trash takes its time, and needs a little space and a file handle.
-            let is_thrown = segment.flushed_bytes > trash::STEP_BYTES
-                && !self.is_full()
-                && self.throw_segment(log, segment.base()).await.is_ok();
-            if !is_thrown {
-                self.remove_segment(log, segment.base()).await?;
-            }
+            self.discard_segment(log, segment.extent).await?;
         }
         self.start_measuring();
         Ok(())
     }
 
-    async fn throw_segment(&self, log: &Log, base: Offset) -> Result<(), StorageError> {
-        self.files.close(log.id(), base);
-        self.remove_index(log, base).await?;
+    /// Removes a segment by way of the trash, unless it is small or its space is needed now.
+    pub(super) async fn discard_segment(
+        &self,
+        log: &Log,
+        extent: Extent,
+    ) -> Result<(), StorageError> {
+        let name = extent.name();
+        if extent.end.position <= trash::STEP_BYTES || self.is_full() {
+            return self.remove_segment(log, name).await;
+        }
+        self.files.close(log.id(), name.base);
+        self.remove_index(log, name).await?;
         let PartitionId { topic, index } = log.id();
-        let name = format!("{topic}.{index}.{base}");
-        let path = layout::segment(&log.directory, base);
+        let path = layout::segment(&log.directory, name);
+        let name = format!("{topic}.{index}.{name}");
         self.options.trash.throw(&self.disk, &path, &name).await
     }
 
-    pub(super) async fn remove_segment(&self, log: &Log, base: Offset) -> Result<(), StorageError> {
-        self.files.close(log.id(), base);
-        self.remove_index(log, base).await?;
-        self.remove_file(&layout::segment(&log.directory, base))
-            .await
+    pub(super) async fn remove_segment(
+        &self,
+        log: &Log,
+        name: SegmentName,
+    ) -> Result<(), StorageError> {
+        self.files.close(log.id(), name.base);
+        self.remove_index(log, name).await?;
+        trash::remove_now(&self.disk, &layout::segment(&log.directory, name)).await
     }
 
-    pub(super) async fn remove_index(&self, log: &Log, base: Offset) -> Result<(), StorageError> {
-        self.remove_file(&layout::index(&log.directory, base)).await
-    }
-
-    async fn remove_file(&self, path: &std::path::Path) -> Result<(), StorageError> {
-        match self.disk.remove_file(path).await {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(StorageError::io("remove", path)(error))
-            }
-            _ => Ok(()),
-        }
+    pub(super) async fn remove_index(
+        &self,
+        log: &Log,
+        name: SegmentName,
+    ) -> Result<(), StorageError> {
+        trash::remove_now(&self.disk, &layout::index(&log.directory, name)).await
     }
 }

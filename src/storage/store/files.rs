@@ -49,7 +49,7 @@ impl<D: Disk> Files<D> {
         let file = match cached {
             Some(file) => file,
             None => {
-                let path = layout::segment(&log.directory, base);
+                let path = layout::segment(&log.directory, log.state().segment_name(base));
                 let handle = disk
                     .open(&path, mode)
                     .await

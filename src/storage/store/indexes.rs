@@ -53,10 +53,8 @@ impl<D: Disk> Store<D> {
     }
 
     async fn read_index(&self, log: &Log, base: Offset) -> io::Result<Bytes> {
-        let file = self
-            .disk
-            .open(&layout::index(&log.directory, base), OpenMode::Existing)
-            .await?;
+        let path = layout::index(&log.directory, log.state().segment_name(base));
+        let file = self.disk.open(&path, OpenMode::Existing).await?;
         let size = self.disk.size(&file).await?.min(16 << 20) as usize;
         self.disk
             .read(&file, 0, size.next_multiple_of(BLOCK_BYTES))
@@ -77,7 +75,7 @@ impl<D: Disk> Store<D> {
             else {
                 break;
             };
-            let path = layout::index(&log.directory, base);
+            let path = layout::index(&log.directory, log.state().segment_name(base));
             let mut buffer = self
                 .disk
                 .buffer(contents.len().next_multiple_of(BLOCK_BYTES));

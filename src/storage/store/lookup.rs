@@ -136,7 +136,7 @@ fn extents(log: &Log, offsets: &Range<Offset>) -> Vec<Extent> {
 
 /// The largest timestamp among a batch's records at or after `start`.
 fn max_timestamp_from(batch: &Batch, start: Offset) -> i64 {
-    if batch.header.base_offset() >= start {
+    if batch.header.base_offset() >= start && batch.header.record_count() > 0 {
         return batch.header.max_timestamp();
     }
     let records = batch.records().into_iter().flatten().flatten();

@@ -5,6 +5,7 @@
 //! through [`Store::progressed`].
 
 mod cache;
+mod clean;
 mod commit;
 mod edit;
 mod files;
@@ -16,10 +17,12 @@ mod read;
 mod read_ahead;
 mod recover;
 mod space;
+mod staged;
 mod trickle;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
 use std::rc::Rc;
 
 use async_lock::Semaphore;
@@ -27,6 +30,7 @@ use futures_lite::FutureExt as _;
 use futures_util::StreamExt as _;
 use futures_util::stream::FuturesUnordered;
 
+pub use clean::Pacer;
 pub use read::MAX_WINDOW_BYTES;
 pub use recover::{Resident, remove_deleted_topics};
 
@@ -106,7 +110,7 @@ impl<D: Disk> Store<D> {
             logs: RefCell::default(),
             journal,
             maintenance: maintenance::Maintenance::default(),
-            cache: cache::Cache::new(6 * eighth),
+            cache: cache::Cache::new(5 * eighth),
             read_ahead: read_ahead::ReadAhead::new(eighth),
             files: files::Files::new(options.open_files),
             indexes: indexes::LoadedIndexes::default(),
@@ -149,6 +153,14 @@ impl<D: Disk> Store<D> {
 
     pub fn logs(&self) -> Vec<Rc<Log>> {
         self.logs.borrow().values().cloned().collect()
+    }
+
+    /// Up to `count` logs in the order of their ids, for going through many without a long pause.
+    pub fn logs_after(&self, last: Option<PartitionId>, count: usize) -> Vec<Rc<Log>> {
+        let from = last.map_or(Bound::Unbounded, Bound::Excluded);
+        let logs = self.logs.borrow();
+        let later = logs.range((from, Bound::Unbounded)).take(count);
+        later.map(|(_, log)| log.clone()).collect()
     }
 
     /// Lets go of a deleted topic's log. Once this returns, its files may be removed.

@@ -13,6 +13,8 @@ use crate::storage::scanner::Scanner;
 
 /// The most that one read takes from a segment, but for a single larger batch.
 pub const MAX_WINDOW_BYTES: usize = 4 << 20;
+/// How many reads in a row may find no record before their reader is told how far they got.
+const MAX_EMPTY_READS: usize = 256;
 
 /// A stretch of one segment to be read.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +44,8 @@ impl<D: Disk> Store<D> {
     }
 
     /// Some batches from the one that holds `offset`: fewer than fit at the end of a segment,
-    /// and none if they have been deleted meanwhile. This may not be cancelled.
+    /// and none if they have been deleted meanwhile. Compaction leaves batches without records, of
+    /// which a gap is made to start at `offset`. This may not be cancelled.
     pub async fn read(
         &self,
         log: &Rc<Log>,
@@ -72,6 +75,27 @@ impl<D: Disk> Store<D> {
                 .iter()
                 .fold(start, |cursor, batch| cursor.after(&batch.header));
             self.start_read_ahead(log, next, limit);
+            batches[0].start_gap_at(offset);
+        }
+        Ok(batches)
+    }
+
+    /// Like `read`, but it goes on past batches that compaction has emptied, across segments. Some
+    /// clients fail on a reply of nothing else, which is left for when no record follows soon.
+    pub async fn read_records(
+        &self,
+        log: &Rc<Log>,
+        mut offset: Offset,
+        limit: ReadLimit,
+    ) -> Result<Vec<Batch>, StorageError> {
+        let mut batches = Vec::new();
+        for _ in 0..MAX_EMPTY_READS {
+            batches = self.read(log, offset, limit).await?;
+            let is_empty = |batch: &Batch| batch.header.record_count() == 0;
+            match batches.last().map(|last| last.header.end_offset()) {
+                Some(end) if end < limit.end && batches.iter().all(is_empty) => offset = end,
+                _ => break,
+            }
         }
         Ok(batches)
     }

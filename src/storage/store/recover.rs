@@ -17,6 +17,7 @@ use super::{Store, StoreOptions};
 use crate::partition::Progress;
 use crate::protocol::{Offset, PartitionId, TopicId};
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
+use crate::storage::layout::{INDEX_SUFFIX, SEGMENT_SUFFIX, SegmentName};
 use crate::storage::log::{
     Condition, Cut, DirectoryState, Durability, Extent, Lease, Log, RollPolicy, Segment, Snapshot,
 };
@@ -121,16 +122,17 @@ impl<D: Disk> Store<D> {
         } else {
             Vec::new()
         };
-        let files: BTreeSet<_> = names
-            .iter()
-            .filter_map(|name| layout::segment_of(name))
-            .collect();
+        let with_suffix = |suffix| -> BTreeSet<_> {
+            let parse = |name: &String| SegmentName::parse(name, suffix);
+            names.iter().filter_map(parse).collect()
+        };
+        let (files, indexes) = (with_suffix(SEGMENT_SUFFIX), with_suffix(INDEX_SUFFIX));
 
         let snapshot = &mut replay.snapshot;
         let start = snapshot.start;
         // Segments below the start may have been removed since, and a crash can undo any removal.
         let is_removed =
-            |segment: &Extent| segment.end.offset <= start && !files.contains(&segment.base);
+            |segment: &Extent| segment.end.offset <= start && !files.contains(&segment.name());
         if let Some(last_removed) = snapshot.segments.iter().rposition(is_removed) {
             snapshot.segments.drain(..=last_removed);
         }
@@ -174,16 +176,12 @@ impl<D: Disk> Store<D> {
             state.trim(start);
         }
 
-        let strays: Vec<_> = files
-            .into_iter()
-            .filter(|&base| {
-                log.state()
-                    .segment(base)
-                    .is_none_or(|segment| segment.base() != base)
-            })
-            .collect();
-        for base in strays {
-            self.remove_segment(&log, base).await?;
+        // Among them are cleaned segments that were never swapped in, and those that others replaced.
+        for &name in files.union(&indexes) {
+            let holder = log.state().segment(name.base).map(|it| it.extent.name());
+            if holder != Some(name) {
+                self.remove_segment(&log, name).await?;
+            }
         }
         self.flush(&log).await
     }
@@ -210,30 +208,30 @@ impl<D: Disk> Store<D> {
         &self,
         log: &Log,
         snapshot: &Snapshot,
-        files: &BTreeSet<Offset>,
+        files: &BTreeSet<SegmentName>,
     ) -> Result<Option<StorageError>, StorageError> {
         let damage =
-            |base, what| StorageError::corrupt(layout::segment(&log.directory, base), what);
+            |name, what| StorageError::corrupt(layout::segment(&log.directory, name), what);
         let Some((last, earlier)) = snapshot.segments.split_last() else {
             return Ok(None);
         };
         for segment in earlier
             .iter()
-            .filter(|segment| !files.contains(&segment.base))
+            .filter(|segment| !files.contains(&segment.name()))
         {
-            let missing = damage(segment.base, "it is missing");
+            let missing = damage(segment.name(), "it is missing");
             tracing::error!(
                 "{missing}; offsets {} to {} cannot be read",
                 segment.base,
                 segment.end.offset + -1
             );
         }
-        if !files.contains(&last.base) {
-            return Ok(Some(damage(last.base, "it is missing")));
+        if !files.contains(&last.name()) {
+            return Ok(Some(damage(last.name(), "it is missing")));
         }
         let (_, size) = self.open_measured(log, last.base).await?;
         Ok((size < last.end.position)
-            .then(|| damage(last.base, "it is shorter than when it was synced")))
+            .then(|| damage(last.name(), "it is shorter than when it was synced")))
     }
 
     /// Takes into the log every batch in the files that continues it, up to `limit`. The files
@@ -241,7 +239,7 @@ impl<D: Disk> Store<D> {
     async fn find_end(
         &self,
         log: &Log,
-        files: &BTreeSet<Offset>,
+        files: &BTreeSet<SegmentName>,
         limit: Option<Offset>,
         now_ms: i64,
     ) -> Result<(), StorageError> {
@@ -249,8 +247,9 @@ impl<D: Disk> Store<D> {
         if !log.state().segments.is_empty() {
             self.scan_last_segment(log, limit, now_ms).await?;
         }
-        for &base in files.range(checkpointed..) {
-            if base == log.end() {
+        for &name in files.range(SegmentName::appended(checkpointed)..) {
+            let base = name.base;
+            if name == SegmentName::appended(log.end()) {
                 log.state_mut().segments.push(Segment::empty(base, now_ms));
                 self.scan_last_segment(log, limit, now_ms).await?;
                 if log.end() > base {
@@ -258,11 +257,11 @@ impl<D: Disk> Store<D> {
                 }
                 log.state_mut().segments.pop();
             }
-            self.remove_segment(log, base).await?;
+            self.remove_segment(log, name).await?;
         }
-        let last = log.state().segments.last().map(Segment::base);
-        if let (Some(base), Some(_)) = (last, limit) {
-            self.remove_index(log, base).await?;
+        let last = log.state().segments.last().map(|last| last.extent.name());
+        if let (Some(name), Some(_)) = (last, limit) {
+            self.remove_index(log, name).await?;
         }
         Ok(())
     }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use futures_lite::future::block_on;
 
+use super::compaction::model::{self, Model};
 use super::node::{Node, Setup, layout};
-use crate::protocol::Offset;
 use crate::protocol::batch::sample::Sample;
+use crate::protocol::{Batch, Compression, Offset};
 use crate::storage::disk::{Disk, OpenMode, SimulatedDisk};
 use crate::storage::golden::golden;
 use crate::storage::log::{Cursor, INTERVAL_BYTES, Index};
@@ -38,6 +39,60 @@ fn killed_node() -> Node {
     node
 }
 
+/// A disk with the golden file of each name at its path, padded to its size.
+fn golden_disk(written: &SimulatedDisk, files: [(&str, PathBuf, usize); 4]) -> SimulatedDisk {
+    let disk = SimulatedDisk::new(0);
+    for (name, path, size) in files {
+        let contents = written.contents(&path);
+        let used = contents.iter().rposition(|&byte| byte != 0).unwrap() + 1;
+        let mut contents = golden(name, &contents[..used]);
+        contents.resize(size, 0);
+        block_on(async {
+            let directories: Vec<_> = path.ancestors().skip(1).collect();
+            for directory in directories.into_iter().rev().skip(1) {
+                disk.create_directory(directory).await.unwrap();
+            }
+            disk.open(&path, OpenMode::Create).await.unwrap();
+        });
+        disk.overwrite(&path, 0, &contents);
+    }
+    disk
+}
+
+#[test]
+fn a_compacted_log_opens_with_its_swaps_gaps_and_tombstones() {
+    let mut model = Model::new(0);
+    let value = Some(&b"value"[..]);
+    model.append(&[(1, value)], Compression::None, 0);
+    model.append(&[(1, value)], Compression::Zstd, 7);
+    model.append(&[(1, value), (1, None), (2, value)], Compression::Lz4, 0);
+    model.clean().unwrap();
+    model.append(&[(2, value)], Compression::None, 0);
+    model.clean().unwrap();
+    let files = [
+        ("manifest-v1", layout().manifest(), 4096),
+        ("compacted-checkpoint-v1", layout().checkpoint(0, 1), 4096),
+        ("compacted-journal-v1", layout().journal(0), 2 << 20),
+        (
+            "compacted-segment-v1",
+            model.node.segment_files().remove(0),
+            4096,
+        ),
+    ];
+    let disk = golden_disk(&model.node.disk, files);
+    model.node = Node::start(disk, model::setup(), false).unwrap();
+    let batches = model.node.read_all(0).unwrap();
+    let shape = |it: &Batch| (it.header.end_offset().0, it.header.record_count());
+    assert!(
+        batches
+            .iter()
+            .map(shape)
+            .eq([(1, 0), (2, 0), (5, 1), (6, 1)])
+    );
+    let cleaned = model.node.log(0).state().cleaned.clone();
+    assert_eq!(cleaned.expired_below(1, Offset(6)), Some(Offset(5)));
+}
+
 #[test]
 fn a_data_directory_opens_with_its_records_and_producers() {
     let written = killed_node().disk;
@@ -48,28 +103,7 @@ fn a_data_directory_opens_with_its_records_and_producers() {
         ("journal-v1", layout().journal(0), 2 << 20),
         ("segment-v1", PathBuf::from(segment), 4096),
     ];
-    let disk = SimulatedDisk::new(0);
-    for (name, path, size) in files {
-        let contents = written.contents(&path);
-        let used = contents.iter().rposition(|&byte| byte != 0).unwrap() + 1;
-        let mut contents = golden(name, &contents[..used]);
-        contents.resize(size, 0);
-        block_on(async {
-            for directory in path
-                .ancestors()
-                .skip(1)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .rev()
-                .skip(1)
-            {
-                disk.create_directory(directory).await.unwrap();
-            }
-            disk.open(&path, OpenMode::Create).await.unwrap();
-        });
-        disk.overwrite(&path, 0, &contents);
-    }
-
+    let disk = golden_disk(&written, files);
     let mut node = Node::start(disk, Setup::default(), false).unwrap();
     let found = [0, 1]
         .into_iter()

@@ -1,8 +1,10 @@
 //! The store as a whole, on a disk that loses, tears and reorders what is not synced.
 
+mod compaction;
 mod crashes;
 mod damage;
 mod formats;
 mod limits;
 mod node;
 mod reads;
+mod retention;

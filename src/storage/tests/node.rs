@@ -1,6 +1,7 @@
 //! A node's stores on a simulated disk, with a record of what they were given and have promised.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -112,6 +113,15 @@ impl Node {
         node
     }
 
+    /// The segment files of all partitions.
+    pub fn segment_files(&self) -> Vec<PathBuf> {
+        let mut files = self.disk.files();
+        files
+            .retain(|path| path.starts_with("/topics") && path.extension() == Some("log".as_ref()));
+        files.sort();
+        files
+    }
+
     pub fn log(&self, partition: usize) -> &Rc<Log> {
         &self.logs[partition]
     }
@@ -131,7 +141,10 @@ impl Node {
     }
 
     pub fn append_sample(&mut self, partition: usize, sample: Sample) {
-        let batch = sample.epoch(self.epoch).batch();
+        self.append_batch(partition, sample.epoch(self.epoch).batch());
+    }
+
+    pub fn append_batch(&mut self, partition: usize, batch: Batch) {
         let store = self.store(partition);
         let lease = store.lease(batch.size() + Lease::BYTES_PER_BATCH);
         self.expected[partition].batches.push(batch.clone());

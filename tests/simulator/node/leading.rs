@@ -300,13 +300,18 @@ impl Shard {
             return Err(Rejection::NotLeader);
         };
         let link = self.followers.get_mut(&connection).expect("it was heard");
-        let (follower, epochs) = ((link.node, link.incarnation), &log.history.epochs);
+        let follower = (link.node, link.incarnation);
         let registered = self
             .image
             .as_ref()
             .and_then(|image| Some(image.node(link.node)?.incarnation));
-        let verdict =
-            (leading.rules).handle_subscribe(follower, registered, subscribe, epochs, around.now);
+        let verdict = (leading.rules).handle_subscribe(
+            follower,
+            registered,
+            subscribe,
+            &log.history,
+            around.now,
+        );
         if verdict.is_ok() {
             leading.links.retain(|other| other.0 != link.node);
             leading.links.push((link.node, connection));

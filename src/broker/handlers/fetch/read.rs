@@ -149,7 +149,7 @@ async fn read_cold(
     let results = join_all(
         reads
             .iter()
-            .map(|cold| shard.store.read(&cold.log, cold.offset, cold.limit)),
+            .map(|cold| shard.store.read_records(&cold.log, cold.offset, cold.limit)),
     )
     .await;
     for (read, result) in reads.iter().zip(results) {
@@ -167,7 +167,16 @@ async fn read_cold(
 
 impl Fetched {
     /// Takes the batches read at `offset`, and returns their size.
-    fn take(&mut self, offset: Offset, batches: Vec<Batch>) -> usize {
+    fn take(&mut self, offset: Offset, mut batches: Vec<Batch>) -> usize {
+        // What compaction has emptied is sent only to get a reader past it.
+        let last = batches
+            .last()
+            .filter(|last| last.header.record_count() == 0)
+            .cloned();
+        batches.retain(|batch| batch.header.record_count() > 0);
+        if batches.is_empty() {
+            batches.extend(last);
+        }
         self.has_more = batches
             .last()
             .map_or(offset, |last| last.header.end_offset())
