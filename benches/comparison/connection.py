@@ -83,6 +83,11 @@ class Connection:
         if error := reply.number("h"):
             raise Failure(f"cannot create the topic: error code {error}: {reply.string()}")
 
+    def set_settings(self, settings: dict[str, str]) -> None:
+        reply = self.ask(wire.set_settings(settings))
+        if error := reply.numbers("iih")[2]:
+            raise Failure(f"cannot change the topic: error code {error}: {reply.string()}")
+
     def metadata(self) -> Metadata:
         reply = self.ask(wire.metadata())
         reply.number("i")

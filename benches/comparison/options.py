@@ -52,6 +52,8 @@ class Options(argparse.Namespace):
     minutes: float
     steady_rate: int | None
     backlog_size: int
+    keys: int
+    cleaning_memory: int
     stored_size: int
     connections: int
     scale_partitions: int
@@ -117,6 +119,8 @@ FLAGS: dict[str, list[Flag]] = {
         ("--steady-rate", size, "SIZE", None,
          "steady: bytes a second (default: half of the slower broker's peak)"),
         ("--backlog-size", size, "SIZE", "8GiB", "backlog: how much to store"),
+        ("--keys", count, "N", "10000000", "cleaning: distinct keys, a million or more"),
+        ("--cleaning-memory", size, "SIZE", "512MiB", "cleaning: the node's --memory"),
         ("--stored-size", size, "SIZE", "20GB", "restart: how much to store"),
         ("--connections", count, "N", "1000", "overload: producing connections"),
         ("--scale-partitions", count, "N", "50000", "scale: partitions to create"),

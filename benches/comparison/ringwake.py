@@ -16,6 +16,8 @@ class Limits:
     shards: int | None = None
     memory_bytes: int = 1 << 30
     open_files: int | None = None
+    settings: tuple[str, ...] = ()
+    """Each as NAME=VALUE."""
 
 
 class Ringwake(Cluster):
@@ -35,6 +37,7 @@ class Ringwake(Cluster):
             f"--http-listen={HOST}:{node.other_port}",
             f"--shards={self.limits.shards or max(CORES // len(self.nodes), 1)}",
             f"--memory={self.limits.memory_bytes}",
+            *(f"--set={setting}" for setting in self.limits.settings),
         ]
         if len(self.nodes) > 1:
             flags += [f"--peer-listen={HOST}:{node.peer_port}", f"--voters={self.voters}"]

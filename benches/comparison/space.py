@@ -12,6 +12,8 @@ SPARE_BYTES = 2 * 10**9
 # The 4 GiB that may be untrimmed, and an open 1 GiB segment in each of eight partitions.
 STEADY_BYTES = 12 << 30
 CLIENT_RECORD_BYTES = 120
+# Two records of each key, and the segment that replaces some of them.
+COMPACTED_KEY_BYTES = 180
 SETTLE_SECONDS = 2
 
 
@@ -30,6 +32,7 @@ def check_free(options: Options) -> None:
         "shards": (options.disk_limit, "--disk-limit"),
         "overload": (measuring_bytes(options), "--disk-limit"),
         "backlog": (options.backlog_size, "--backlog-size"),
+        "cleaning": (options.keys * COMPACTED_KEY_BYTES, "--keys"),
         "restart": (options.stored_size, "--stored-size"),
         "client": (options.client_records * CLIENT_RECORD_BYTES, "--client-records"),
         "steady": (STEADY_BYTES, ""),

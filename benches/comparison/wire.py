@@ -49,18 +49,19 @@ def array(items: Iterable[bytes]) -> bytes:
     return len(listed).to_bytes(4) + b"".join(listed)
 
 
-def record(offset_delta: int, value: bytes) -> bytes:
+def record(offset_delta: int, value: bytes, key: bytes | None) -> bytes:
     attributes = timestamp_delta = header_count = varint(0)
-    head = attributes + timestamp_delta + varint(offset_delta) + NULL_KEY
+    head = attributes + timestamp_delta + varint(offset_delta)
+    head += NULL_KEY if key is None else varint(len(key)) + key
     fields = b"".join([head, varint(len(value)), value, header_count])
     return varint(len(fields)) + fields
 
 
-def batch(values: list[bytes]) -> bytes:
-    """Uncompressed records with no keys, from no producer in particular."""
+def batch(values: list[bytes], keys: list[bytes] | None = None) -> bytes:
+    """Uncompressed records from no producer in particular."""
     attributes, last_offset_delta = bytes(2), (len(values) - 1).to_bytes(4)
     first_and_last_timestamp = 2 * (time.time_ns() // 10**6).to_bytes(8)
-    records = array(record(*numbered) for numbered in enumerate(values))
+    records = array(record(at, it, keys[at] if keys else None) for at, it in enumerate(values))
     body = attributes + last_offset_delta + first_and_last_timestamp + NO_PRODUCER + records
     base_offset = bytes(8)
     return base_offset + sized(NO_LEADER_EPOCH + MAGIC + crc32c(body).to_bytes(4) + body)
@@ -97,6 +98,13 @@ def list_ends(partitions: Iterable[int]) -> bytes:
 def metadata() -> bytes:
     """Of the topic, without creating it."""
     return request(3, 4, array([string(TOPIC)]) + b"\0")
+
+
+def set_settings(settings: dict[str, str]) -> bytes:
+    """Of the topic, leaving its others as they are."""
+    topic_kind, set_operation, validate_only = b"\2", b"\0", b"\0"
+    changes = array(string(name) + set_operation + string(it) for name, it in settings.items())
+    return request(44, 0, array([topic_kind + string(TOPIC) + changes]) + validate_only)
 
 
 def create_topic(partitions: int, replicas: int, settings: dict[str, str]) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..bench import Bench
 from . import (
     backlog,
+    cleaning,
     client,
     disk,
     footprint,
@@ -23,6 +24,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "shards": produce.measure_shards,
     "partitions": partitions.measure,
     "backlog": backlog.measure,
+    "cleaning": cleaning.measure,
     "footprint": footprint.measure,
     "restart": restart.measure,
     "overload": overload.measure,
