@@ -2,6 +2,7 @@
 
 pub mod model;
 
+use std::path::Path;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
@@ -103,10 +104,11 @@ fn settle(model: &mut Model) {
     assert_eq!(model.node.segment_files().len(), segments);
 }
 
-#[test]
-fn the_log_agrees_with_its_model_whenever_power_fails() {
+/// Cuts the power at each step in turn, on a disk that ignores the syncs of some files.
+fn cut_power_at_every_step(is_never_synced: fn(&Path) -> bool) {
     for step in 0.. {
         let mut model = Model::new(step);
+        model.node.disk.ignore_syncs(is_never_synced);
         model.node.disk.cut_power_at(model.node.disk.steps() + step);
         let finished = work(&mut model, 1, 70).is_ok();
         model.recover(true);
@@ -120,6 +122,17 @@ fn the_log_agrees_with_its_model_whenever_power_fails() {
             return settle(&mut model);
         }
     }
+}
+
+#[test]
+fn the_log_agrees_with_its_model_whenever_power_fails() {
+    cut_power_at_every_step(|_| false);
+}
+
+#[test]
+#[should_panic]
+fn the_model_notices_a_cleaned_segment_that_was_never_synced() {
+    cut_power_at_every_step(|path| path.to_string_lossy().ends_with(".1.log"));
 }
 
 #[test]
