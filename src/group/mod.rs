@@ -17,6 +17,8 @@ mod output;
 mod replay;
 mod request;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod timers;
 
 pub use coordinator::Coordinator;
