@@ -26,6 +26,10 @@ impl ConsumerGroup {
     /// Builds and stores the group that takes over from `classic`, which may be empty or vacant.
     pub fn succeed<T>(classic: &ClassicGroup<T>, cx: &mut Context<T>) -> Result<Self, Refusal> {
         let roster = classic.roster();
+        // Here too, so that a member which is refused does not convert the group.
+        if roster.len() >= cx.settings.max_consumer_members {
+            return Err(ErrorCode::GROUP_MAX_SIZE_REACHED.into());
+        }
         let is_readable = roster.is_empty() || *classic.protocol_type() == CONSUMER;
         let converted = roster.iter().map(|member| convert(member, cx.image));
         let Some(converted) = converted

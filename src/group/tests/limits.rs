@@ -93,13 +93,18 @@ fn a_bad_heartbeat_is_told_why_and_creates_nothing() {
 #[test]
 fn a_full_group_takes_no_newcomer_but_its_members_can_join_again() {
     let mut host = Host::new(2);
-    host.configure(|it| (it.max_classic_members, it.max_consumer_members) = (2, 3));
+    host.configure(|it| (it.max_classic_members, it.max_consumer_members) = (2, 2));
     let [_, b] = host.pair([join(""), join("")]);
     assert_eq!(
         host.join_now(join("")).error_code,
         Code::GROUP_MAX_SIZE_REACHED
     );
     assert_eq!(host.join_now(join(&b)).error_code, OK);
+    let code = host.beat(first_beat("c")).error_code;
+    assert_eq!(code, Code::GROUP_MAX_SIZE_REACHED);
+    assert_eq!(host.state(), "classic Stable");
+
+    host.configure(|it| it.max_consumer_members = 3);
     let codes = ["c", "d", "c"].map(|id| host.beat(first_beat(id)).error_code);
     assert_eq!(codes, [OK, Code::GROUP_MAX_SIZE_REACHED, OK]);
 }
