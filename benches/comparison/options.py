@@ -58,6 +58,8 @@ class Options(argparse.Namespace):
     connections: int
     scale_partitions: int
     client_records: int
+    group_members: int
+    commits: int
 
 
 def size(text: str) -> int:
@@ -125,6 +127,8 @@ FLAGS: dict[str, list[Flag]] = {
         ("--connections", count, "N", "1000", "overload: producing connections"),
         ("--scale-partitions", count, "N", "50000", "scale: partitions to create"),
         ("--client-records", count, "N", "10000000", "client: records to produce and consume"),
+        ("--group-members", count, "N", "100", "groups: members of the group that settles"),
+        ("--commits", count, "N", "1000000", "groups: offsets to commit and load"),
     ],
     "files and programs": [
         ("--data-dir", Path, "DIR", "/var/tmp", "a directory on the disk to measure"),

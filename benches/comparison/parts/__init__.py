@@ -9,6 +9,7 @@ from . import (
     client,
     disk,
     footprint,
+    groups,
     overload,
     partitions,
     produce,
@@ -29,6 +30,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "restart": restart.measure,
     "overload": overload.measure,
     "scale": scale.measure,
+    "groups": groups.measure,
     "client": client.measure,
     "steady": steady.measure,
 }
