@@ -38,14 +38,14 @@ impl Memory {
             overdraft: Arc::default(),
             replies: Budget::new(5 * sixteenth / 2),
             sessions: Budget::new(sixteenth / 2),
-            pool: BufferPool::new(sixteenth),
-            max_producers: sixteenth / BYTES_PER_PRODUCER,
+            pool: BufferPool::new(sixteenth / 2),
+            max_producers: sixteenth / 2 / BYTES_PER_PRODUCER,
             max_coordinator_bytes: sixteenth,
             replication_credit: [16 << 20, 4 << 20].map(|most| (sixteenth / 2).min(most) as u32),
         }
     }
 
-    /// The store's share, which includes the cleaner's. The last sixteenth is for producer state and metadata.
+    /// The store's share, which includes the cleaner's.
     pub fn store_bytes(shard_bytes: usize) -> usize {
         shard_bytes / 2
     }
