@@ -48,17 +48,15 @@ class Group:
         self.taken -= member.owned
         heartbeat(member.connection, GROUP, member.id, LEAVING, None)
 
-    def next_member(self) -> Member:
-        return min(self.members, key=lambda member: member.due)
-
     def beat(self) -> None:
-        member = self.next_member()
+        member = min(self.members, key=lambda member: member.due)
         time.sleep(max(member.due - time.monotonic(), 0))
         news = member.owned if member.has_news else None
         reply = heartbeat(member.connection, GROUP, member.id, member.epoch, news)
         now = time.monotonic()
         member.id, member.epoch = reply.member_id, reply.epoch
-        self.interval_seconds = reply.interval_seconds
+        # A coordinator may ask a member that is waiting for partitions to come back sooner.
+        self.interval_seconds = max(self.interval_seconds, reply.interval_seconds)
         assigned = member.owned if reply.assignment is None else reply.assignment
         member.has_news = assigned != member.owned
         member.due = now if member.has_news else now + reply.interval_seconds
@@ -88,11 +86,15 @@ class Group:
             self.beat()
         return (self.last_change - start) / self.interval_seconds
 
-    def carry_on(self, intervals: float) -> None:
-        end = time.monotonic() + intervals * self.interval_seconds
-        while self.next_member().due < end:
+    def scatter(self, chance: random.Random) -> float:
+        """Spreads the next heartbeats over an interval from now, and returns that time. A change
+        leaves members in step with each other, which would make the next one look quicker."""
+        while any(member.has_news for member in self.members):
             self.beat()
-        time.sleep(max(end - time.monotonic(), 0))
+        now = time.monotonic()
+        for member in self.members:
+            member.due = now + chance.random() * self.interval_seconds
+        return now
 
 
 def measure(members: int, cluster: Cluster) -> Figures:
@@ -106,21 +108,16 @@ def measure(members: int, cluster: Cluster) -> Figures:
             lambda: connections.enter_context(cluster.connect()), members * PARTITIONS_EACH
         )
         start = time.monotonic()
-        group.add(start)
-        group.beat()
-        # Members that started together would heartbeat together, which is the easy case.
-        for number in range(1, members):
-            group.add(start + group.interval_seconds * number / members)
+        for _ in range(members):
+            group.add(start)
         group.settle(start)
         group.moves = 0
 
         for _ in range(ROUNDS):
-            group.carry_on(chance.random())
-            start = time.monotonic()
+            start = group.scatter(chance)
             group.remove(chance.choice(group.members))
             leaves.append(group.settle(start))
-            group.carry_on(chance.random())
-            start = time.monotonic()
+            start = group.scatter(chance)
             group.add(start)
             joins.append(group.settle(start))
     return {
