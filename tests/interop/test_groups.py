@@ -110,6 +110,8 @@ def test_three_libraries_share_one_group_and_each_commits_its_part(broker, name)
 
     def with_kafka_python():
         with python_consumer(broker, name, group_id=name, client_id="kafka-python", **common) as m:
+            # A leader that first assigns without metadata can lose its own share, on Kafka too.
+            m.partitions_for_topic(name)
             while not finished:
                 seen["kafka-python"] += [r.value for some in m.poll(50).values() for r in some]
 
