@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use crate::error::Error;
 use crate::scenario::{Scenario, defaults};
 use crate::units::{self, GIB, Rate};
-use crate::workload::{Acks, ColdBacklog, Compression, Workload};
+use crate::workload::{Acks, ColdBacklog, Compression, Group, GroupProtocol, Workload};
 
 const MAX_LOCAL_NODES: u16 = 7;
 const DEFAULT_MAX_BACKLOG_BYTES: u64 = GIB;
@@ -103,6 +103,14 @@ pub struct WorkloadOptions {
     /// Consumers, which divide the partitions among them; 0 skips the audit
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(0..=1024))]
     consumers: u32,
+
+    /// Have the consumers join this group, which shares out the partitions and takes their commits
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+
+    /// How the group's members agree [default: classic]
+    #[arg(long, value_name = "NAME", requires = "group")]
+    group_protocol: Option<GroupProtocol>,
 
     /// Size of each record's value
     #[arg(long, value_name = "SIZE", default_value = "1KiB", default_value_ifs = defaults("record_size"), value_parser = units::parse_size, help_heading = "Records")]
@@ -226,6 +234,10 @@ impl WorkloadOptions {
             topic_settings: self.topic_set.iter().cloned().collect(),
             producers: self.producers,
             consumers: self.consumers,
+            group: self.group.clone().map(|name| Group {
+                name,
+                protocol: self.group_protocol.unwrap_or(GroupProtocol::Classic),
+            }),
             value_bytes: self.record_size,
             keys: self.keys,
             compression: self.compression,
@@ -350,6 +362,7 @@ pub mod tests {
             ("--batch-size 0", "--batch-size"),
             ("--partitions 2 --consumers 3", "--consumers"),
             ("--partitions 100000 --producers 11", "--producers"),
+            ("--group g --consumers 0", "--group"),
             ("--rate 0", "--rate"),
             ("--duration 0s", "--duration"),
             ("--duration 10", "--duration"),

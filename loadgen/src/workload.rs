@@ -43,6 +43,23 @@ pub enum Compression {
     Zstd,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupProtocol {
+    Classic,
+    /// Classic, with the cooperative-sticky assignor
+    Cooperative,
+    /// KIP-848
+    Consumer,
+}
+
+/// The group that the consumers form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    pub protocol: GroupProtocol,
+}
+
 fn write_name(value: &impl ValueEnum, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
     let name = value.to_possible_value().expect("no variant is skipped");
     formatter.write_str(name.get_name())
@@ -68,6 +85,9 @@ pub struct Workload {
     pub topic_settings: BTreeMap<String, String>,
     pub producers: u32,
     pub consumers: u32,
+    /// `None` when each consumer is assigned a fixed share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
     pub value_bytes: u64,
     /// How many distinct keys there are; 0 for records without one.
     pub keys: u64,
@@ -130,6 +150,9 @@ impl Workload {
                 "--consumers {} is more than --partitions {}\n  each partition is read by one consumer",
                 self.consumers, self.partitions
             ));
+        }
+        if self.group.is_some() && self.consumers == 0 {
+            return refuse("--group needs at least one of --consumers".into());
         }
         let clients = u64::from(self.producers.max(self.consumers));
         if clients * u64::from(self.partitions) > MAX_CLIENTS_TIMES_PARTITIONS {

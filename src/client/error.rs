@@ -40,6 +40,22 @@ pub enum ErrorKind {
     CorruptRecord,
     /// The broker does not let this client do that.
     NotAuthorized,
+    /// There is no such group.
+    UnknownGroup,
+    /// The group has members, which rules this out.
+    GroupInUse,
+    /// The group has no commit in the partition, and [`OffsetReset::Fail`](super::OffsetReset)
+    /// gives no other place to start.
+    NoCommittedOffset,
+    /// Partitions left this member before their progress was committed, so some records will be
+    /// read again. The consumer goes on with those that it has or is given next.
+    PartitionsLost,
+    /// Another consumer has taken this one's instance id.
+    Fenced,
+    /// A [`PendingRecord`](super::PendingRecord) was dropped without being marked done.
+    Abandoned,
+    /// The rebalance callback panicked, and the consumer has left its group.
+    Panicked,
     /// Any other refusal; see [`Error::broker_code`]. Later releases may give some their own kind.
     Broker,
 }
@@ -53,6 +69,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     code: Option<ErrorCode>,
+    group: Option<Arc<str>>,
     topic: Option<Arc<str>>,
     partition: Option<i32>,
     may_have_been_written: bool,
@@ -86,6 +103,11 @@ impl Error {
         self.0.code.map(|code| code.0)
     }
 
+    /// The group concerned, if there is one.
+    pub fn group(&self) -> Option<&str> {
+        self.0.group.as_deref()
+    }
+
     /// The topic concerned, if there is one.
     pub fn topic(&self) -> Option<&str> {
         self.0.topic.as_deref()
@@ -101,6 +123,7 @@ impl Error {
             kind,
             message: message.into(),
             code: None,
+            group: None,
             topic: None,
             partition: None,
             may_have_been_written: false,
@@ -136,8 +159,13 @@ impl Error {
         let Some(cause) = cause else {
             return Self::new(ErrorKind::TimedOut, what.to_string());
         };
-        cause.clone().edit(|details| {
-            details.kind = ErrorKind::TimedOut;
+        cause.clone().with_kind(ErrorKind::TimedOut, what)
+    }
+
+    /// Makes this the cause of `what`.
+    pub(super) fn with_kind(self, kind: ErrorKind, what: impl fmt::Display) -> Self {
+        self.edit(|details| {
+            details.kind = kind;
             details.message = format!("{what}: {}", details.message);
         })
     }
@@ -165,6 +193,10 @@ impl Error {
     /// only be behind the others.
     pub(super) fn is_transient(&self) -> bool {
         self.is_retriable() || self.0.kind == ErrorKind::UnknownTopic
+    }
+
+    pub(super) fn in_group(self, group: &str) -> Self {
+        self.edit(|details| details.group = Some(group.into()))
     }
 
     pub(super) fn in_topic(self, topic: &str) -> Self {
@@ -224,12 +256,54 @@ fn classify(code: ErrorCode) -> (ErrorKind, &'static str) {
             ErrorKind::Broker,
             "fewer replicas are in sync than min.insync.replicas",
         ),
-        _ => (ErrorKind::Broker, "the broker refused it"),
+        _ => classify_for_groups(code),
+    }
+}
+
+fn classify_for_groups(code: ErrorCode) -> (ErrorKind, &'static str) {
+    use ErrorKind::{Broker, Fenced, GroupInUse, InvalidArgument, UnknownGroup};
+    match code {
+        ErrorCode::GROUP_ID_NOT_FOUND => (UnknownGroup, "no such group"),
+        ErrorCode::NON_EMPTY_GROUP => (GroupInUse, "the group has members"),
+        ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC => (GroupInUse, "the group is reading the topic"),
+        ErrorCode::FENCED_INSTANCE_ID => (Fenced, "another consumer has taken this instance id"),
+        ErrorCode::UNRELEASED_INSTANCE_ID => (Broker, "another member still has this instance id"),
+        ErrorCode::GROUP_MAX_SIZE_REACHED => (Broker, "the group is full"),
+        ErrorCode::INCONSISTENT_GROUP_PROTOCOL => (
+            InvalidArgument,
+            "the group's members share no protocol or assignor with this one",
+        ),
+        ErrorCode::INVALID_SESSION_TIMEOUT => (
+            InvalidArgument,
+            "session_timeout is outside the broker's group.min.session.timeout.ms and \
+             group.max.session.timeout.ms",
+        ),
+        ErrorCode::OFFSET_METADATA_TOO_LARGE => (
+            InvalidArgument,
+            "the metadata is larger than the broker's offset.metadata.max.bytes",
+        ),
+        ErrorCode::INVALID_GROUP_ID
+        | ErrorCode::UNSUPPORTED_ASSIGNOR
+        | ErrorCode::INVALID_REGULAR_EXPRESSION => (InvalidArgument, "the broker refused it"),
+        ErrorCode::UNKNOWN_MEMBER_ID
+        | ErrorCode::ILLEGAL_GENERATION
+        | ErrorCode::FENCED_MEMBER_EPOCH => (Broker, "the group went on without this member"),
+        ErrorCode::REBALANCE_IN_PROGRESS | ErrorCode::STALE_MEMBER_EPOCH => {
+            (Broker, "the group is rebalancing")
+        }
+        ErrorCode::COORDINATOR_NOT_AVAILABLE | ErrorCode::NOT_COORDINATOR => {
+            (Broker, "no coordinator is in place")
+        }
+        ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => (Broker, "the coordinator is still loading"),
+        _ => (Broker, "the broker refused it"),
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(group) = &self.0.group {
+            write!(formatter, "group {group:?}: ")?;
+        }
         match (&self.0.topic, self.0.partition) {
             (Some(topic), Some(index)) => write!(formatter, "partition {index} of {topic:?}: ")?,
             (Some(topic), None) => write!(formatter, "topic {topic:?}: ")?,

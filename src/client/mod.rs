@@ -29,6 +29,7 @@ mod cluster;
 mod connection;
 mod consumer;
 mod error;
+mod group;
 mod limits;
 mod producer;
 
@@ -37,14 +38,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use admin::{
     Admin, BrokerDescription, ClusterDescription, ConfigChange, ConfigEntry, ConfigResource,
-    ConfigSource, ListedOffset, NewTopic, OffsetQuery, PartitionDescription, QuorumDescription,
-    TopicDescription,
+    ConfigSource, GroupDescription, GroupListing, ListedOffset, MemberDescription, NewTopic,
+    OffsetQuery, PartitionDescription, PartitionLag, QuorumDescription, TopicDescription,
 };
 pub use builder::ClientBuilder;
 pub use consumer::{
-    ConsumedRecord, Consumer, ConsumerBuilder, Header, OffsetReset, Position, TimestampType,
+    ConsumedRecord, Consumer, ConsumerBuilder, Header, OffsetReset, PartitionStream, PendingRecord,
+    Position, TimestampType,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use group::{
+    Assignor, GroupMetadata, GroupOffset, GroupProtocol, Rebalance, RebalanceKind, TopicPartition,
+};
 pub use producer::{
     Acknowledgement, Acks, BatchReport, Compression, CustomPartitioner, Delivery, Partitioner,
     Producer, ProducerBuilder, Record,
@@ -80,7 +85,7 @@ impl Client {
         ConsumerBuilder::new(self.cluster.clone())
     }
 
-    /// A handle for managing topics and settings.
+    /// A handle for managing topics, settings and groups.
     pub fn admin(&self) -> Admin {
         Admin::new(self.cluster.clone())
     }

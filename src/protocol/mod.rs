@@ -7,6 +7,7 @@ mod api_key;
 pub mod batch;
 pub(crate) mod codec;
 mod compression;
+pub mod consumer_protocol;
 mod crc;
 mod error_code;
 mod frame;

@@ -50,7 +50,7 @@ impl SentLedger {
     }
 }
 
-/// What one consumer knows. No two consumers read the same partition.
+/// What one consumer knows, or all the members of a group. No two ledgers have the same partition.
 pub struct ReceivedLedger {
     producers: usize,
     /// By partition, then producer; empty for a partition of which nothing has arrived.
@@ -67,11 +67,19 @@ impl ReceivedLedger {
         Self {
             producers: workload.producers as usize,
             arrived: vec![Vec::new(); workload.partitions as usize],
-            budget: HoleBudget::new(MAX_HOLES / workload.consumers as usize),
+            budget: HoleBudget::new(MAX_HOLES / Self::count(workload)),
             distinct: 0,
             duplicated: 0,
             reordered: 0,
             damaged: 0,
+        }
+    }
+
+    /// How many a run has. A group shares one, since its partitions move between the members.
+    pub fn count(workload: &Workload) -> usize {
+        match workload.group {
+            Some(_) => 1,
+            None => workload.consumers as usize,
         }
     }
 

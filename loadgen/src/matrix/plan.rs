@@ -128,6 +128,7 @@ fn base_workload(options: &MatrixOptions) -> Workload {
         topic_settings: every_cell.topic_set.iter().cloned().collect(),
         producers: every_cell.producers,
         consumers: every_cell.consumers,
+        group: None,
         value_bytes: axes.record_size[0],
         keys: every_cell.keys,
         compression: axes.compression[0],

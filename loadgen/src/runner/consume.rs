@@ -1,10 +1,10 @@
 //! The consumers' tasks, which time and audit each record, and the wait for the last of them.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ringwake::client::{self, Client, ConsumedRecord, Consumer, ErrorKind, Position};
+use ringwake::client::{self, Assignor, Client, ConsumedRecord, Consumer, ErrorKind, Position};
 use tokio::sync::watch;
 
 use super::state::RunState;
@@ -12,7 +12,7 @@ use super::topic::Topic;
 use crate::audit::ReceivedLedger;
 use crate::error::Error;
 use crate::units;
-use crate::workload::{Acks, Workload};
+use crate::workload::{Acks, GroupProtocol, Workload};
 
 /// Records taken at a time. They share one reading of the clock.
 const RECORDS_AT_ONCE: usize = 1024;
@@ -27,10 +27,50 @@ pub async fn connect(
     topic: &str,
     id: u32,
 ) -> client::Result<Consumer> {
+    if let Some(group) = &workload.group {
+        let builder = client.consumer().group(&group.name);
+        let builder = match group.protocol {
+            GroupProtocol::Classic => builder,
+            GroupProtocol::Cooperative => builder.assignors([Assignor::CooperativeSticky]),
+            GroupProtocol::Consumer => builder.group_protocol(client::GroupProtocol::Consumer),
+        };
+        let mut consumer = builder.build()?;
+        consumer.subscribe([topic])?;
+        return Ok(consumer);
+    }
     let partitions = (id as i32..workload.partitions as i32).step_by(workload.consumers as usize);
     let mut consumer = client.consumer().build()?;
     (consumer.assign(topic, partitions, Position::Earliest)).await?;
     Ok(consumer)
+}
+
+/// Waits until each member of a group has its share, so that forming it does not show as latency.
+pub async fn settle(
+    consumers: &mut [Consumer],
+    workload: &Workload,
+    timeout: Duration,
+) -> Result<(), Error> {
+    let began = Instant::now();
+    while workload.group.is_some() {
+        let shares = || consumers.iter().map(|it| it.assignment().len() as u32);
+        let least = workload.partitions / workload.consumers;
+        if shares().all(|share| share >= least) && shares().sum::<u32>() == workload.partitions {
+            break;
+        }
+        if began.elapsed() >= timeout {
+            return Err(Error::io("form the group")(
+                std::io::ErrorKind::TimedOut.into(),
+            ));
+        }
+        // Nothing has been produced yet, so all that can come is the group's refusal.
+        for consumer in &mut *consumers {
+            if let Ok(Err(error)) = tokio::time::timeout(Duration::ZERO, consumer.recv()).await {
+                return Err(Error::client("join the group")(error));
+            }
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
 }
 
 /// Reads until `finish` changes.
@@ -38,9 +78,9 @@ pub async fn consume(
     state: Arc<RunState>,
     mut consumer: Consumer,
     id: u32,
+    ledger: Arc<Mutex<ReceivedLedger>>,
     mut finish: watch::Receiver<()>,
-) -> Result<ReceivedLedger, Error> {
-    let mut ledger = ReceivedLedger::new(&state.workload);
+) -> Result<(), Error> {
     let mut records = Vec::with_capacity(RECORDS_AT_ONCE);
     let mut finished = pin!(finish.changed());
     loop {
@@ -48,7 +88,7 @@ pub async fn consume(
             biased;
             _ = &mut finished => break,
             result = consumer.recv_many(&mut records, RECORDS_AT_ONCE) => match result {
-                Ok(_) => audit(&state, id, &records, &mut ledger),
+                Ok(_) => audit(&state, id, &records, &ledger),
                 Err(error) if is_damage(&error) => return Err(Error::LogDamaged(error)),
                 Err(error) if error.is_retriable() => tokio::time::sleep(POLL_INTERVAL).await,
                 Err(error) => return Err(Error::client("consume")(error)),
@@ -58,8 +98,11 @@ pub async fn consume(
         // Prefetched records are always ready, and a paced producer may share this thread.
         tokio::task::yield_now().await;
     }
-    consumer.close().await;
-    Ok(ledger)
+    consumer.mark_done();
+    consumer
+        .close()
+        .await
+        .map_err(Error::client("leave the group"))
 }
 
 fn is_damage(error: &client::Error) -> bool {
@@ -69,14 +112,19 @@ fn is_damage(error: &client::Error) -> bool {
     )
 }
 
-fn audit(state: &RunState, id: u32, records: &[ConsumedRecord], ledger: &mut ReceivedLedger) {
+fn audit(state: &RunState, id: u32, records: &[ConsumedRecord], ledger: &Mutex<ReceivedLedger>) {
     let now = state.clock.now();
     let measured = state.clock.measured();
-    let mut meter = state.consumed.meter(id);
+    let mut stamps = Vec::with_capacity(records.len());
     for run in records.chunk_by(|one, next| one.partition() == next.partition()) {
         let partition = run[0].partition() as u32;
-        for record in run {
-            match state.payloads.read(partition, record.key(), record.value()) {
+        // Checking every byte is the slow part, and a group's members do it side by side.
+        let read = |it: &ConsumedRecord| state.payloads.read(partition, it.key(), it.value());
+        stamps.extend(run.iter().map(read));
+        let mut ledger = ledger.lock().expect("a panic ends the run");
+        let mut meter = state.consumed.meter(id);
+        for stamp in stamps.drain(..) {
+            match stamp {
                 Some(stamp) if ledger.handle_record(stamp) => {
                     meter.handle_completion(&measured, stamp.due_nanos, now);
                 }

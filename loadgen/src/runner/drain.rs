@@ -130,7 +130,6 @@ impl Reader {
             unread = unread.saturating_sub(count);
             records.clear();
         }
-        consumer.close().await;
-        Ok(())
+        consumer.close().await.map_err(failed)
     }
 }

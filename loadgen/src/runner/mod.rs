@@ -183,6 +183,7 @@ impl Runner {
             let consumer = consume::connect(client, workload, name, id).await;
             consumers.push(consumer.map_err(Error::client("start a consumer"))?);
         }
+        consume::settle(&mut consumers, workload, self.timeout).await?;
         let mut producers = Vec::new();
         for _ in 0..workload.producers {
             let producer = produce::connect(client, workload, name, self.timeout).await;
@@ -196,9 +197,15 @@ impl Runner {
         self.processes.forget_peaks();
         let state = Arc::new(RunState::start(workload, name));
         let (finish_reading, finish) = watch::channel(());
+        let new_ledger = |_| Arc::new(std::sync::Mutex::new(ReceivedLedger::new(workload)));
+        let ledgers: Vec<_> = (0..ReceivedLedger::count(workload))
+            .map(new_ledger)
+            .collect();
         // Dropping a set aborts its tasks, so none outlives an error.
-        let mut reading: JoinSet<_> = (consumers.into_iter().zip(0..))
-            .map(|(consumer, id)| consume::consume(state.clone(), consumer, id, finish.clone()))
+        let mut reading: JoinSet<_> = (consumers.into_iter().zip(0..).zip(ledgers.iter().cycle()))
+            .map(|((consumer, id), ledger)| {
+                consume::consume(state.clone(), consumer, id, ledger.clone(), finish.clone())
+            })
             .collect();
         let mut writing: JoinSet<_> = (producers.into_iter().zip(0..))
             .map(|(producer, id)| produce::produce(state.clone(), producer, id))
@@ -217,7 +224,7 @@ impl Runner {
         };
         let mut timeline = Timeline::new(&state, self.sample_interval);
         let mut fewest_in_sync = None;
-        let ((produced, (before, after)), received) = tokio::select! {
+        let ((produced, (before, after)), _) = tokio::select! {
             done = async { tokio::try_join!(write_and_drain, join_all(&mut reading)) } => done?,
             failed = trim::keep_trimming(&state, topic) => match failed? {},
             never = keep_sampling(&state, &mut timeline, observe) => match never {},
@@ -225,6 +232,10 @@ impl Runner {
             never = self.end_on_request(&state, observe) => match never {},
         };
         let timeline = timeline.finish(&state);
+        let received: Vec<_> = (ledgers.into_iter())
+            .map(|ledger| Arc::into_inner(ledger).and_then(|it| it.into_inner().ok()))
+            .map(|ledger| ledger.expect("every consumer has ended"))
+            .collect();
         let mut run = summarise(
             &state,
             replication_factor,

@@ -139,6 +139,7 @@ impl VerifyOptions {
             topic_settings: self.topic_set.iter().cloned().collect(),
             producers: self.producers,
             consumers: 1,
+            group: None,
             value_bytes: self.record_size,
             keys: 0,
             compression: Compression::None,

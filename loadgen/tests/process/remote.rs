@@ -143,3 +143,23 @@ fn an_address_where_no_broker_answers_is_named() {
     assert!(outcome.stderr.contains(&address), "{}", outcome.stderr);
     assert!(outcome.stderr.contains("leave out --bootstrap"));
 }
+
+#[test]
+fn a_member_that_joins_the_group_and_leaves_again_does_not_upset_the_audit() {
+    let broker = Broker::start();
+    let options = "--topic load --rate 500 --duration 1h --consumers 2 --group readers";
+    let mut loadgen = Loadgen::against(&broker, options);
+    loadgen.wait_for("Running on topic load");
+    broker.runtime.block_on(async {
+        // It reads nothing, so what is written to its share waits for the others.
+        let mut visitor = broker.client.consumer().group("readers").build().unwrap();
+        visitor.subscribe(["load"]).unwrap();
+        while visitor.assignment().is_empty() {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+        visitor.close().await.unwrap();
+    });
+    loadgen.signal(Signal::TERM);
+    let outcome = loadgen.expect_exit(130);
+    assert_eq!(outcome.run()["audit"]["verdict"], "passed");
+}

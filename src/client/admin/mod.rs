@@ -1,6 +1,8 @@
-//! Managing topics and settings, and looking at the cluster.
+//! Managing topics, settings and groups, and looking at the cluster.
 
 mod configs;
+mod group_offsets;
+mod groups;
 mod offsets;
 mod quorum;
 mod topics;
@@ -9,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
+pub use self::group_offsets::PartitionLag;
+pub use self::groups::{GroupDescription, GroupListing, MemberDescription};
 pub use self::offsets::{ListedOffset, OffsetQuery};
 pub(super) use self::offsets::{list_offsets, list_offsets_at};
 pub use self::quorum::QuorumDescription;
@@ -18,7 +22,7 @@ use super::limits::wire_millis;
 use super::{Error, ErrorKind, Result};
 use crate::protocol::{ErrorCode, NodeId, Request};
 
-/// Manages topics and settings. Made by [`Client::admin`](super::Client::admin); cheap to clone.
+/// Manages topics, settings and groups. Made by [`Client::admin`](super::Client::admin); cheap to clone.
 ///
 /// Each call retries what may pass, up to the
 /// [operation timeout](super::ClientBuilder::operation_timeout). If the answer to a change is

@@ -4,6 +4,7 @@
 //! that any broker can answer waits on one broker, so a frozen broker is found out from the rest.
 
 mod attempts;
+mod coordinator;
 mod leaders;
 mod link;
 mod refresher;
@@ -21,6 +22,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub(super) use self::attempts::{Attempts, UNKNOWN_TOPIC_GRACE};
+pub(super) use self::coordinator::{Coordinator, KeyType};
 pub(super) use self::link::Link;
 pub(super) use self::refresher::Refresher;
 pub(super) use self::view::{Leader, Route, View};

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Consumer;
-use crate::client::Result;
 use crate::client::cluster::Cluster;
+use crate::client::group::{Group, GroupSettings, Listener, check_group_id};
 use crate::client::limits::{TIMEOUTS, check_range};
+use crate::client::{Assignor, Error, GroupProtocol, Rebalance, Result};
 
 const MAX_FETCH_BYTES: usize = 128 << 20;
 
-/// What a consumer does when its position is not, or no longer, in the partition.
+/// What a consumer does when its position is not, or no longer, in the partition, and where it
+/// starts if its group has no commit there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OffsetReset {
@@ -19,7 +21,8 @@ pub enum OffsetReset {
     Earliest,
     /// Goes to the partition's end. After a truncation, goes back to where the logs part.
     Latest,
-    /// Returns [`OffsetOutOfRange`](crate::client::ErrorKind::OffsetOutOfRange) or
+    /// Returns [`OffsetOutOfRange`](crate::client::ErrorKind::OffsetOutOfRange),
+    /// [`NoCommittedOffset`](crate::client::ErrorKind::NoCommittedOffset) or
     /// [`LogTruncated`](crate::client::ErrorKind::LogTruncated), and reads no more of that
     /// partition until a [`seek`](Consumer::seek).
     Fail,
@@ -42,6 +45,9 @@ pub(super) struct Settings {
 pub struct ConsumerBuilder {
     cluster: Arc<Cluster>,
     settings: Settings,
+    group_id: Option<String>,
+    /// Only once one of them has been set.
+    group_settings: Option<GroupSettings>,
 }
 
 impl ConsumerBuilder {
@@ -55,10 +61,16 @@ impl ConsumerBuilder {
             prefetch_bytes: 32 << 20,
             verify_checksums: true,
         };
-        Self { cluster, settings }
+        Self {
+            cluster,
+            settings,
+            group_id: None,
+            group_settings: None,
+        }
     }
 
-    /// What to do when the position is not in the partition. Default: [`OffsetReset::Earliest`].
+    /// What to do when the position is not in the partition, or the group has no commit.
+    /// Default: [`OffsetReset::Earliest`].
     pub fn offset_reset(mut self, policy: OffsetReset) -> Self {
         self.settings.offset_reset = policy;
         self
@@ -101,6 +113,81 @@ impl ConsumerBuilder {
         self
     }
 
+    /// The group that the consumer commits for, and joins when it
+    /// [subscribes](Consumer::subscribe). The settings below need one. Default: none.
+    pub fn group(mut self, id: impl Into<String>) -> Self {
+        self.group_id = Some(id.into());
+        self
+    }
+
+    /// Default: [`GroupProtocol::Classic`].
+    pub fn group_protocol(self, protocol: GroupProtocol) -> Self {
+        self.in_group(|group| group.protocol = protocol)
+    }
+
+    /// What a classic member offers, best first. Default: all three, starting with
+    /// [`Assignor::Range`], which suits a group of Java or librdkafka members at their defaults.
+    pub fn assignors(self, assignors: impl IntoIterator<Item = Assignor>) -> Self {
+        self.in_group(|group| group.assignors = Some(assignors.into_iter().collect()))
+    }
+
+    /// The broker's assignor under KIP-848, such as `uniform` or `range`. Default: its choice.
+    pub fn server_assignor(self, name: impl Into<String>) -> Self {
+        self.in_group(|group| group.server_assignor = Some(name.into()))
+    }
+
+    /// Makes this a static member (KIP-345): if it closes and returns under the same id within its
+    /// session timeout, it gets its partitions back with no rebalance.
+    pub fn instance_id(self, id: impl Into<String>) -> Self {
+        self.in_group(|group| group.instance_id = Some(id.into()))
+    }
+
+    /// How long the member and its coordinator may be out of touch before it loses its partitions.
+    /// Under KIP-848 the broker keeps its own, so set this no longer than that. Default: 45 s.
+    pub fn session_timeout(self, timeout: Duration) -> Self {
+        self.in_group(|group| group.session_timeout = timeout)
+    }
+
+    /// How often a classic member reports, and so how soon it hears of a rebalance. Default: 3 s,
+    /// or a third of the session timeout if that is less.
+    pub fn heartbeat_interval(self, interval: Duration) -> Self {
+        self.in_group(|group| group.heartbeat_interval = Some(interval))
+    }
+
+    /// How long the group waits for this member to give up partitions. The application has 70% of
+    /// it to finish their records. Default: 60 s.
+    pub fn rebalance_timeout(self, timeout: Duration) -> Self {
+        self.in_group(|group| group.rebalance_timeout = timeout)
+    }
+
+    /// How often finished records are committed. They also are before a partition is handed over
+    /// and on closing. With `None`, only the application commits. Default: 5 s.
+    pub fn auto_commit(self, interval: impl Into<Option<Duration>>) -> Self {
+        self.in_group(|group| group.auto_commit = interval.into())
+    }
+
+    /// How many records a [`PartitionStream`](super::PartitionStream) hands out, counting from its
+    /// oldest that is not done, before it waits. Default: 4,096.
+    pub fn max_unfinished(self, records: usize) -> Self {
+        self.in_group(|group| group.max_unfinished = records)
+    }
+
+    /// Is called and awaited when partitions come and go, one call at a time. It runs in the
+    /// consumer's background task beside the heartbeats, so it must not block the thread. A call is
+    /// cancelled if its partitions are lost, or if a revocation takes 80% of the rebalance timeout.
+    pub fn on_rebalance<F>(self, callback: impl Fn(Rebalance) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let listener = Listener(Arc::new(move |change| Box::pin(callback(change))));
+        self.in_group(|group| group.listener = Some(listener))
+    }
+
+    fn in_group(mut self, change: impl FnOnce(&mut GroupSettings)) -> Self {
+        change(self.group_settings.get_or_insert_default());
+        self
+    }
+
     /// Checks the settings and starts the consumer, with nothing assigned.
     pub fn build(self) -> Result<Consumer> {
         let mut settings = self.settings;
@@ -118,6 +205,21 @@ impl ConsumerBuilder {
         )?;
         settings.fetch_bytes = settings.fetch_bytes.min(settings.prefetch_bytes);
         check_range("min_bytes", settings.min_bytes, 1..=settings.fetch_bytes)?;
-        Ok(Consumer::start(self.cluster, settings))
+        let group = match (self.group_id, self.group_settings) {
+            (None, None) => None,
+            (None, Some(_)) => return Err(Error::invalid("group settings need a group")),
+            (Some(id), group_settings) => {
+                let mut group_settings = group_settings.unwrap_or_default();
+                group_settings.offset_reset = settings.offset_reset;
+                check_group_id(&id)?;
+                group_settings.validate()?;
+                Some(Arc::new(Group::new(
+                    self.cluster.clone(),
+                    &id,
+                    group_settings,
+                )))
+            }
+        };
+        Ok(Consumer::start(self.cluster, settings, group))
     }
 }

@@ -8,37 +8,34 @@
 mod builder;
 mod cursor;
 mod fetcher;
+mod grouped;
+mod ledger;
 mod prefetch;
 mod reader;
+mod receive;
 mod record;
+mod stream;
 
 use std::fmt;
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 
-use foldhash::HashMap;
-use futures_core::Stream;
+use foldhash::{HashMap, HashSet};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use self::builder::Settings;
 pub use self::builder::{ConsumerBuilder, OffsetReset};
-use self::cursor::Notice;
 use self::fetcher::{Command, Fetcher, News, Token};
-use self::prefetch::Charge;
-use self::reader::Reader;
+use self::grouped::Duty;
+use self::receive::Reading;
 pub use self::record::{ConsumedRecord, Header, TimestampType};
+pub use self::stream::{PartitionStream, PendingRecord};
 use super::admin::list_offsets;
 use super::cluster::Cluster;
+use super::group::{Claim, Group, Hold, Mark};
 use super::limits::{check_range, check_topic_name};
-use super::{Error, ErrorKind, OffsetQuery, Result};
-use crate::protocol::{BatchError, Offset};
-
-/// How much may be received before the consumer yields, so that a tight loop on one thread leaves
-/// the fetcher time to stay ahead.
-const BYTES_BETWEEN_YIELDS: usize = 256 << 10;
+use super::{Error, OffsetQuery, Result, TopicPartition};
+use crate::protocol::Offset;
 
 /// Where in a partition to start reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,22 +50,35 @@ pub enum Position {
     /// At the first record at or after this time, in milliseconds since the Unix epoch, or at the
     /// end if there is none.
     Timestamp(i64),
+    /// At the commit of the consumer's group, or else as its [`OffsetReset`] says.
+    Committed,
 }
 
 /// Reads the partitions that are assigned to it, each in order, fetching ahead in the background.
 ///
-/// It is also a [`Stream`], which ends only with its runtime. An error concerns one partition and is returned once,
-/// after the records that came before it; the other partitions go on. Lost connections and new
-/// leaders are dealt with and are not errors.
+/// They are assigned by the application, or by a group once it [subscribes](Self::subscribe).
+///
+/// It is also a [`Stream`](futures_core::Stream), which ends only with its runtime. An error that
+/// concerns one partition is returned once, after the records that came before it; the other
+/// partitions go on. Lost connections, new leaders and rebalances are dealt with and are not errors.
+///
+/// In a group, only finished records are committed. A record is finished when the application
+/// asks for another, or calls [`mark_done`](Self::mark_done) or [`commit`](Self::commit). To work
+/// on several at once, use [`next_partition`](Self::next_partition).
 ///
 /// Every method is cancel-safe, and dropping the consumer never blocks.
 pub struct Consumer {
     cluster: Arc<Cluster>,
     settings: Settings,
-    tokens: HashMap<Arc<str>, HashMap<i32, Token>>,
+    group: Option<Arc<Group>>,
+    duty: Option<Duty>,
+    tokens: HashMap<TopicPartition, Token>,
+    paused: HashSet<TopicPartition>,
     assignments: HashMap<Token, Assignment>,
     last_token: Token,
     reading: Option<Reading>,
+    /// How far earlier readings got, whose records the application may still be working on.
+    unfinished: Vec<(Hold, Mark)>,
     /// Met by `recv_many` after some records, and so kept for the next call.
     held_error: Option<(Token, Error)>,
     bytes_since_yield: usize,
@@ -78,23 +88,18 @@ pub struct Consumer {
 }
 
 struct Assignment {
-    topic: Arc<str>,
-    partition: i32,
+    partition: TopicPartition,
     /// While the partition is being read, the reader has the true one.
-    position: Offset,
+    position: Mark,
     high_watermark: Option<Offset>,
     /// A bad batch was met, so what was fetched behind it must not be handed out.
     stopped: bool,
-}
-
-struct Reading {
-    token: Token,
-    reader: Reader,
-    _charge: Charge,
+    /// In a group, where its progress is marked.
+    claim: Option<Arc<Claim>>,
 }
 
 impl Consumer {
-    fn start(cluster: Arc<Cluster>, settings: Settings) -> Self {
+    fn start(cluster: Arc<Cluster>, settings: Settings, group: Option<Arc<Group>>) -> Self {
         let (commands, command_receiver) = mpsc::unbounded_channel();
         let (news_sender, news) = mpsc::unbounded_channel();
         let fetcher = Fetcher::new(cluster.clone(), settings, news_sender);
@@ -102,7 +107,11 @@ impl Consumer {
             fetcher: cluster.runtime.spawn(fetcher.run(command_receiver)),
             cluster,
             settings,
+            group,
+            duty: None,
             tokens: HashMap::default(),
+            paused: HashSet::default(),
+            unfinished: Vec::new(),
             assignments: HashMap::default(),
             last_token: 0,
             reading: None,
@@ -117,290 +126,258 @@ impl Consumer {
     ///
     /// The position is fixed before this returns, so with [`Position::Latest`] every record sent
     /// afterwards is received. After an error nothing has changed.
+    ///
+    /// With a group, the consumer commits for it without joining, which a group with members refuses.
     pub async fn assign(
         &mut self,
         topic: &str,
         partitions: impl IntoIterator<Item = i32>,
         from: Position,
     ) -> Result<()> {
+        self.refuse_if_subscribed()?;
         let partitions: Vec<_> = partitions.into_iter().collect();
-        let offsets = self.resolve(topic, &partitions, from).await?;
-        let topic: Arc<str> = topic.into();
-        for (partition, offset) in partitions.into_iter().zip(offsets) {
-            self.start_at(&topic, partition, Offset(offset));
+        // What the client has cached may be an earlier topic of this name.
+        if matches!(from, Position::Offset(0..)) && !self.reads_topic(topic) {
+            partition_count(&self.cluster, topic).await?;
+        }
+        let starts = resolve(
+            &self.cluster,
+            self.group.as_deref(),
+            topic,
+            &partitions,
+            from,
+        )
+        .await?;
+        for (partition, start) in TopicPartition::each(topic, partitions).zip(starts) {
+            if !self.move_to(&partition, start) {
+                let claim = self.claim_unasked(&partition, start);
+                self.start_at(partition, start, claim);
+            }
         }
         Ok(())
     }
 
     /// [Assigns](Self::assign) every partition that the topic has now.
     pub async fn assign_topic(&mut self, topic: &str, from: Position) -> Result<()> {
-        let count = self.partition_count(topic).await?;
+        let count = partition_count(&self.cluster, topic).await?;
         self.assign(topic, 0..count, from).await
     }
 
-    /// Moves within an assigned partition, and returns the new position.
+    /// Moves within an assigned partition, and returns the new position. In a group, that is also
+    /// what is committed next.
     pub async fn seek(&mut self, topic: &str, partition: i32, to: Position) -> Result<i64> {
-        if self.token(topic, partition).is_none() {
-            let error = Error::invalid("it is not assigned to this consumer");
-            return Err(error.in_partition(topic, partition));
-        }
-        let offset = self.resolve(topic, &[partition], to).await?[0];
-        self.start_at(&topic.into(), partition, Offset(offset));
-        Ok(offset)
+        let not_assigned =
+            || Error::invalid("it is not assigned to this consumer").in_partition(topic, partition);
+        let key = TopicPartition::new(topic, partition);
+        self.follow_group();
+        self.assignment_of(&key).ok_or_else(not_assigned)?;
+        let start = resolve(
+            &self.cluster,
+            self.group.as_deref(),
+            topic,
+            &[partition],
+            to,
+        )
+        .await?[0];
+        let has_moved = self.move_to(&key, start);
+        has_moved.then_some(start.offset.0).ok_or_else(not_assigned)
     }
 
-    /// Stops reading a partition, and drops what was fetched of it.
+    /// Stops reading a partition that [`assign`](Self::assign) added, and drops what was fetched of
+    /// it. It commits nothing.
     pub fn unassign(&mut self, topic: &str, partition: i32) {
-        let token = self
-            .tokens
-            .get_mut(topic)
-            .and_then(|tokens| tokens.remove(&partition));
-        let Some(token) = token else { return };
-        if self.tokens[topic].is_empty() {
-            self.tokens.remove(topic);
+        if self.is_subscribed() {
+            return;
         }
-        self.assignments.remove(&token);
-        self.reading.take_if(|reading| reading.token == token);
-        self.held_error.take_if(|held| held.0 == token);
-        let _ = self.commands.send(Command::Stop(token));
+        let partition = TopicPartition::new(topic, partition);
+        self.stop(&partition);
+        (self.unfinished).retain(|(hold, _)| hold.claim().partition != partition);
+        if let Some(group) = &self.group {
+            group.end_claim(&partition);
+        }
+    }
+
+    /// Holds back a partition's records until [`resume`](Self::resume), and drops what was fetched
+    /// of it. The partition need not be assigned now, and stays paused through rebalances.
+    pub fn pause(&mut self, topic: &str, partition: i32) {
+        let partition = TopicPartition::new(topic, partition);
+        if self.paused.insert(partition.clone()) {
+            self.restart(partition);
+        }
+    }
+
+    /// Goes on from where the partition was paused.
+    pub fn resume(&mut self, topic: &str, partition: i32) {
+        let partition = TopicPartition::new(topic, partition);
+        if self.paused.remove(&partition) {
+            self.restart(partition);
+        }
+    }
+
+    /// The partitions that the consumer has now, in order.
+    pub fn assignment(&self) -> Vec<TopicPartition> {
+        let mut partitions: Vec<_> = match &self.group {
+            Some(group) => (group.claims().iter())
+                .filter(|claim| !claim.is_revoked())
+                .map(|claim| claim.partition.clone())
+                .collect(),
+            None => self.tokens.keys().cloned().collect(),
+        };
+        partitions.sort();
+        partitions
     }
 
     /// The offset to resume an assigned partition from: every record before it has been received,
-    /// and none after.
+    /// and none after. A partition from the group has one once receiving has begun.
     pub fn position(&self, topic: &str, partition: i32) -> Option<i64> {
-        let token = self.token(topic, partition)?;
-        Some(match &self.reading {
-            Some(reading) if reading.token == token => reading.reader.position.0,
-            _ => self.assignments[&token].position.0,
-        })
+        let (token, assignment) = self.assignment_of(&TopicPartition::new(topic, partition))?;
+        let position = match &self.reading {
+            Some(reading) if reading.token == token => reading.reader.mark(),
+            _ => assignment.position,
+        };
+        (position != Mark::NONE).then_some(position.offset.0)
     }
 
     /// Where an assigned partition ended, as of the latest fetch that receiving has got to.
     pub fn high_watermark(&self, topic: &str, partition: i32) -> Option<i64> {
-        let assignment = &self.assignments[&self.token(topic, partition)?];
+        let (_, assignment) = self.assignment_of(&TopicPartition::new(topic, partition))?;
         assignment.high_watermark.map(|offset| offset.0)
     }
 
-    /// Waits for the next record.
-    pub async fn recv(&mut self) -> Result<ConsumedRecord> {
-        poll_fn(|context| self.poll_recv(context)).await
-    }
-
-    /// Waits for a record, then appends it and those behind it to `into`, up to `limit` in all.
-    /// Returns how many, which is 0 only if `limit` is.
-    pub async fn recv_many(
-        &mut self,
-        into: &mut Vec<ConsumedRecord>,
-        limit: usize,
-    ) -> Result<usize> {
-        poll_fn(|context| {
-            ready!(self.poll_yield(context));
-            for count in 0..limit {
-                match self.poll_record(context) {
-                    Poll::Ready(Ok(record)) => into.push(record),
-                    Poll::Ready(Err((_, error))) if count == 0 => return Poll::Ready(Err(error)),
-                    Poll::Pending if count == 0 => return Poll::Pending,
-                    Poll::Ready(Err(held)) => {
-                        self.held_error = Some(held);
-                        return Poll::Ready(Ok(count));
-                    }
-                    Poll::Pending => return Poll::Ready(Ok(count)),
-                }
-            }
-            Poll::Ready(Ok(limit))
-        })
-        .await
-    }
-
-    /// Stops fetching, and waits until the background task has ended.
-    pub async fn close(self) {
+    /// Stops fetching, and waits until the background tasks have ended.
+    ///
+    /// In a group it first does what [`unsubscribe`](Self::unsubscribe) does, except that the last
+    /// records received stay unfinished unless [`mark_done`](Self::mark_done) was called. Dropping
+    /// the consumer does the same in the background, for as long as the runtime lives.
+    pub async fn close(mut self) -> Result<()> {
+        (self.reading, self.unfinished) = (None, Vec::new());
+        let outcome = self.end_duty().await;
         drop(self.commands);
         let _ = self.fetcher.await;
+        outcome
     }
 
-    fn token(&self, topic: &str, partition: i32) -> Option<Token> {
-        self.tokens.get(topic)?.get(&partition).copied()
+    fn reads_topic(&self, topic: &str) -> bool {
+        self.tokens.keys().any(|known| known.topic() == topic)
     }
 
-    /// As a broker gives it now.
-    async fn partition_count(&self, topic: &str) -> Result<i32> {
-        check_topic_name(topic)?;
-        let attempt = || self.cluster.fresh_route(topic);
-        let route = self.cluster.attempts().repeat(attempt).await?;
-        Ok(route.leaders.len() as i32)
+    fn assignment_of(&self, partition: &TopicPartition) -> Option<(Token, &Assignment)> {
+        let token = *self.tokens.get(partition)?;
+        let assignment = self.assignments.get(&token)?;
+        let is_revoked = assignment.claim.as_ref().is_some_and(|it| it.is_revoked());
+        (!is_revoked).then_some((token, assignment))
     }
 
-    async fn resolve(
-        &self,
-        topic: &str,
-        partitions: &[i32],
-        position: Position,
-    ) -> Result<Vec<i64>> {
-        let list = |query| list_offsets(&self.cluster, topic, partitions, query);
-        let listed = match position {
-            Position::Earliest => list(OffsetQuery::Earliest).await?,
-            Position::Latest => list(OffsetQuery::Latest).await?,
-            Position::Timestamp(millis) => {
-                // The ends come first, so that a record written in between is not skipped.
-                let ends = list(OffsetQuery::Latest).await?;
-                let found = list(OffsetQuery::Timestamp(millis))
-                    .await?
-                    .into_iter()
-                    .zip(ends);
-                found
-                    .map(|(found, end)| if found.offset.is_some() { found } else { end })
-                    .collect()
-            }
-            Position::Offset(offset) => {
-                check_range("the offset", offset, 0..=i64::MAX)?;
-                // What the client has cached may be an earlier topic of this name.
-                if !self.tokens.contains_key(topic) {
-                    self.partition_count(topic).await?;
-                }
-                for partition in partitions {
-                    self.cluster.route_to(topic, *partition, false).await?;
-                }
-                return Ok(vec![offset; partitions.len()]);
-            }
+    /// False if the partition is not assigned.
+    fn move_to(&mut self, partition: &TopicPartition, start: Mark) -> bool {
+        let Some((_, assignment)) = self.assignment_of(partition) else {
+            return false;
         };
-        listed
-            .iter()
-            .map(|listed| listed.offset.ok_or_else(Error::left_out))
-            .collect()
+        let claim = assignment.claim.clone();
+        self.start_at(partition.clone(), start, claim.clone());
+        if let Some(hold) = claim.and_then(|claim| claim.hold()) {
+            // The records handed out may be unfinished, so only a move back counts at once.
+            if start.offset < hold.claim().finished().offset {
+                hold.claim().finish(start);
+            }
+            (self.unfinished).retain(|(other, _)| !Arc::ptr_eq(other.claim(), hold.claim()));
+            self.unfinished.push((hold, start));
+        }
+        true
     }
 
-    fn start_at(&mut self, topic: &Arc<str>, partition: i32, offset: Offset) {
-        self.unassign(topic, partition);
+    fn restart(&mut self, partition: TopicPartition) {
+        if self.assignment_of(&partition).is_some()
+            && let Some(assignment) = self.stop(&partition)
+        {
+            self.start_at(partition, assignment.position, assignment.claim);
+        }
+    }
+
+    /// Also for a partition that a stream reads, which has a token and no assignment.
+    fn stop(&mut self, partition: &TopicPartition) -> Option<Assignment> {
+        let token = self.tokens.remove(partition)?;
+        if self.reading.as_ref().is_some_and(|it| it.token == token) {
+            self.end_reading();
+        }
+        self.held_error.take_if(|held| held.0 == token);
+        let _ = self.commands.send(Command::Stop(token));
+        self.assignments.remove(&token)
+    }
+
+    fn new_token(&mut self, partition: &TopicPartition) -> Token {
+        self.stop(partition);
         self.last_token += 1;
-        let token = self.last_token;
-        self.tokens
-            .entry(topic.clone())
-            .or_default()
-            .insert(partition, token);
+        self.tokens.insert(partition.clone(), self.last_token);
+        self.last_token
+    }
+
+    fn start_at(&mut self, partition: TopicPartition, from: Mark, claim: Option<Arc<Claim>>) {
+        let token = self.new_token(&partition);
+        if from != Mark::NONE && !self.paused.contains(&partition) {
+            // If the fetcher is gone, receiving says so.
+            let _ = self.commands.send(Command::Start {
+                token,
+                topic: partition.topic.clone(),
+                partition: partition.index,
+                from,
+            });
+        }
         let assignment = Assignment {
-            topic: topic.clone(),
             partition,
-            position: offset,
+            position: from,
             high_watermark: None,
             stopped: false,
+            claim,
         };
         self.assignments.insert(token, assignment);
-        let topic = topic.clone();
-        // If the fetcher is gone, receiving says so.
-        let _ = self.commands.send(Command::Start {
-            token,
-            topic,
-            partition,
-            offset,
-        });
-    }
-
-    #[inline]
-    fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<ConsumedRecord>> {
-        ready!(self.poll_yield(context));
-        self.poll_record(context).map_err(|(_, error)| error)
-    }
-
-    #[inline]
-    fn poll_yield(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        if self.bytes_since_yield < BYTES_BETWEEN_YIELDS {
-            return Poll::Ready(());
-        }
-        self.bytes_since_yield = 0;
-        context.waker().wake_by_ref();
-        Poll::Pending
-    }
-
-    #[inline]
-    fn poll_record(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<Result<ConsumedRecord, (Token, Error)>> {
-        loop {
-            if let Some(reading) = &mut self.reading {
-                match reading.reader.next() {
-                    Ok(Some(record)) => return Poll::Ready(Ok(record)),
-                    Ok(None) => self.finish_reading(None)?,
-                    Err(fault) => self.finish_reading(Some(fault))?,
-                }
-            }
-            ready!(self.poll_news(context))?;
-        }
-    }
-
-    fn finish_reading(&mut self, fault: Option<BatchError>) -> Result<(), (Token, Error)> {
-        let Reading { token, reader, .. } = self.reading.take().expect("one is being read");
-        let assignment = self
-            .assignments
-            .get_mut(&token)
-            .expect("unassign ends the reading");
-        assignment.position = reader.position;
-        let Some(fault) = fault else { return Ok(()) };
-        assignment.stopped = true;
-        let _ = self.commands.send(Command::Stop(token));
-        let message = format!(
-            "cannot read offset {}: {fault}; seek past it to go on",
-            reader.position
-        );
-        let error = Error::new(ErrorKind::CorruptRecord, message);
-        Err((
-            token,
-            error.in_partition(&assignment.topic, assignment.partition),
-        ))
-    }
-
-    /// Takes in one message from the fetcher.
-    fn poll_news(&mut self, context: &mut Context<'_>) -> Poll<Result<(), (Token, Error)>> {
-        if let Some(held) = self.held_error.take() {
-            return Poll::Ready(Err(held));
-        }
-        let Some((token, news)) = ready!(self.news.poll_recv(context)) else {
-            let error = Error::new(ErrorKind::Closed, "the consumer's task has stopped");
-            return Poll::Ready(Err((0, error)));
-        };
-        let assignment = self.assignments.get_mut(&token);
-        let Some(assignment) = assignment.filter(|assignment| !assignment.stopped) else {
-            return Poll::Ready(Ok(()));
-        };
-        let Assignment {
-            topic,
-            partition,
-            position,
-            ..
-        } = assignment;
-        match news {
-            News::Fetched {
-                batches,
-                high_watermark,
-                charge,
-            } => {
-                self.bytes_since_yield += batches.len();
-                let verify = self.settings.verify_checksums;
-                let reader = Reader::new(topic.clone(), *partition, *position, batches, verify);
-                self.reading = Some(Reading {
-                    token,
-                    reader,
-                    _charge: charge,
-                });
-                assignment.high_watermark = Some(high_watermark);
-            }
-            News::Notice(Notice::Moved(offset)) => *position = offset,
-            News::Notice(Notice::Failed(error)) => {
-                return Poll::Ready(Err((token, error.in_partition(topic, *partition))));
-            }
-        }
-        Poll::Ready(Ok(()))
     }
 }
 
-impl Stream for Consumer {
-    type Item = Result<ConsumedRecord>;
+/// As a broker gives it now.
+async fn partition_count(cluster: &Cluster, topic: &str) -> Result<i32> {
+    check_topic_name(topic)?;
+    let route = cluster
+        .attempts()
+        .repeat(|| cluster.fresh_route(topic))
+        .await?;
+    Ok(route.leaders.len() as i32)
+}
 
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let received = ready!(self.get_mut().poll_recv(context));
-        let is_over = matches!(&received, Err(error) if error.kind() == ErrorKind::Closed);
-        Poll::Ready((!is_over).then_some(received))
-    }
+async fn resolve(
+    cluster: &Cluster,
+    group: Option<&Group>,
+    topic: &str,
+    partitions: &[i32],
+    position: Position,
+) -> Result<Vec<Mark>> {
+    let list = |query| list_offsets(cluster, topic, partitions, query);
+    let listed = match position {
+        Position::Earliest => list(OffsetQuery::Earliest).await?,
+        Position::Latest => list(OffsetQuery::Latest).await?,
+        Position::Timestamp(millis) => {
+            // The ends come first, so that a record written in between is not skipped.
+            let ends = list(OffsetQuery::Latest).await?;
+            let found = list(OffsetQuery::Timestamp(millis)).await?;
+            (found.into_iter().zip(ends))
+                .map(|(found, end)| if found.offset.is_some() { found } else { end })
+                .collect()
+        }
+        Position::Offset(offset) => {
+            check_range("the offset", offset, 0..=i64::MAX)?;
+            for partition in partitions {
+                cluster.route_to(topic, *partition, false).await?;
+            }
+            return Ok(vec![Mark::at(Offset(offset)); partitions.len()]);
+        }
+        Position::Committed => return grouped::committed_starts(group, topic, partitions).await,
+    };
+    let offsets = listed
+        .iter()
+        .map(|listed| listed.offset.ok_or_else(Error::left_out));
+    offsets
+        .map(|offset| Ok(Mark::at(Offset(offset?))))
+        .collect()
 }
 
 impl fmt::Debug for Consumer {

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 pub struct Prefetch {
     limit_bytes: usize,
     used_bytes: AtomicUsize,
-    pub room_freed: Notify,
+    pub room_freed: Arc<Notify>,
 }
 
 /// Counts against the limit until it is dropped.
@@ -22,7 +22,15 @@ impl Prefetch {
         Self {
             limit_bytes,
             used_bytes: AtomicUsize::new(0),
-            room_freed: Notify::new(),
+            room_freed: Arc::default(),
+        }
+    }
+
+    /// Counts apart, and wakes the same fetcher.
+    pub fn sibling(&self, limit_bytes: usize) -> Self {
+        Self {
+            room_freed: self.room_freed.clone(),
+            ..Self::new(limit_bytes)
         }
     }
 

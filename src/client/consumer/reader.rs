@@ -8,8 +8,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::record::{ConsumedRecord, Origin, TimestampType};
+use crate::client::group::Mark;
+use crate::client::{Error, ErrorKind};
 use crate::protocol::batch::RecordIter;
-use crate::protocol::{self, Batch, BatchError, Offset};
+use crate::protocol::{self, Batch, BatchError, LeaderEpoch, Offset};
 
 pub struct Reader {
     topic: Arc<str>,
@@ -18,7 +20,8 @@ pub struct Reader {
     batches: Bytes,
     current: Option<OpenBatch>,
     /// The next offset to hand out. The first batch may start before it.
-    pub position: Offset,
+    position: Offset,
+    epoch: LeaderEpoch,
 }
 
 struct OpenBatch {
@@ -31,7 +34,7 @@ impl Reader {
     pub fn new(
         topic: Arc<str>,
         partition: i32,
-        position: Offset,
+        start: Mark,
         batches: Bytes,
         verify_checksums: bool,
     ) -> Self {
@@ -41,8 +44,22 @@ impl Reader {
             verify_checksums,
             batches,
             current: None,
-            position,
+            position: start.offset,
+            epoch: start.epoch,
         }
+    }
+
+    /// Just past the last record handed out.
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        let (offset, epoch) = (self.position, self.epoch);
+        Mark { offset, epoch }
+    }
+
+    pub fn describe(&self, fault: &BatchError) -> Error {
+        let offset = self.position;
+        let message = format!("cannot read offset {offset}: {fault}; seek past it to go on");
+        Error::new(ErrorKind::CorruptRecord, message).in_partition(&self.topic, self.partition)
     }
 
     #[inline]
@@ -73,11 +90,15 @@ impl Reader {
         if self.verify_checksums {
             batch.verify_crc()?;
         }
-        if header.is_control() || header.end_offset() <= self.position {
-            self.position = self.position.max(header.end_offset());
+        if header.end_offset() <= self.position {
+            return Ok(());
+        }
+        if header.is_control() {
+            (self.position, self.epoch) = (header.end_offset(), header.leader_epoch());
             return Ok(());
         }
         let records = batch.records()?;
+        self.epoch = header.leader_epoch();
         self.current = Some(OpenBatch {
             origin: Arc::new(Origin {
                 buffer: records.buffer().clone(),
@@ -107,7 +128,13 @@ mod tests {
         builder.append(0, None, None, [("a", Some(&b"1"[..])), ("b?", None)]);
         let mut bytes = builder.finish(Compression::None).to_bytes().to_vec();
         *bytes.iter_mut().rfind(|byte| **byte == b'?').unwrap() = 0xff;
-        let mut reader = Reader::new("topic".into(), 0, Offset::ZERO, bytes.into(), false);
+        let mut reader = Reader::new(
+            "topic".into(),
+            0,
+            Mark::at(Offset::ZERO),
+            bytes.into(),
+            false,
+        );
         let record = reader.next().unwrap().unwrap();
         let headers: Vec<_> = record.headers().map(|it| (it.name, it.value)).collect();
         assert_eq!(headers, [("a", Some(&b"1"[..])), ("b\u{fffd}", None)]);

@@ -37,7 +37,7 @@ async fn seeking_by_offset_and_by_time_drops_what_was_prefetched() {
     }
     write_numbers(&client, 100..101).await;
     expect_numbers(&mut consumer, 100..101).await;
-    soon(consumer.close()).await;
+    soon(consumer.close()).await.unwrap();
 }
 
 #[tokio::test]

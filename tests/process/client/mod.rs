@@ -4,9 +4,12 @@ mod admin;
 mod consuming;
 mod failover;
 mod faults;
+mod groups;
 mod mock;
 mod producing;
 mod relay;
+mod scene;
+mod streams;
 
 use std::ops::Range;
 

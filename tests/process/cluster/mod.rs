@@ -8,7 +8,7 @@ mod forming;
 mod peer_port;
 mod quorum;
 mod replacing;
-mod trio;
+pub mod trio;
 mod wire;
 
 use std::ops::Range;

@@ -70,6 +70,14 @@ impl Cursor {
         }
     }
 
+    /// The record before the offset was of this epoch, as an earlier reader of the partition found.
+    pub fn after_epoch(mut self, epoch: LeaderEpoch) -> Self {
+        if epoch > LeaderEpoch::NONE {
+            self.epochs.push_back((epoch, self.offset));
+        }
+        self
+    }
+
     /// Takes a topic id or leader that differs from the one known.
     pub fn handle_route(&mut self, topic_id: TopicId, leader: Leader) -> Option<Notice> {
         let recreated =

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::{Event, Fetcher, News, Token};
@@ -136,9 +137,16 @@ impl Fetcher {
         }
         // Any slice keeps the whole reply alive, so between them they pay for all of it.
         let overhead = (answer_count * PARTITION_OVERHEAD_BYTES).div_ceil(fetched.len().max(1));
-        for (token, batches, high_watermark) in fetched {
-            let charge = self.prefetch.charge(batches.len() + overhead);
-            let _ = self.news.send((
+        let is_shared = fetched.len() > 1;
+        for (token, mut batches, high_watermark) in fetched {
+            let partition = &self.partitions[&token];
+            // A slow stream would otherwise keep the other partitions' records in memory.
+            if is_shared && partition.own_prefetch.is_some() {
+                batches = Bytes::copy_from_slice(&batches);
+            }
+            let prefetch = partition.own_prefetch.as_ref().unwrap_or(&self.prefetch);
+            let charge = prefetch.charge(batches.len() + overhead);
+            let _ = partition.news.send((
                 token,
                 News::Fetched {
                     batches,
@@ -146,6 +154,9 @@ impl Fetcher {
                     charge,
                 },
             ));
+            if !partition.has_room() {
+                self.leave_session(token);
+            }
         }
         if !hints.is_empty() {
             let hints = hints
@@ -163,6 +174,6 @@ impl Fetcher {
         self.refresher.want();
         let partition = self.partitions.get_mut(&token).expect("it was a member");
         let notice = partition.cursor.handle_error(error, now);
-        partition.tell(token, notice, &self.news);
+        partition.tell(token, notice);
     }
 }

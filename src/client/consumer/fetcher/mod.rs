@@ -27,6 +27,7 @@ use super::cursor::{Cursor, Notice, Step};
 use super::prefetch::{Charge, Prefetch};
 use crate::client::cluster::{Cluster, Link, Refresher, STALL, View};
 use crate::client::connection::Connection;
+use crate::client::group::{Claim, Mark};
 use crate::client::{Error, ErrorKind, Result};
 use crate::protocol::messages::fetch::FetchResponse;
 use crate::protocol::{NodeId, Offset};
@@ -44,10 +45,19 @@ pub enum Command {
         token: Token,
         topic: Arc<str>,
         partition: i32,
-        offset: Offset,
+        from: Mark,
+    },
+    /// For a partition that is read as a stream of its own.
+    Stream {
+        token: Token,
+        claim: Arc<Claim>,
+        from: Mark,
+        news: NewsSender,
     },
     Stop(Token),
 }
+
+type NewsSender = mpsc::UnboundedSender<(Token, News)>;
 
 pub enum News {
     Fetched {
@@ -69,7 +79,7 @@ pub struct Fetcher {
     view: watch::Receiver<View>,
     refresher: Refresher,
     prefetch: Arc<Prefetch>,
-    news: mpsc::UnboundedSender<(Token, News)>,
+    news: NewsSender,
     last_request: RequestId,
     /// The earliest time that the latest pass asked to be woken.
     wake_at: Option<Instant>,
@@ -87,6 +97,9 @@ struct Partition {
     /// It is new to its leader, and should not wait behind the other partitions' long poll.
     newly_arrived: bool,
     high_watermark: Offset,
+    news: NewsSender,
+    /// A stream's own limit, so that a slow one takes no room from the others.
+    own_prefetch: Option<Arc<Prefetch>>,
 }
 
 #[derive(Default)]
@@ -121,11 +134,7 @@ enum Event {
 }
 
 impl Fetcher {
-    pub fn new(
-        cluster: Arc<Cluster>,
-        settings: Settings,
-        news: mpsc::UnboundedSender<(Token, News)>,
-    ) -> Self {
+    pub fn new(cluster: Arc<Cluster>, settings: Settings, news: NewsSender) -> Self {
         Self {
             partitions: BTreeMap::new(),
             unsettled: BTreeSet::new(),
@@ -170,21 +179,19 @@ impl Fetcher {
                 token,
                 topic,
                 partition,
-                offset,
+                from,
+            } => self.start(token, (topic, partition), from, None),
+            Command::Stream {
+                token,
+                claim,
+                from,
+                news,
             } => {
-                let partition = Partition {
-                    topic,
-                    index: partition,
-                    cursor: Cursor::new(offset, self.settings.offset_reset),
-                    unroutable: None,
-                    fetched_from: None,
-                    in_probe: None,
-                    newly_arrived: true,
-                    high_watermark: Offset::NONE,
-                };
-                self.partitions.insert(token, partition);
-                self.unsettled.insert(token);
-                self.view.mark_changed();
+                // If it has been revoked, a later stream may be reading the partition by now.
+                if !claim.is_revoked() {
+                    let key = (claim.partition.topic.clone(), claim.partition.index);
+                    self.start(token, key, from, Some(news));
+                }
             }
             Command::Stop(token) => {
                 self.leave_session(token);
@@ -192,6 +199,27 @@ impl Fetcher {
                 self.unsettled.remove(&token);
             }
         }
+    }
+
+    fn start(&mut self, token: Token, (topic, index): Key, from: Mark, stream: Option<NewsSender>) {
+        // Room for a second reply while the first is being read.
+        let own_bytes = 2 * self.settings.partition_fetch_bytes;
+        let own_prefetch = || Arc::new(self.prefetch.sibling(own_bytes));
+        let partition = Partition {
+            topic,
+            index,
+            cursor: Cursor::new(from.offset, self.settings.offset_reset).after_epoch(from.epoch),
+            unroutable: None,
+            fetched_from: None,
+            in_probe: None,
+            newly_arrived: true,
+            high_watermark: Offset::NONE,
+            own_prefetch: stream.is_some().then(own_prefetch),
+            news: stream.unwrap_or_else(|| self.news.clone()),
+        };
+        self.partitions.insert(token, partition);
+        self.unsettled.insert(token);
+        self.view.mark_changed();
     }
 
     /// Starts whatever can be started.
@@ -261,7 +289,7 @@ impl Fetcher {
                 displaced.push(*token);
                 (partition.in_probe, partition.newly_arrived) = (None, true);
                 let notice = cursor.handle_route(id, leader);
-                partition.tell(*token, notice, &self.news);
+                partition.tell(*token, notice);
             }
         }
         drop(view);
@@ -295,13 +323,14 @@ impl Fetcher {
                     .clone()
                     .unwrap_or_else(Error::no_leader);
                 let notice = partition.cursor.handle_error(error, now);
-                partition.tell(*token, notice, &self.news);
+                partition.tell(*token, notice);
             }
             let retry_at = partition.cursor.retry_at.filter(|at| *at > now);
             self.wake_at = self.wake_at.into_iter().chain(retry_at).min();
             let Some(node) = node else { continue };
             let work = by_node.entry(node).or_default();
             let step = partition.cursor.step;
+            let is_due = is_due && partition.has_room();
             work.more_to_come |= !is_due || step != Step::Fetch;
             if is_due && partition.in_probe.is_none() {
                 let tokens = if step == Step::Fetch {
@@ -410,6 +439,10 @@ impl Partition {
         (self.topic.clone(), self.index)
     }
 
+    fn has_room(&self) -> bool {
+        self.own_prefetch.as_ref().is_none_or(|own| own.has_room())
+    }
+
     /// Whether the probe's answer still counts. If so, the partition is free again.
     fn leave(&mut self, request: RequestId) -> bool {
         self.in_probe
@@ -417,17 +450,12 @@ impl Partition {
             .is_some()
     }
 
-    fn tell(
-        &self,
-        token: Token,
-        notice: Option<Notice>,
-        news: &mpsc::UnboundedSender<(Token, News)>,
-    ) {
+    fn tell(&self, token: Token, notice: Option<Notice>) {
         let Some(notice) = notice else { return };
         if let Notice::Moved(offset) = notice {
             let (topic, partition) = (&*self.topic, self.index);
             tracing::warn!(topic, partition, %offset, "the position was not in the log, and has moved");
         }
-        let _ = news.send((token, News::Notice(notice)));
+        let _ = self.news.send((token, News::Notice(notice)));
     }
 }

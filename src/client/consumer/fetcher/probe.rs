@@ -100,7 +100,7 @@ impl Fetcher {
                     partition.cursor.handle_error(error, now)
                 }
             };
-            partition.tell(*token, notice, &self.news);
+            partition.tell(*token, notice);
         }
     }
 }
