@@ -31,12 +31,14 @@ structures! {
     }
 }
 
-/// A later version only adds fields at the end, so any can be read.
+/// A later version only adds fields at the end, so any can be read. kafka-go claims version 1 and
+/// writes version 0, so what cannot be read as it claims is read as that.
 pub fn decode<M: Message>(bytes: &Bytes) -> Option<M> {
     let version = i16::from_be_bytes(*bytes.first_chunk()?);
     let body = bytes.slice(size_of::<i16>()..);
-    let mut reader = Reader::new(&body, version, false, MAX_REQUEST_ELEMENTS);
-    reader.read().ok().filter(|_| version >= 0)
+    let read = |version| Reader::new(&body, version, false, MAX_REQUEST_ELEMENTS).read();
+    let message = read(version).or_else(|_| read(0));
+    message.ok().filter(|_| version >= 0)
 }
 
 pub fn encode_assignment(partitions: Vec<NamedPartitions>) -> Bytes {

@@ -257,3 +257,16 @@ fn a_shorter_check_interval_applies_at_once() {
     host.pass(61 * SECOND);
     host.assert_blank();
 }
+
+#[test]
+fn a_subscription_that_claims_version_1_and_has_the_fields_of_version_0_is_understood() {
+    let mut host = two_topics();
+    let mut request = join("");
+    let from_kafka_go = &b"\0\x01\0\0\0\x01\0\x06orders\xff\xff\xff\xff"[..];
+    request.protocols[0].metadata = from_kafka_go.into();
+    let id = host.join_now(request).member_id;
+    host.sync(sync(&id, 1, &[]));
+    assert_eq!(delete(&mut host, TOPIC), Code::GROUP_SUBSCRIBED_TO_TOPIC);
+    assert_eq!(delete(&mut host, "unread"), OK);
+    assert_eq!(host.beat(first_beat("upgraded")).error_code, OK);
+}
