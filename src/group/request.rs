@@ -94,7 +94,8 @@ impl Request {
         // Old clients do not expect to hear of loading from Heartbeat or SyncGroup.
         let is_loading = code == ErrorCode::COORDINATOR_LOAD_IN_PROGRESS;
         match self {
-            Self::Join(request) => Response::join_error(code, request.member_id.clone()),
+            // A copy, because a join's frame is no longer charged while its reply waits for the log.
+            Self::Join(request) => Response::join_error(code, Str::copy_from(&request.member_id)),
             Self::Sync(_) if is_loading => Response::sync_error(ErrorCode::REBALANCE_IN_PROGRESS),
             Self::Sync(_) => Response::sync_error(code),
             Self::Heartbeat(_) if is_loading => Response::heartbeat(ErrorCode::NONE),

@@ -27,13 +27,15 @@ impl Member {
         self.profile.classic.is_some()
     }
 
-    /// Without its subscription, which it shares.
+    /// It shares its subscription, but a replay and a description each hold a copy of the text for
+    /// every member. So that counts, or a group could grow too large for the next coordinator to load.
     pub fn memory_bytes(&self) -> usize {
         // A held partition is also in the group's index.
         let partitions = self.target.len() + 3 * self.holding.len();
         2 * size_of::<(Str, Self)>()
             + self.id.len()
             + self.profile.text_bytes()
+            + self.profile.subscription.text_bytes()
             + partitions * size_of::<PartitionId>()
     }
 }

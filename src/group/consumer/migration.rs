@@ -112,7 +112,7 @@ impl ConsumerGroup {
         Ok(Response::Join(JoinGroupResponse {
             generation_id: member.holding.epoch,
             protocol_type: Some(CONSUMER.into()),
-            protocol_name: Some(offered.name.clone()),
+            protocol_name: Some(Str::copy_from(&offered.name)),
             member_id: id,
             ..Default::default()
         }))

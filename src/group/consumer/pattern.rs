@@ -59,8 +59,8 @@ impl Pattern {
         matches!(self.automaton.try_search_fwd(&input), Ok(Some(_)))
     }
 
-    pub fn memory_bytes(&self) -> usize {
-        self.text.len() + self.automaton.memory_usage()
+    pub fn automaton_bytes(&self) -> usize {
+        self.automaton.memory_usage()
     }
 }
 

@@ -46,9 +46,13 @@ impl Subscription {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let names = self.names.iter().map(|name| size_of::<Str>() + name.len());
-        let pattern = self.pattern.as_ref().map_or(0, Pattern::memory_bytes);
-        size_of::<Self>() + names.sum::<usize>() + pattern
+        let automaton = self.pattern.as_ref().map_or(0, Pattern::automaton_bytes);
+        size_of::<Self>() + self.text_bytes() + automaton
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        let texts = (self.names.iter()).chain(self.pattern.as_ref().map(Pattern::text));
+        texts.map(|text| size_of::<Str>() + text.len()).sum()
     }
 
     fn covers(&self, topic: &str) -> bool {

@@ -178,3 +178,35 @@ fn a_crowded_coordinator_serves_what_it_has_and_takes_on_no_more() {
     host.coordinator.set_crowded(false);
     assert_eq!(host.commit(elsewhere), OK);
 }
+
+#[test]
+fn members_that_share_a_subscription_are_charged_what_it_takes_to_replay_them() {
+    let mut host = Host::new(1);
+    let names: Vec<Str> = (0..100).map(|it| format!("{it:0200}").into()).collect();
+    for number in 0..20 {
+        host.beat(Beat {
+            subscribed_topic_names: Some(names.clone()),
+            ..first_beat(&number.to_string())
+        });
+    }
+    let charged = host.coordinator.memory_bytes();
+    host.stop();
+    for Entry { key, value } in &host.log {
+        host.coordinator.replay(key, value.as_deref()).unwrap();
+    }
+    assert!(host.coordinator.memory_bytes() <= charged);
+}
+
+#[test]
+fn the_reply_to_a_join_keeps_nothing_of_its_frame_alive() {
+    let mut host = Host::new(1);
+    let mut request = join("nobody");
+    let reply = host.join_now(request.clone());
+    assert_eq!(reply.error_code, Code::UNKNOWN_MEMBER_ID);
+    assert_ne!(reply.member_id.as_ptr(), request.member_id.as_ptr());
+
+    host.beat(first_beat("a"));
+    request.protocols[0].name = Str::copy_from("range");
+    let name = host.join_now(request.clone()).protocol_name.unwrap();
+    assert_ne!(name.as_ptr(), request.protocols[0].name.as_ptr());
+}
