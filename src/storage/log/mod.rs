@@ -223,11 +223,19 @@ impl Log {
         (tail.start()? <= from).then(|| between.map(Batch::size).sum())
     }
 
-    /// No less than what one read at `offset` can return.
-    pub fn bytes_after(&self, offset: Offset) -> usize {
-        let rest =
-            |segment: &Segment| segment.end().position - segment.seek_offset(offset).position;
-        self.state().segment(offset).map_or(0, rest) as usize
+    /// No less than what a read of up to `max_bytes` at `offset` can return. Later segments count,
+    /// since a read that finds only gaps goes on into them.
+    pub fn bytes_after(&self, offset: Offset, max_bytes: usize) -> usize {
+        let state = self.state();
+        let place = state.place_of(offset).unwrap_or(state.segments.len());
+        let mut bytes = 0;
+        for segment in &state.segments[place..] {
+            bytes += (segment.end().position - segment.seek_offset(offset).position) as usize;
+            if bytes >= max_bytes {
+                return max_bytes;
+            }
+        }
+        bytes
     }
 
     pub(super) fn state(&self) -> Ref<'_, State> {

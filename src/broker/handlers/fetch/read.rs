@@ -111,10 +111,7 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
                     found_bytes += size;
                 }
                 None => {
-                    let guessed_bytes = limit
-                        .max_bytes
-                        .min(log.bytes_after(offset))
-                        .max(BLOCK_BYTES);
+                    let guessed_bytes = log.bytes_after(offset, limit.max_bytes).max(BLOCK_BYTES);
                     let (mut pace, now) = (shard.read_pace.borrow_mut(), Instant::now());
                     fetched.put_off_until = pace.wait(now).filter(|_| reads.may_wait);
                     fetched.has_more = true;

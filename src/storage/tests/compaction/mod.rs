@@ -214,6 +214,27 @@ fn a_reader_in_a_gap_gets_the_next_record_and_a_follower_the_rest_of_the_gap() {
 }
 
 #[test]
+fn a_read_that_leaves_a_segment_of_gaps_brings_no_more_than_was_budgeted() {
+    let mut model = Model::new(0);
+    for _ in 0..2 {
+        model.append(&[(1, Some(&[7; 2000]))], Compression::None, 0);
+    }
+    model.clean().unwrap();
+    let (store, log) = (model.node.store(0), model.node.log(0).clone());
+    assert_eq!(log.state().segments[0].end().position, 61);
+    let limit = ReadLimit {
+        end: log.end(),
+        max_bytes: 1 << 20,
+        at_least_one: false,
+    };
+    let budget = log.bytes_after(Offset::ZERO, limit.max_bytes);
+    let read = store.read_records(&log, Offset::ZERO, limit);
+    let found = model.node.finish(read).unwrap();
+    assert!((4000..=budget).contains(&found.iter().map(Batch::size).sum()));
+    assert_eq!(log.bytes_after(Offset::ZERO, 100), 100);
+}
+
+#[test]
 fn a_log_that_is_cut_in_a_gap_ends_where_the_gap_began_and_goes_on() {
     let mut model = overwritten();
     model.append(&[(9, VALUE)], Compression::None, 0);
