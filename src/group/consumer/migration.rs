@@ -213,7 +213,7 @@ fn convert(member: &classic::Member, image: &Image) -> Option<(Member, Partition
             rebalance_timeout_ms: member.rebalance_timeout_ms,
             ..described
         },
-        target: Partitions::from_named(&assignment.partitions, image),
+        target: Partitions::from_named(&assignment.assigned_partitions, image),
         holding: Holding::default(),
     };
     Some((converted, owned))
@@ -241,5 +241,8 @@ fn read_metadata(
         }),
         ..Profile::default()
     };
-    Some((profile, Partitions::from_named(&said.owned, image)))
+    Some((
+        profile,
+        Partitions::from_named(&said.owned_partitions, image),
+    ))
 }

@@ -178,7 +178,7 @@ impl Client {
             Some(reply) => {
                 let reply = unpack!(Sync, reply);
                 let share: Assignment = embedded::decode(&reply.assignment).unwrap_or_default();
-                let share = Partitions::from_named(&share.partitions, &host.image);
+                let share = Partitions::from_named(&share.assigned_partitions, &host.image);
                 self.owned = share.iter().collect();
                 self.next = Next::Heartbeat;
                 self.handle_code(reply.error_code);

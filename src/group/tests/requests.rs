@@ -27,7 +27,7 @@ pub fn of_topic(partitions: &[i32]) -> Vec<NamedPartitions> {
 pub fn subscription(topics: &[&'static str], owned: &[i32]) -> Bytes {
     let subscription = Subscription {
         topics: topics.iter().map(|&topic| topic.into()).collect(),
-        owned: of_topic(owned),
+        owned_partitions: of_topic(owned),
         ..Default::default()
     };
     versioned(&subscription, 3, false)
