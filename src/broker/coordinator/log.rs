@@ -47,6 +47,10 @@ impl LedLog {
         self.log.end()
     }
 
+    pub fn purged_below(&self) -> Offset {
+        self.log.history().purged_below
+    }
+
     pub fn check_led(&self, shard: &Shard) -> Result<(), Deposed> {
         self.with(shard, |_| ())
     }

@@ -119,18 +119,30 @@ impl<M: Hosted> Seat<M> {
         // The last leader may have acknowledged any of the log, and none of it may be shown before
         // it is sure to stay.
         self.log.settle(shard).await?;
+        loop {
+            // A tombstone that is compacted away meanwhile may be that of a record already read.
+            let purged_below = self.log.purged_below();
+            let machine = self.replay(shard).await?;
+            if self.log.purged_below() == purged_below {
+                return Ok(machine);
+            }
+        }
+    }
+
+    async fn replay(&self, shard: &Shard) -> Result<M, Stop> {
         let mut machine = M::new(&shard.cluster.settings(), fastrand::u64(..));
         let mut offset = self.log.start();
         while offset < self.log.end() {
+            let unreadable = |cause| Stop::Unreadable(format!("from offset {offset}, {cause}"));
             let read = self.log.read(shard, offset).await;
             self.log.check_led(shard)?;
-            for batch in read.map_err(|error| Stop::Unreadable(error.to_string()))? {
-                let at = batch.header.base_offset();
-                (machine.replay(&batch))
-                    .map_err(|cause| Stop::Unreadable(format!("at offset {at}, {cause}")))?;
-                offset = batch.header.end_offset();
+            let batches = read.map_err(|error| unreadable(error.to_string()))?;
+            for batch in &batches {
+                machine.replay(batch).map_err(unreadable)?;
                 runtime::yield_if_needed().await;
             }
+            let last = batches.last().ok_or_else(|| unreadable("its records are gone".into()))?;
+            offset = last.header.end_offset();
         }
         self.log.check_led(shard)?;
         Ok(machine)
