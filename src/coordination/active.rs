@@ -52,6 +52,11 @@ impl<M: Machine> Active<M> {
         self.outbox.handle_committed();
     }
 
+    /// Drops the held replies that nobody waits for any more.
+    pub fn forget_abandoned(&mut self, is_abandoned: impl Fn(&M::Ticket) -> bool) {
+        self.outbox.retain(|(ticket, _)| !is_abandoned(ticket));
+    }
+
     pub fn poll_reply(&mut self) -> Option<(M::Ticket, M::Response)> {
         self.outbox.poll_released()
     }

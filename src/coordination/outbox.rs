@@ -86,6 +86,12 @@ impl<Held> Outbox<Held> {
         self.released.extend(waiting);
     }
 
+    pub fn retain(&mut self, mut is_wanted: impl FnMut(&Held) -> bool) {
+        for held in self.committing.iter_mut().chain([&mut self.next.held]) {
+            held.retain(&mut is_wanted);
+        }
+    }
+
     pub fn poll_released(&mut self) -> Option<Held> {
         self.released.pop_front()
     }

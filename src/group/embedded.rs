@@ -10,12 +10,11 @@ pub use crate::protocol::consumer_protocol::{
     Assignment, PROTOCOL_TYPE as CONSUMER, Subscription, TopicPartitions as NamedPartitions,
 };
 
-/// Empty bytes say nothing of a member's topics, so they count as unreadable. kafka-go claims
-/// version 1 and writes version 0, so what cannot be read as it claims is read as that.
+/// Empty bytes say nothing of a member's topics, so they count as unreadable.
 pub fn decode<M: Message>(bytes: &Bytes) -> Option<M> {
-    let body = bytes.get(size_of::<i16>()..)?;
-    let as_version_0 = |_| consumer_protocol::decode(&[&[0, 0], body].concat().into());
-    consumer_protocol::decode(bytes).or_else(as_version_0).ok()
+    consumer_protocol::decode(bytes)
+        .ok()
+        .filter(|_| !bytes.is_empty())
 }
 
 /// In version 0, which every client reads.

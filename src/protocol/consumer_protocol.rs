@@ -47,13 +47,9 @@ pub fn decode<T: Message>(bytes: &Bytes) -> Result<T, DecodeError> {
     }
     let version: i16 = Reader::new(bytes, 0, false, 0).read()?;
     let body = bytes.slice(size_of::<i16>()..);
-    Reader::new(
-        &body,
-        version.clamp(0, VERSION),
-        false,
-        MAX_REQUEST_ELEMENTS,
-    )
-    .read()
+    let read = |version| Reader::new(&body, version, false, MAX_REQUEST_ELEMENTS).read();
+    // kafka-go claims version 1 and writes version 0.
+    read(version.clamp(0, VERSION)).or_else(|_| read(0))
 }
 
 #[cfg(test)]

@@ -69,6 +69,7 @@ pub(super) async fn dispatch(
     let reply = async move {
         let peer = connection.stream.peer_addr().ip();
         if matches!(header.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
+            drop(shard.memory.replies.reserve(1).await);
             // It waits for other members, whose requests need memory too.
             let reply = enter_rebalance(&shard, header, body, peer)?;
             drop(admission);

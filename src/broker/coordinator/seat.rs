@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 
@@ -15,7 +16,10 @@ use crate::broker::shard::Shard;
 use crate::coordination::{Active, Machine, Now};
 use crate::metadata::Image;
 use crate::protocol::ErrorCode;
-use crate::runtime::{self, Signal};
+use crate::runtime::{self, ReplySender, Signal};
+
+/// While the log is stalled, clients give up and ask again. Their old replies must not pile up.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Seat<M: Machine> {
     log: LedLog,
@@ -141,7 +145,9 @@ impl<M: Hosted> Seat<M> {
                 machine.replay(batch).map_err(unreadable)?;
                 runtime::yield_if_needed().await;
             }
-            let last = batches.last().ok_or_else(|| unreadable("its records are gone".into()))?;
+            let last = batches
+                .last()
+                .ok_or_else(|| unreadable("its records are gone".into()))?;
             offset = last.header.end_offset();
         }
         self.log.check_led(shard)?;
@@ -151,8 +157,20 @@ impl<M: Hosted> Seat<M> {
     async fn commit_rounds(&self, shard: &Rc<Shard>) -> Result<Infallible, Deposed> {
         loop {
             let round = self.wait_for(Active::poll_round).await?;
-            self.log.append(shard, round).await?;
-            self.log.settle(shard).await?;
+            let commit = async {
+                self.log.append(shard, round).await?;
+                self.log.settle(shard).await
+            };
+            let mut commit = pin!(commit);
+            while runtime::timeout_at(Instant::now() + SWEEP_INTERVAL, &mut commit)
+                .await
+                .transpose()?
+                .is_none()
+            {
+                self.drive(shard, |active| {
+                    active.forget_abandoned(ReplySender::is_closed)
+                });
+            }
             self.drive(shard, Active::handle_committed);
         }
     }
