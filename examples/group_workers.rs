@@ -6,7 +6,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use ringwake::client::{Client, PartitionStream, PendingRecord};
+use ringwake::client::{Client, ErrorKind, PartitionStream, PendingRecord};
 use tokio::sync::oneshot;
 
 #[tokio::main]
@@ -23,7 +23,13 @@ async fn main() -> Result<(), Box<dyn Error>> {
     std::thread::spawn(|| stop.send(std::io::stdin().lines().next()));
     loop {
         tokio::select! {
-            stream = consumer.next_partition() => drop(tokio::spawn(work_on(stream?))),
+            stream = consumer.next_partition() => match stream {
+                Ok(stream) => drop(tokio::spawn(work_on(stream))),
+                Err(error) if error.is_retriable() || error.kind() == ErrorKind::PartitionsLost => {
+                    eprintln!("{error}");
+                }
+                Err(error) => return Err(error.into()),
+            },
             _ = &mut stopped => break,
         }
     }

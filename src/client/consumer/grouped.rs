@@ -18,6 +18,8 @@ pub struct Duty {
     /// Closing it ends the task.
     subscription: Option<watch::Sender<Option<Subscription>>>,
     is_member: bool,
+    /// The application reads by streams, so new claims are theirs.
+    has_streams: bool,
     task: JoinHandle<Result<()>>,
     /// Claims that have been seen and not yet looked at as streams.
     offered: VecDeque<Arc<Claim>>,
@@ -65,6 +67,7 @@ impl Consumer {
                 "only a consumer that has subscribed has streams",
             ));
         }
+        self.duty.iter_mut().for_each(|it| it.has_streams = true);
         // As a loop that only logs a lasting failure must not starve its thread.
         tokio::task::consume_budget().await;
         poll_fn(|context| {
@@ -132,6 +135,10 @@ impl Consumer {
         self.duty.as_ref().is_some_and(|duty| duty.is_member)
     }
 
+    pub(super) fn has_streams(&self) -> bool {
+        self.duty.as_ref().is_some_and(|duty| duty.has_streams)
+    }
+
     pub(super) fn refuse_if_subscribed(&self) -> Result<()> {
         match self.is_subscribed()
             || self
@@ -176,6 +183,7 @@ impl Consumer {
         self.duty = Some(Duty {
             subscription: Some(sender),
             is_member,
+            has_streams: false,
             task,
             offered: VecDeque::new(),
             without_start: VecDeque::new(),

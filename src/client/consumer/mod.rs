@@ -169,6 +169,10 @@ impl Consumer {
         let not_assigned =
             || Error::invalid("it is not assigned to this consumer").in_partition(topic, partition);
         let key = TopicPartition::new(topic, partition);
+        if self.has_streams() {
+            let error = Error::invalid("this consumer reads by streams, so seek on the stream");
+            return Err(error.in_partition(topic, partition));
+        }
         self.follow_group();
         self.assignment_of(&key).ok_or_else(not_assigned)?;
         let start = resolve(
@@ -199,6 +203,8 @@ impl Consumer {
 
     /// Holds back a partition's records until [`resume`](Self::resume), and drops what was fetched
     /// of it. The partition need not be assigned now, and stays paused through rebalances.
+    ///
+    /// A [`PartitionStream`] is not affected: to pause one, stop reading it.
     pub fn pause(&mut self, topic: &str, partition: i32) {
         let partition = TopicPartition::new(topic, partition);
         if self.paused.insert(partition.clone()) {

@@ -38,6 +38,8 @@ pub struct Claim {
     finished_epoch: AtomicI32,
     /// Its lock is also held to change the epoch, and to read it together with the offset.
     committed: Mutex<Mark>,
+    /// What was finished when the application last committed an offset of its own choosing.
+    overruled: Mutex<Option<Offset>>,
     holds: AtomicUsize,
     is_taken: AtomicBool,
     is_revoked: AtomicBool,
@@ -56,6 +58,7 @@ impl Claim {
             finished_offset: start.offset.0.into(),
             finished_epoch: start.epoch.0.into(),
             committed: Mutex::new(committed),
+            overruled: Mutex::default(),
             holds: 0.into(),
             is_taken: false.into(),
             is_revoked: false.into(),
@@ -106,6 +109,19 @@ impl Claim {
 
     pub fn set_committed(&self, mark: Mark) {
         *lock(&self.committed) = mark;
+        *lock(&self.overruled) = None;
+    }
+
+    /// The application committed `mark` when everything before `finished` was finished.
+    pub fn overrule(&self, mark: Mark, finished: Offset) {
+        self.set_committed(mark);
+        *lock(&self.overruled) = Some(finished);
+    }
+
+    /// Whether nothing has been finished since then.
+    pub fn is_overruled(&self) -> bool {
+        let overruled = *lock(&self.overruled);
+        overruled == Some(self.finished().offset)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Claim, Group, GroupMetadata, GroupOffset, commit_offsets};
+use super::{Claim, Group, GroupMetadata, GroupOffset, Mark, commit_offsets};
 use crate::client::{Error, ErrorKind, Result, lock};
 use crate::protocol::ErrorCode;
 
@@ -10,6 +10,18 @@ impl Group {
     /// Commits what is finished under these claims. If one has ended, the others still count.
     pub async fn commit(&self, claims: &[Arc<Claim>]) -> Result<()> {
         let _turn = self.commit_turn.lock().await;
+        self.commit_in_turn(claims).await
+    }
+
+    /// Likewise, but leaves offsets that the application chose until it has finished more.
+    pub async fn commit_unasked(&self, claims: &[Arc<Claim>]) -> Result<()> {
+        let _turn = self.commit_turn.lock().await;
+        let mut claims = claims.to_vec();
+        claims.retain(|claim| !claim.is_overruled());
+        self.commit_in_turn(&claims).await
+    }
+
+    async fn commit_in_turn(&self, claims: &[Arc<Claim>]) -> Result<()> {
         let attempt = || async {
             // Claims end before the member changes, so this order never pairs old with new.
             let member = self.metadata();
@@ -19,6 +31,10 @@ impl Group {
             let offsets =
                 offsets.map(|(it, mark)| GroupOffset::marking(it.partition.clone(), *mark));
             let offsets: Vec<_> = offsets.collect();
+            // An attempt that fails or is cancelled may be stored all the same.
+            for (claim, _) in &due {
+                claim.set_committed(Mark::NONE);
+            }
             self.try_commit(&member, &offsets).await?;
             for (claim, mark) in due {
                 claim.set_committed(mark);
@@ -31,23 +47,32 @@ impl Group {
     /// Commits offsets of the application's choosing. A member may name only its own partitions.
     pub async fn commit_exactly(&self, offsets: &[GroupOffset], is_member: bool) -> Result<()> {
         let mut claims = Vec::new();
-        for GroupOffset { partition, .. } in offsets.iter().filter(|_| is_member) {
+        for offset in offsets {
+            let partition = &offset.partition;
             let claim = lock(&self.state).claims.get(partition).cloned();
-            claims.push(claim.ok_or_else(|| {
+            if is_member && claim.is_none() {
                 let message = "this member does not have it, and so cannot commit for it";
-                Error::new(ErrorKind::PartitionsLost, message)
-                    .in_partition(partition.topic(), partition.index)
-            })?);
+                let error = Error::new(ErrorKind::PartitionsLost, message);
+                return Err(error.in_partition(partition.topic(), partition.index));
+            }
+            claims.extend(claim.map(|claim| (offset.mark(), claim.finished().offset, claim)));
         }
         let _turn = self.commit_turn.lock().await;
+        for (.., claim) in &claims {
+            claim.set_committed(Mark::NONE);
+        }
         let attempt = || async {
             let member = self.metadata();
-            match claims.iter().find(|claim| claim.is_over()) {
-                Some(claim) => Err(gone(claim)),
+            match claims.iter().find(|(.., claim)| claim.is_over()) {
+                Some((.., claim)) => Err(gone(claim)),
                 None => self.try_commit(&member, offsets).await,
             }
         };
-        self.repeat(attempt).await
+        self.repeat(attempt).await?;
+        for (mark, finished, claim) in &claims {
+            claim.overrule(*mark, *finished);
+        }
+        Ok(())
     }
 
     async fn repeat<F: Future<Output = Result<()>>>(&self, attempt: impl Fn() -> F) -> Result<()> {

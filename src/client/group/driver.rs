@@ -39,8 +39,6 @@ pub struct Driver {
     /// Finds where new partitions start. Unlike a change, it may be dropped half way.
     locating: Job<Vec<Arc<Claim>>>,
     change: Job<Result<()>>,
-    /// What is no longer held once the change is done.
-    departing: Partitions,
     /// The first thing that went wrong while leaving.
     outcome: Result<()>,
 }
@@ -58,7 +56,7 @@ impl Driver {
                 None => {
                     while subscription.changed().await.is_ok() {}
                     match group.settings.auto_commit {
-                        Some(_) => group.commit(&group.claims()).await,
+                        Some(_) => group.commit_unasked(&group.claims()).await,
                         None => Ok(()),
                     }
                 }
@@ -82,7 +80,6 @@ impl Driver {
             request: None,
             locating: None,
             change: None,
-            departing: Partitions::new(),
             outcome: Ok(()),
         }
     }
@@ -158,7 +155,7 @@ impl Driver {
             claim.end();
             self.group.end_claim(&claim.partition);
         }
-        (self.held, self.departing, self.locating) = Default::default();
+        (self.held, self.locating) = Default::default();
         if claims.is_empty() {
             return;
         }
@@ -180,8 +177,6 @@ impl Driver {
     }
 
     fn handle_changed(&mut self, outcome: Result<()>) {
-        let departed = std::mem::take(&mut self.departing);
-        self.held.retain(|it| !departed.contains(it));
         match outcome {
             Err(error) if error.kind() == ErrorKind::Panicked => self.fail(error),
             Err(error) if self.is_leaving => self.outcome = self.outcome.clone().and(Err(error)),
@@ -189,6 +184,11 @@ impl Driver {
             Ok(()) => {}
         }
         self.claims.retain(|claim| !claim.is_over());
+        self.held = self.claimed();
+    }
+
+    fn claimed(&self) -> Partitions {
+        self.claims.iter().map(|it| it.partition.clone()).collect()
     }
 
     fn must_change(&self) -> bool {
@@ -206,13 +206,13 @@ impl Driver {
             false => self.membership.target(),
         };
         self.locating = None;
-        self.held = self.claims.iter().map(|it| it.partition.clone()).collect();
-        self.departing = self.held.difference(target).cloned().collect();
+        self.held = self.claimed();
+        let departing: Partitions = self.held.difference(target).cloned().collect();
         let group = self.group.clone();
-        if !self.departing.is_empty() {
+        if !departing.is_empty() {
             let by_partition = self.claims.iter().map(|it| (&it.partition, it));
             let by_partition: BTreeMap<_, _> = by_partition.collect();
-            let claims = self.departing.iter().map(|it| by_partition[it].clone());
+            let claims = departing.iter().map(|it| by_partition[it].clone());
             self.change = Some(group.give_up(claims.collect()).boxed());
         } else if self.held != *target {
             let wanted = target.difference(&self.held).cloned().collect();
@@ -266,7 +266,7 @@ async fn keep_committing(group: &Group) -> Result<()> {
         let mut claims = group.claims();
         // Those wait for the callback, and then have a final commit of their own.
         claims.retain(|claim| !claim.is_revoked());
-        match group.commit(&claims).await {
+        match group.commit_unasked(&claims).await {
             Err(error) if error.kind() != ErrorKind::PartitionsLost => group.report(error),
             _ => {}
         }

@@ -42,17 +42,27 @@ impl Group {
         Ok(partitions.iter().map(start).collect())
     }
 
-    /// Makes claims for these partitions, however long that takes.
+    /// Makes claims for at least one of these partitions, however long that takes. Those with no
+    /// leader are left for a later call, since only a leader knows where a partition starts.
     pub(super) async fn locate(self: Arc<Self>, wanted: Vec<TopicPartition>) -> Vec<Arc<Claim>> {
-        let starts = loop {
-            match self.find_starts(&wanted).await {
-                Ok(starts) => break starts,
+        let claim = |(partition, (start, committed))| Claim::new(partition, start, committed);
+        loop {
+            let led = self.with_leaders(&wanted);
+            let chosen = if led.is_empty() { wanted.clone() } else { led };
+            match self.find_starts(&chosen).await {
+                Ok(starts) => return chosen.into_iter().zip(starts).map(claim).collect(),
                 Err(error) => self.report(error),
             }
             sleep(PAUSE_AFTER_FAILURE).await;
-        };
-        let claim = |(partition, (start, committed))| Claim::new(partition, start, committed);
-        wanted.into_iter().zip(starts).map(claim).collect()
+        }
+    }
+
+    fn with_leaders(&self, partitions: &[TopicPartition]) -> Vec<TopicPartition> {
+        let view = self.coordinator.cluster.watch();
+        let view = view.borrow();
+        let leader = |it: &TopicPartition| view.route(it.topic()).ok()?.leader(it.index)?.node;
+        let led = partitions.iter().filter(|it| leader(it).is_some());
+        led.cloned().collect()
     }
 
     /// Tells the application of its new claims, and then lets it read.
@@ -88,7 +98,7 @@ impl Group {
         }
         let mut committed = Ok(());
         if self.settings.auto_commit.is_some() {
-            let outcome = timeout_at(by(9), self.commit(&claims)).await;
+            let outcome = timeout_at(by(9), self.commit_unasked(&claims)).await;
             committed = outcome.unwrap_or_else(|_| Err(late("the final commit was not accepted")));
         }
         for claim in &claims {

@@ -35,6 +35,52 @@ async fn only_finished_records_are_committed_and_the_next_member_resumes_there()
 }
 
 #[tokio::test]
+async fn chosen_offsets_outlast_an_automatic_commit_but_not_one_that_is_asked_for() {
+    in_every_style(async |scene| {
+        scene.write(0..1, 10).await;
+        let chosen = |offset| [GroupOffset::new(&scene.name, 0, offset)];
+        let mut consumer = scene.member();
+        receive(&mut consumer, 3).await;
+        consumer.commit().await.unwrap();
+        consumer.commit_offsets(&chosen(1)).await.unwrap();
+        consumer.commit().await.unwrap();
+        assert_eq!(scene.committed(0).await, Some(3));
+
+        receive(&mut consumer, 2).await;
+        consumer.mark_done();
+        consumer.commit_offsets(&chosen(2)).await.unwrap();
+        consumer.close().await.unwrap();
+        assert_eq!(scene.committed(0).await, Some(2));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_partition_with_no_leader_does_not_delay_those_assigned_with_it() {
+    let mut trio = Trio::stopped();
+    for id in 1..=3 {
+        trio[id].flags.extend(BRISK_GROUPS.map(String::from));
+    }
+    trio.heal();
+    let client = Client::connect(&trio.bootstrap()).await.unwrap();
+    let (scene, admin) = (
+        Scene::new(client.clone(), Style::Eager).await,
+        client.admin(),
+    );
+    scene.write(0..1, 1).await;
+    assert_eq!(scene.committed(0).await, None);
+    let lone = NewTopic::new("lone").partitions(1).replication_factor(1);
+    admin.create_topic(lone).await.unwrap();
+    trio.heal();
+    let leader = async || admin.describe_topic("lone").await.unwrap().partitions[0].leader;
+    trio[leader().await.unwrap()].kill();
+    soon(until(async || leader().await.is_none())).await;
+    let mut consumer = scene.builder().build().unwrap();
+    consumer.subscribe([&scene.name, "lone"]).unwrap();
+    assert_eq!(receive(&mut consumer, 1).await[0].offset(), 0);
+}
+
+#[tokio::test]
 async fn members_come_and_go_with_nothing_lost_or_repeated() {
     in_every_style(async |scene| {
         scene.write(0..PARTITIONS, 500).await;

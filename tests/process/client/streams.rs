@@ -26,6 +26,8 @@ async fn a_commit_stops_at_the_first_unfinished_record_which_comes_again_if_drop
         scene.write(0..1, 5).await;
         let mut consumer = scene.join(scene.builder().max_unfinished(3));
         let mut streams = streams_of(&mut consumer).await;
+        let refused = consumer.seek(&scene.name, 0, Position::Latest).await;
+        assert!(refused.unwrap_err().to_string().contains("on the stream"));
         let mut stream = streams.remove(&0).unwrap();
         let (first, second) = (next(&mut stream).await, next(&mut stream).await);
         next(&mut stream).await.done();
