@@ -174,7 +174,8 @@ impl ConsumerBuilder {
 
     /// Is called and awaited when partitions come and go, one call at a time. It runs in the
     /// consumer's background task beside the heartbeats, so it must not block the thread. A call is
-    /// cancelled if its partitions are lost, or if a revocation takes 80% of the rebalance timeout.
+    /// cancelled if its partitions are lost, if a revocation takes 80% of the rebalance timeout, or
+    /// if it holds up the consumer's leaving for a whole one.
     pub fn on_rebalance<F>(self, callback: impl Fn(Rebalance) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,

@@ -117,13 +117,30 @@ impl Driver {
                 changed = wanted.changed(), if !self.is_leaving => {
                     match changed.ok().and_then(|()| wanted.borrow_and_update().clone()) {
                         Some(new) => self.membership.subscribe(new, Instant::now()),
-                        None => self.is_leaving = true,
+                        None => self.begin_leaving(),
                     }
                 }
                 () = group.doubt.notified() => self.membership.hasten(Instant::now()),
                 () = tokio::time::sleep_until(wake_at.into()) => {}
             }
         }
+    }
+
+    /// A callback under way may be waiting for the very task that waits for the consumer to close.
+    fn begin_leaving(&mut self) {
+        self.is_leaving = true;
+        let patience = self.group.settings.rebalance_timeout;
+        let late = |_| {
+            Err(Error::timed_out(
+                "the rebalance callback did not finish",
+                None,
+            ))
+        };
+        self.change = (self.change.take()).map(|change| {
+            timeout(patience, change)
+                .map(move |it| it.unwrap_or_else(late))
+                .boxed()
+        });
     }
 
     fn take_in_news(&mut self) {

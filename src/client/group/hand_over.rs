@@ -102,6 +102,8 @@ impl Group {
             committed = outcome.unwrap_or_else(|_| Err(late("the final commit was not accepted")));
         }
         for claim in &claims {
+            // The group does not list one whose `Assigned` callback was cut short.
+            claim.end();
             self.end_claim(&claim.partition);
         }
         committed

@@ -149,6 +149,25 @@ async fn callbacks_come_without_polling_and_can_commit_and_choose_the_start() {
 }
 
 #[tokio::test]
+async fn a_callback_that_never_finishes_does_not_keep_the_consumer_from_closing() {
+    let broker = Broker::start_with(&BRISK_GROUPS);
+    let scene = Scene::new(broker.client().await, Style::Eager).await;
+    let (called, mut calls) = tokio::sync::mpsc::unbounded_channel();
+    let builder = scene.builder().rebalance_timeout(Duration::from_secs(1));
+    let consumer = scene.join(builder.on_rebalance(move |change| {
+        called.send(()).unwrap();
+        async move {
+            if change.kind() == RebalanceKind::Assigned {
+                std::future::pending::<()>().await;
+            }
+        }
+    }));
+    soon(calls.recv()).await;
+    let error = soon(consumer.close()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TimedOut);
+}
+
+#[tokio::test]
 async fn a_member_that_does_not_poll_outlives_its_session_timeout() {
     let broker = Broker::start_with(&BRISK_GROUPS);
     let scene = Scene::new(broker.client().await, Style::Eager).await;
