@@ -10,6 +10,15 @@ use super::scene::*;
 use super::*;
 use crate::cluster::trio::Trio;
 
+fn brisk_trio() -> Trio {
+    let mut trio = Trio::stopped();
+    for id in 1..=3 {
+        trio[id].flags.extend(BRISK_GROUPS.map(String::from));
+    }
+    trio.heal();
+    trio
+}
+
 #[tokio::test]
 async fn only_finished_records_are_committed_and_the_next_member_resumes_there() {
     in_every_style(async |scene| {
@@ -57,11 +66,7 @@ async fn chosen_offsets_outlast_an_automatic_commit_but_not_one_that_is_asked_fo
 
 #[tokio::test]
 async fn a_partition_with_no_leader_does_not_delay_those_assigned_with_it() {
-    let mut trio = Trio::stopped();
-    for id in 1..=3 {
-        trio[id].flags.extend(BRISK_GROUPS.map(String::from));
-    }
-    trio.heal();
+    let mut trio = brisk_trio();
     let client = Client::connect(&trio.bootstrap()).await.unwrap();
     let (scene, admin) = (
         Scene::new(client.clone(), Style::Eager).await,
@@ -328,11 +333,7 @@ async fn the_admin_client_sees_and_changes_groups() {
 
 #[tokio::test]
 async fn members_keep_their_partitions_when_the_coordinator_dies() {
-    let mut trio = Trio::stopped();
-    for id in 1..=3 {
-        trio[id].flags.extend(BRISK_GROUPS.map(String::from));
-    }
-    trio.heal();
+    let mut trio = brisk_trio();
     let client = Client::connect(&trio.bootstrap()).await.unwrap();
     let mut members = Vec::new();
     for style in STYLES {
