@@ -9,7 +9,13 @@ use crate::protocol::Batch;
 
 pub struct Active<M: Machine> {
     machine: M,
-    outbox: Outbox<(M::Ticket, M::Response)>,
+    outbox: Outbox<Release<M>>,
+}
+
+/// What may leave the coordinator, now that the writes before it are committed.
+pub enum Release<M: Machine> {
+    Reply(M::Ticket, M::Response),
+    Errand(M::Errand),
 }
 
 impl<M: Machine> Active<M> {
@@ -33,7 +39,11 @@ impl<M: Machine> Active<M> {
         while let Some(action) = self.machine.poll_action() {
             match action {
                 Action::Write(entries) => self.outbox.write(&entries, now.unix_ms),
-                Action::Reply(ticket, response) => self.outbox.hold((ticket, response)),
+                Action::Reply(ticket, response) => {
+                    self.outbox.hold(Release::Reply(ticket, response))
+                }
+                Action::Append(batch) => self.outbox.append(batch),
+                Action::Errand(errand) => self.outbox.hold(Release::Errand(errand)),
             }
         }
     }
@@ -54,10 +64,11 @@ impl<M: Machine> Active<M> {
 
     /// Drops the held replies that nobody waits for any more.
     pub fn forget_abandoned(&mut self, is_abandoned: impl Fn(&M::Ticket) -> bool) {
-        self.outbox.retain(|(ticket, _)| !is_abandoned(ticket));
+        self.outbox
+            .retain(|held| !matches!(held, Release::Reply(ticket, _) if is_abandoned(ticket)));
     }
 
-    pub fn poll_reply(&mut self) -> Option<(M::Ticket, M::Response)> {
+    pub fn poll_release(&mut self) -> Option<Release<M>> {
         self.outbox.poll_released()
     }
 }

@@ -5,19 +5,21 @@ use std::time::Instant;
 
 use super::{Action, Now};
 use crate::metadata::{BrokerSettings, Image, InternalTopicSettings};
-use crate::protocol::Batch;
+use crate::protocol::{Batch, LeaderEpoch};
 
 pub trait Machine: Sized {
     /// Stands for whoever waits for a reply.
     type Ticket;
     type Request;
     type Response;
+    type Errand;
 
     const TOPIC: &str;
 
     fn topic_settings(settings: &BrokerSettings) -> InternalTopicSettings;
 
-    fn new(settings: &BrokerSettings, seed: u64) -> Self;
+    /// `epoch` is that in which the host leads the partition.
+    fn new(settings: &BrokerSettings, epoch: LeaderEpoch, seed: u64) -> Self;
 
     /// Takes in the log's next batch. An error says what in it cannot be understood.
     fn replay(&mut self, batch: &Batch) -> Result<(), String>;
@@ -33,11 +35,14 @@ pub trait Machine: Sized {
 
     fn handle_request(&mut self, request: Self::Request, ticket: Self::Ticket, now: Now);
 
+    /// Each errand comes back once, cut down to what is left of it.
+    fn handle_errand(&mut self, rest: Self::Errand, now: Now);
+
     fn handle_timeout(&mut self, now: Now);
 
     fn poll_timeout(&self) -> Option<Instant>;
 
-    fn poll_action(&mut self) -> Option<Action<Self::Ticket, Self::Response>>;
+    fn poll_action(&mut self) -> Option<Action<Self::Ticket, Self::Response, Self::Errand>>;
 
     /// An estimate.
     fn memory_bytes(&self) -> usize;

@@ -10,6 +10,7 @@ mod active;
 mod machine;
 mod outbox;
 
+use std::convert::Infallible;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -17,7 +18,7 @@ use bytes::Bytes;
 pub use machine::Machine;
 
 use crate::protocol::Batch;
-pub use active::Active;
+pub use active::{Active, Release};
 
 /// Timers run on the first, and what is stored uses the second.
 #[derive(Clone, Copy, Debug)]
@@ -34,10 +35,14 @@ pub struct Entry {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Action<Ticket, Response> {
+pub enum Action<Ticket, Response, Errand = Infallible> {
     /// These are stored together or not at all.
     Write(Vec<Entry>),
+    /// A batch that must stay one of its own: a transaction's, or its marker.
+    Append(Batch),
     Reply(Ticket, Response),
+    /// Work for the host. Like a reply, it waits for the writes before it.
+    Errand(Errand),
 }
 
 /// Shows `visit` the key and the value of each record. An error says what cannot be understood.

@@ -57,6 +57,12 @@ impl<Held> Outbox<Held> {
         }
     }
 
+    pub fn append(&mut self, batch: Batch) {
+        self.close_batch();
+        self.next.bytes += batch.size();
+        self.next.batches.push(batch);
+    }
+
     /// Keeps `held` until all that has been written so far is committed.
     pub fn hold(&mut self, held: Held) {
         match (self.has_unsent(), &mut self.committing) {
@@ -103,8 +109,7 @@ impl<Held> Outbox<Held> {
     fn close_batch(&mut self) {
         if !self.open.is_empty() {
             let batch = std::mem::take(&mut self.open).finish(Compression::None);
-            self.next.bytes += batch.size();
-            self.next.batches.push(batch);
+            self.append(batch);
         }
     }
 }

@@ -1,17 +1,19 @@
 //! Lets a shard or the simulator run the coordinator.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Caller, Coordinator, Request, Response};
 use crate::coordination::{Action, Machine, Now, for_each_entry};
 use crate::metadata::{BrokerSettings, Image, InternalTopicSettings};
-use crate::protocol::Batch;
+use crate::protocol::{Batch, LeaderEpoch};
 
 impl<T> Machine for Coordinator<T> {
     type Ticket = T;
     type Request = (Request, Caller);
     type Response = Response;
+    type Errand = Infallible;
 
     const TOPIC: &str = "__consumer_offsets";
 
@@ -19,7 +21,7 @@ impl<T> Machine for Coordinator<T> {
         settings.offsets_topic
     }
 
-    fn new(settings: &BrokerSettings, seed: u64) -> Self {
+    fn new(settings: &BrokerSettings, _: LeaderEpoch, seed: u64) -> Self {
         Self::new(settings.groups, seed)
     }
 
@@ -44,6 +46,10 @@ impl<T> Machine for Coordinator<T> {
 
     fn handle_request(&mut self, (request, caller): Self::Request, ticket: T, now: Now) {
         self.handle_request(request, &caller, ticket, now);
+    }
+
+    fn handle_errand(&mut self, rest: Infallible, _: Now) {
+        match rest {}
     }
 
     fn handle_timeout(&mut self, now: Now) {

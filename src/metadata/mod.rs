@@ -14,7 +14,7 @@ pub use node::{Node, NodeStatus, SlotCounters};
 pub use record::{ClusterIdentity, Record, RoleChanges};
 pub use settings::{
     BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings, Overrides, SettingError,
-    TopicSettings,
+    TopicSettings, TransactionSettings,
 };
 pub use topic::{PartitionState, Replica, Roles, Topic, UncertainReplica, is_internal_topic};
 

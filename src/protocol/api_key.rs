@@ -68,6 +68,10 @@ apis! {
     DeleteRecords           = 21, versions 0..=2,  flexible 2..;
     InitProducerId          = 22, versions 0..=5,  flexible 2..;
     OffsetForLeaderEpoch    = 23, versions 2..=4,  flexible 4..;
+    AddPartitionsToTxn      = 24, versions 0..=3,  flexible 3..;
+    AddOffsetsToTxn         = 25, versions 0..=4,  flexible 3..;
+    EndTxn                  = 26, versions 0..=5,  flexible 3..;
+    TxnOffsetCommit         = 28, versions 0..=5,  flexible 3..;
     DescribeConfigs         = 32, versions 0..=4,  flexible 4..;
     AlterConfigs            = 33, versions 0..=2,  flexible 2..;
     CreatePartitions        = 37, versions 0..=3,  flexible 2..;
@@ -77,6 +81,9 @@ apis! {
     OffsetDelete            = 47, versions 0..=0;
     DescribeQuorum          = 55, versions 0..=2,  flexible 0..;
     DescribeCluster         = 60, versions 0..=2,  flexible 0..;
+    DescribeProducers       = 61, versions 0..=0,  flexible 0..;
+    DescribeTransactions    = 65, versions 0..=0,  flexible 0..;
+    ListTransactions        = 66, versions 0..=2,  flexible 0..;
     ConsumerGroupHeartbeat  = 68, versions 0..=1,  flexible 0..;
     ConsumerGroupDescribe   = 69, versions 0..=1,  flexible 0..;
     DescribeTopicPartitions = 75, versions 0..=0,  flexible 0..;

@@ -175,6 +175,7 @@ async fn handle(
         ApiKey::ConsumerGroupDescribe => call!(consumer_group_describe(shard, caller())),
         ApiKey::DeleteGroups => call!(delete_groups(shard, caller())),
         ApiKey::ListGroups => call!(list_groups(shard, caller())),
+        key => Err(crate::protocol::DecodeError::UnknownApiKey(key.code()).into()),
     }
 }
 

@@ -39,6 +39,10 @@ impl LedLog {
         self.log.id().index
     }
 
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.epoch
+    }
+
     pub fn start(&self) -> Offset {
         self.log.start()
     }

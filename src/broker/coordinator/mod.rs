@@ -5,6 +5,7 @@ mod log;
 mod seat;
 
 use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,11 +30,18 @@ pub trait Hosted:
     Machine<Request: Send, Response: Send, Ticket = Ticket<<Self as Machine>::Response>> + 'static
 {
     fn seats(shard: &Shard) -> &Seats<Self>;
+
+    /// Gives what is left of the errand.
+    fn run_errand(shard: &Rc<Shard>, errand: Self::Errand) -> impl Future<Output = Self::Errand>;
 }
 
 impl Hosted for Groups {
     fn seats(shard: &Shard) -> &Seats<Self> {
         &shard.coordinators.groups
+    }
+
+    async fn run_errand(_: &Rc<Shard>, errand: Infallible) -> Infallible {
+        errand
     }
 }
 

@@ -13,7 +13,7 @@ use super::Hosted;
 use super::log::{Deposed, LedLog};
 use crate::broker::now_ms;
 use crate::broker::shard::Shard;
-use crate::coordination::{Active, Machine, Now};
+use crate::coordination::{Active, Machine, Now, Release};
 use crate::metadata::Image;
 use crate::protocol::ErrorCode;
 use crate::runtime::{self, ReplySender, Signal};
@@ -62,7 +62,7 @@ impl<M: Hosted> Seat<M> {
     }
 
     /// False if the seat is no longer this shard's.
-    pub fn handle_image(&self, shard: &Shard, image: &Arc<Image>) -> bool {
+    pub fn handle_image(self: &Rc<Self>, shard: &Rc<Shard>, image: &Arc<Image>) -> bool {
         if self.log.check_led(shard).is_err() {
             self.end(shard, State::Deposed);
             return false;
@@ -73,7 +73,12 @@ impl<M: Hosted> Seat<M> {
         true
     }
 
-    pub fn handle_request(&self, shard: &Shard, request: M::Request, ticket: M::Ticket) {
+    pub fn handle_request(
+        self: &Rc<Self>,
+        shard: &Rc<Shard>,
+        request: M::Request,
+        ticket: M::Ticket,
+    ) {
         match self.admit(shard, &request) {
             Err(code) => ticket.send(Err(code)),
             Ok(()) => self.tell(shard, |machine, now| {
@@ -101,7 +106,7 @@ impl<M: Hosted> Seat<M> {
         }
     }
 
-    async fn run(&self, shard: &Rc<Shard>) {
+    async fn run(self: &Rc<Self>, shard: &Rc<Shard>) {
         let machine = match self.load(shard).await {
             Ok(machine) => machine,
             Err(Stop::Deposed) => return,
@@ -113,8 +118,8 @@ impl<M: Hosted> Seat<M> {
         };
         let (image, settings) = (shard.cluster.image(), shard.cluster.settings());
         let active = Active::new(machine, image, &settings, now());
-        self.count_memory(shard, active.machine().memory_bytes());
         self.state.replace(State::Active(Box::new(active)));
+        self.drive(shard, |_| {});
         let Err(Deposed) = or(self.commit_rounds(shard), self.ring_alarms(shard)).await;
         self.end(shard, State::Deposed);
     }
@@ -134,7 +139,11 @@ impl<M: Hosted> Seat<M> {
     }
 
     async fn replay(&self, shard: &Shard) -> Result<M, Stop> {
-        let mut machine = M::new(&shard.cluster.settings(), fastrand::u64(..));
+        let mut machine = M::new(
+            &shard.cluster.settings(),
+            self.log.epoch(),
+            fastrand::u64(..),
+        );
         let mut offset = self.log.start();
         while offset < self.log.end() {
             let unreadable = |cause| Stop::Unreadable(format!("from offset {offset}, {cause}"));
@@ -154,7 +163,7 @@ impl<M: Hosted> Seat<M> {
         Ok(machine)
     }
 
-    async fn commit_rounds(&self, shard: &Rc<Shard>) -> Result<Infallible, Deposed> {
+    async fn commit_rounds(self: &Rc<Self>, shard: &Rc<Shard>) -> Result<Infallible, Deposed> {
         loop {
             let round = self.wait_for(Active::poll_round).await?;
             let commit = async {
@@ -175,7 +184,7 @@ impl<M: Hosted> Seat<M> {
         }
     }
 
-    async fn ring_alarms(&self, shard: &Shard) -> Result<Infallible, Deposed> {
+    async fn ring_alarms(self: &Rc<Self>, shard: &Rc<Shard>) -> Result<Infallible, Deposed> {
         loop {
             let due = self.wait_for(|it| it.machine().poll_timeout()).await?;
             let overtaken =
@@ -198,24 +207,34 @@ impl<M: Hosted> Seat<M> {
         self.changed.wait_for(found).await
     }
 
-    fn tell(&self, shard: &Shard, event: impl FnOnce(&mut M, Now)) {
+    fn tell(self: &Rc<Self>, shard: &Rc<Shard>, event: impl FnOnce(&mut M, Now)) {
         let now = now();
         self.drive(shard, |active| {
             active.tell(now, |machine| event(machine, now))
         });
     }
 
-    /// Gives an active coordinator an event, and sends the replies that may then leave.
-    fn drive(&self, shard: &Shard, event: impl FnOnce(&mut Active<M>)) {
+    /// Gives an active coordinator an event, and lets out what may then leave.
+    fn drive(self: &Rc<Self>, shard: &Rc<Shard>, event: impl FnOnce(&mut Active<M>)) {
         let State::Active(active) = &mut *self.state.borrow_mut() else {
             return;
         };
         event(active);
-        while let Some((ticket, response)) = active.poll_reply() {
-            ticket.send(Ok(response));
+        while let Some(release) = active.poll_release() {
+            match release {
+                Release::Reply(ticket, response) => ticket.send(Ok(response)),
+                Release::Errand(errand) => {
+                    runtime::spawn(self.clone().run_errand(shard.clone(), errand))
+                }
+            }
         }
         self.count_memory(shard, active.machine().memory_bytes());
         self.changed.notify();
+    }
+
+    async fn run_errand(self: Rc<Self>, shard: Rc<Shard>, errand: M::Errand) {
+        let rest = M::run_errand(&shard, errand).await;
+        self.tell(&shard, |machine, now| machine.handle_errand(rest, now));
     }
 
     fn end(&self, shard: &Shard, state: State<M>) {

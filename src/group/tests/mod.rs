@@ -180,6 +180,7 @@ impl Host {
                     assert!(entries.iter().map(stored_bytes).sum::<usize>() < 8 << 20);
                     self.log.extend(entries);
                 }
+                Action::Append(_) => unreachable!("no test has a transaction"),
                 Action::Reply(ticket, reply) => {
                     assert!(self.replies.insert(ticket, reply).is_none())
                 }

@@ -20,6 +20,7 @@ pub use reference::reference;
 pub use table::TABLE;
 pub use typed::{
     BrokerSettings, ElectionSettings, GroupSettings, InternalTopicSettings, TopicSettings,
+    TransactionSettings,
 };
 pub use validate::{Level, SettingError};
 

@@ -197,6 +197,28 @@ table! {
         "replica.lag.time.max.ms", Cluster, Long(100, LONG_MAX), Fixed("10000"),
         "How long a follower may lag before it leaves the in-sync replicas.",
     }
+    TRANSACTION_MAX_TIMEOUT_MS {
+        "transaction.max.timeout.ms", Cluster, Int(1, INT_MAX), Fixed("900000"),
+        "The longest timeout that a producer may ask for its transactions.",
+    }
+    TRANSACTION_TOPIC_NUM_PARTITIONS {
+        "transaction.state.log.num.partitions", Cluster, Int(1, 1000), Fixed("50"),
+        "The partitions that __transaction_state is created with, when it is first needed.",
+    }
+    TRANSACTION_TOPIC_REPLICATION_FACTOR {
+        "transaction.state.log.replication.factor", Cluster, Int(1, i16::MAX as i64),
+        Derived("3, or the number of nodes if fewer", up_to_three_replicas),
+        "The replicas that __transaction_state is created with. Transactions wait for that many \
+         nodes.",
+    }
+    TRANSACTION_TOPIC_SEGMENT_BYTES {
+        "transaction.state.log.segment.bytes", Cluster, Int(MIB, INT_MAX), Fixed("16777216"),
+        "The segment.bytes that __transaction_state is created with.",
+    }
+    TRANSACTIONAL_ID_EXPIRATION_MS {
+        "transactional.id.expiration.ms", Cluster, Int(1, INT_MAX), Fixed("604800000"),
+        "How long a coordinator remembers a transactional id that is not used.",
+    }
 
     CLEANUP_POLICY {
         "cleanup.policy", Topic(&[named("log.cleanup.policy")]),

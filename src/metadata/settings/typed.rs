@@ -29,6 +29,8 @@ pub struct BrokerSettings {
     pub cleaner_backoff_ms: u64,
     pub groups: GroupSettings,
     pub offsets_topic: InternalTopicSettings,
+    pub transactions: TransactionSettings,
+    pub transactions_topic: InternalTopicSettings,
 }
 
 impl BrokerSettings {
@@ -60,6 +62,15 @@ impl BrokerSettings {
                 partitions: layers.parse(&table::OFFSETS_TOPIC_NUM_PARTITIONS),
                 replication_factor: layers.given(&table::OFFSETS_TOPIC_REPLICATION_FACTOR),
                 segment_bytes: layers.parse(&table::OFFSETS_TOPIC_SEGMENT_BYTES),
+            },
+            transactions: TransactionSettings {
+                max_timeout_ms: layers.parse(&table::TRANSACTION_MAX_TIMEOUT_MS),
+                id_expiration_ms: layers.parse(&table::TRANSACTIONAL_ID_EXPIRATION_MS),
+            },
+            transactions_topic: InternalTopicSettings {
+                partitions: layers.parse(&table::TRANSACTION_TOPIC_NUM_PARTITIONS),
+                replication_factor: layers.given(&table::TRANSACTION_TOPIC_REPLICATION_FACTOR),
+                segment_bytes: layers.parse(&table::TRANSACTION_TOPIC_SEGMENT_BYTES),
             },
         }
     }
@@ -109,6 +120,12 @@ impl Default for GroupSettings {
     fn default() -> Self {
         BrokerSettings::default().groups
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TransactionSettings {
+    pub max_timeout_ms: i32,
+    pub id_expiration_ms: i64,
 }
 
 /// What a coordinator's topic is created with.

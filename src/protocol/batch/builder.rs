@@ -190,6 +190,10 @@ impl OutgoingBatch {
         self.header.set_producer(id, epoch, base_sequence);
     }
 
+    pub fn set_transactional(&mut self) {
+        self.header.set_transactional();
+    }
+
     /// The batch as it goes on the wire. Costs a CRC, and a copy only while an earlier result is
     /// still in use.
     pub fn seal(&mut self) -> Bytes {

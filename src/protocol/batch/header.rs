@@ -280,6 +280,16 @@ impl BatchHeader {
         self.base_sequence.set(base_sequence);
     }
 
+    /// Needs a [`seal`](Self::seal) afterwards.
+    pub(super) fn set_transactional(&mut self) {
+        self.attributes |= TRANSACTIONAL;
+    }
+
+    /// Needs a [`seal`](Self::seal) afterwards.
+    pub(super) fn set_control(&mut self) {
+        self.attributes |= CONTROL;
+    }
+
     /// Describes a new body. Needs a [`seal`](Self::seal) afterwards.
     pub(super) fn set_encoding(&mut self, compression: Compression, body_bytes: usize) {
         let length = i32::try_from(HEADER_BYTES - LENGTH_START + body_bytes);

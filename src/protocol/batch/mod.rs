@@ -7,6 +7,7 @@ mod builder;
 mod error;
 mod header;
 mod layout;
+mod marker;
 mod recompress;
 mod records;
 #[cfg(all(test, feature = "broker"))]
@@ -22,6 +23,7 @@ pub use builder::{BatchBuilder, OutgoingBatch};
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, TimestampType};
 pub use layout::MAX_HEADERS_PER_RECORD;
+pub use marker::{Clearance, Marker};
 pub use records::{Record, RecordHeader, RecordIter, RecordPlace};
 pub use sieve::{Key, MAX_KEY_BYTES, RecordHead, Sieve};
 pub use validate::{BatchRules, validate};
@@ -99,6 +101,12 @@ impl Batch {
     /// Names the producer and the first record's sequence. Costs a CRC, and no compression.
     pub fn set_producer(&mut self, id: ProducerId, epoch: i16, base_sequence: i32) {
         self.header.set_producer(id, epoch, base_sequence);
+        self.header.seal(&self.body);
+    }
+
+    /// Costs a CRC.
+    pub fn set_transactional(&mut self) {
+        self.header.set_transactional();
         self.header.seal(&self.body);
     }
 

@@ -29,6 +29,9 @@ const UNSHARED_FIELDS: [&str; 10] = [
 fn fields(message: &impl Debug) -> BTreeMap<String, Vec<String>> {
     let mut fields = BTreeMap::<_, Vec<_>>::new();
     let printed = format!("{message:#?}");
+    let printed = printed
+        .replace("v3_and_below_", "")
+        .replace("_v3_and_below", "");
     let mut names = Vec::new();
     for line in printed
         .lines()
@@ -59,6 +62,9 @@ fn fields(message: &impl Debug) -> BTreeMap<String, Vec<String>> {
         }
         // The reference has ids for versions of the offset APIs that it does not serve yet.
         if value == "00000000-0000-0000-0000-000000000000" || value == "0".repeat(32) {
+            continue;
+        }
+        if path == "error_code" && printed.starts_with("AddPartitionsToTxn") {
             continue;
         }
         let value = match value.split_once(" (") {
@@ -99,10 +105,15 @@ where
     // Kafka 4 dropped the first version of these two.
     let is_older = matches!(key, ApiKey::DescribeConfigs | ApiKey::OffsetCommit);
     let oldest = key.versions().start() + i16::from(is_older);
+    // Its later versions are for Kafka's brokers.
+    let newest = match key {
+        ApiKey::AddPartitionsToTxn => 3,
+        _ => Theirs::VERSIONS.max,
+    };
     assert_eq!(key.code(), Theirs::KEY);
     assert_eq!(
         (oldest, *key.versions().end()),
-        (Theirs::VERSIONS.min, Theirs::VERSIONS.max),
+        (Theirs::VERSIONS.min, newest),
         "{key}"
     );
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ringwake::internals::coordination::{Active, Machine};
+use ringwake::internals::coordination::{Active, Machine, Release};
 use ringwake::internals::metadata::BrokerSettings;
 use ringwake::internals::partition::Acks;
 use ringwake::internals::protocol::{Batch, ErrorCode, LeaderEpoch};
@@ -83,17 +83,22 @@ impl Shard {
             alarm: None,
         });
         if seat.active.is_none() && self.is_settled(partition) {
-            seat.active = Some(self.load(partition, around));
+            seat.active = Some(self.load(partition, epoch, around));
         }
         self.run_seat(&mut seat, around);
         *M::seat(self) = Some(seat);
     }
 
-    fn load<M: Machine>(&self, partition: usize, around: &mut Surroundings) -> Active<M> {
+    fn load<M: Machine>(
+        &self,
+        partition: usize,
+        epoch: LeaderEpoch,
+        around: &mut Surroundings,
+    ) -> Active<M> {
         around.audit.count("coordinator loads");
         let image = self.image.clone().expect("it leads");
         let settings = BrokerSettings::resolve(&around.scenario.settings, &image);
-        let mut machine = M::new(&settings, around.random.u64(..));
+        let mut machine = M::new(&settings, epoch, around.random.u64(..));
         for entry in &self.replicas[partition].log.entries {
             let batch = Batch {
                 header: entry.header,
@@ -131,7 +136,7 @@ impl Shard {
             let request = Produce::from_broker(seat.partition, batch, around);
             self.produce(request, around);
         }
-        while let Some((ticket, response)) = active.poll_reply() {
+        while let Some(Release::Reply(ticket, response)) = active.poll_release() {
             M::deliver(ticket, response, seat.epoch, around);
         }
         if let Some(at) = around.advance_alarm(&mut seat.alarm, active.machine().poll_timeout()) {
