@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use super::Error;
+use crate::protocol::ErrorCode;
+
+const FIRST_FOR_MARKERS: Duration = Duration::from_millis(1);
 const FIRST: Duration = Duration::from_millis(10);
 /// Short, because after a failover it adds to the pause that users see.
 const LONGEST: Duration = Duration::from_millis(200);
@@ -15,6 +19,15 @@ pub(super) struct Backoff {
 impl Backoff {
     pub fn next(&mut self) -> Duration {
         self.last = (self.last * 2).clamp(FIRST, LONGEST);
+        self.last
+    }
+
+    /// Starts lower if the last transaction's markers are in the way, which are soon written.
+    pub fn next_after(&mut self, error: &Error) -> Duration {
+        if error.code() != Some(ErrorCode::CONCURRENT_TRANSACTIONS) {
+            return self.next();
+        }
+        self.last = (self.last * 3 / 2).clamp(FIRST_FOR_MARKERS, LONGEST);
         self.last
     }
 

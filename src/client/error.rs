@@ -50,14 +50,31 @@ pub enum ErrorKind {
     /// Partitions left this member before their progress was committed, so some records will be
     /// read again. The consumer goes on with those that it has or is given next.
     PartitionsLost,
-    /// Another consumer has taken this one's instance id.
+    /// Another consumer has taken this one's instance id, or another producer this one's
+    /// transactional id. A broker may also fence a producer whose transaction timed out.
     Fenced,
+    /// The record's transaction was aborted before it was written.
+    Aborted,
+    /// There is no such transactional id.
+    UnknownTransactionalId,
     /// A [`PendingRecord`](super::PendingRecord) was dropped without being marked done.
     Abandoned,
     /// The rebalance callback panicked, and the consumer has left its group.
     Panicked,
     /// Any other refusal; see [`Error::broker_code`]. Later releases may give some their own kind.
     Broker,
+}
+
+/// What to do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Remedy {
+    /// Make the same call again. After a commit that could not tell its outcome, ask
+    /// [`last_committed`](super::TransactionalProducer::last_committed).
+    Retry,
+    /// Abort or drop the transaction, if one is open, and do its work again in a new one.
+    Abort,
+    /// The same work would fail again, or the producer or consumer is finished.
+    GiveUp,
 }
 
 /// A failure, with its cause and whether trying again can help. It displays as one line.
@@ -69,6 +86,8 @@ struct Details {
     kind: ErrorKind,
     message: String,
     code: Option<ErrorCode>,
+    remedy: Option<Remedy>,
+    transactional_id: Option<Arc<str>>,
     group: Option<Arc<str>>,
     topic: Option<Arc<str>>,
     partition: Option<i32>,
@@ -85,15 +104,22 @@ impl Error {
     ///
     /// Before sending a record again, see [`may_have_been_written`](Self::may_have_been_written).
     pub fn is_retriable(&self) -> bool {
-        match self.0.kind {
-            ErrorKind::Connection | ErrorKind::TimedOut => true,
-            ErrorKind::Broker => self.0.code.is_some_and(|code| code.is_retriable()),
-            _ => false,
-        }
+        self.remedy() == Remedy::Retry
+    }
+
+    /// Whether to try again, to abort the transaction or to give up.
+    pub fn remedy(&self) -> Remedy {
+        self.0.remedy.unwrap_or(match self.0.kind {
+            ErrorKind::Connection | ErrorKind::TimedOut => Remedy::Retry,
+            ErrorKind::Broker if self.0.code.is_some_and(|it| it.is_retriable()) => Remedy::Retry,
+            ErrorKind::PartitionsLost | ErrorKind::Aborted => Remedy::Abort,
+            _ => Remedy::GiveUp,
+        })
     }
 
     /// For a failed delivery: whether the record may be in the partition all the same, as when
     /// the connection was lost before the answer. If so, sending it again can duplicate it.
+    /// For a failed commit: whether the transaction may have committed all the same.
     pub fn may_have_been_written(&self) -> bool {
         self.0.may_have_been_written
     }
@@ -123,6 +149,8 @@ impl Error {
             kind,
             message: message.into(),
             code: None,
+            remedy: None,
+            transactional_id: None,
             group: None,
             topic: None,
             partition: None,
@@ -193,6 +221,14 @@ impl Error {
     /// only be behind the others.
     pub(super) fn is_transient(&self) -> bool {
         self.is_retriable() || self.0.kind == ErrorKind::UnknownTopic
+    }
+
+    pub(super) fn with_remedy(self, remedy: Remedy) -> Self {
+        self.edit(|details| details.remedy = Some(remedy))
+    }
+
+    pub(super) fn in_transaction(self, id: &str) -> Self {
+        self.edit(|details| details.transactional_id = Some(id.into()))
     }
 
     pub(super) fn in_group(self, group: &str) -> Self {
@@ -295,12 +331,36 @@ fn classify_for_groups(code: ErrorCode) -> (ErrorKind, &'static str) {
             (Broker, "no coordinator is in place")
         }
         ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => (Broker, "the coordinator is still loading"),
+        _ => classify_for_transactions(code),
+    }
+}
+
+fn classify_for_transactions(code: ErrorCode) -> (ErrorKind, &'static str) {
+    use ErrorKind::{Broker, Fenced, InvalidArgument, UnknownTransactionalId};
+    match code {
+        ErrorCode::PRODUCER_FENCED => (
+            Fenced,
+            "another producer has started with this id, or a transaction outlasted its timeout",
+        ),
+        ErrorCode::INVALID_PRODUCER_EPOCH => (Broker, "the producer's epoch is out of date"),
+        ErrorCode::INVALID_TRANSACTION_TIMEOUT => (
+            InvalidArgument,
+            "the timeout is above the broker's transaction.max.timeout.ms",
+        ),
+        ErrorCode::TRANSACTIONAL_ID_NOT_FOUND => (UnknownTransactionalId, "no such id"),
+        ErrorCode::INVALID_PRODUCER_ID_MAPPING => (Broker, "the id has expired or changed hands"),
+        ErrorCode::INVALID_TXN_STATE => (Broker, "the broker has no such transaction open"),
+        ErrorCode::CONCURRENT_TRANSACTIONS => (Broker, "the last transaction is still ending"),
+        ErrorCode::UNSTABLE_OFFSET_COMMIT => (Broker, "an open transaction has an offset here"),
         _ => (Broker, "the broker refused it"),
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(id) = &self.0.transactional_id {
+            write!(formatter, "transactional id {id:?}: ")?;
+        }
         if let Some(group) = &self.0.group {
             write!(formatter, "group {group:?}: ")?;
         }
@@ -318,7 +378,10 @@ impl fmt::Display for Error {
             }
         }
         if self.0.may_have_been_written {
-            formatter.write_str("; the record may have been written")?;
+            formatter.write_str(match self.0.transactional_id {
+                Some(_) => "; the transaction may have committed",
+                None => "; the record may have been written",
+            })?;
         }
         Ok(())
     }

@@ -32,6 +32,11 @@ pub(super) fn check_string(name: &str, text: &str) -> Result<()> {
     check_range(&name, text.len(), 0..=i16::MAX as usize)
 }
 
+pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
+    let what = format!("the length of {what}");
+    check_range(&what, name.len(), 1..=i16::MAX as usize)
+}
+
 pub(super) fn check_topic_name(name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if name.len() <= MAX_TOPIC_NAME_BYTES

@@ -1,7 +1,7 @@
 //! A client for Ringwake and any other broker that speaks the Kafka protocol. It runs on tokio.
 //!
-//! A [`Client`] knows how to reach a cluster, and makes [`Producer`]s, [`Consumer`]s and
-//! [`Admin`] handles.
+//! A [`Client`] knows how to reach a cluster, and makes [`Producer`]s,
+//! [`TransactionalProducer`]s, [`Consumer`]s and [`Admin`] handles.
 //!
 //! ```no_run
 //! use ringwake::client::{Client, Position, Record};
@@ -39,20 +39,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use admin::{
     Admin, BrokerDescription, ClusterDescription, ConfigChange, ConfigEntry, ConfigResource,
     ConfigSource, GroupDescription, GroupListing, ListedOffset, MemberDescription, NewTopic,
-    OffsetQuery, PartitionDescription, PartitionLag, QuorumDescription, TopicDescription,
+    OffsetQuery, PartitionDescription, PartitionLag, ProducerDescription, QuorumDescription,
+    TopicDescription, TransactionDescription, TransactionListing,
 };
 pub use builder::ClientBuilder;
 pub use consumer::{
     ConsumedRecord, Consumer, ConsumerBuilder, Header, OffsetReset, PartitionStream, PendingRecord,
     Position, TimestampType,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Remedy, Result};
 pub use group::{
     Assignor, GroupMetadata, GroupOffset, GroupProtocol, Rebalance, RebalanceKind, TopicPartition,
 };
 pub use producer::{
     Acknowledgement, Acks, BatchReport, Compression, CustomPartitioner, Delivery, Partitioner,
-    Producer, ProducerBuilder, Record,
+    Producer, ProducerBuilder, Record, Transaction, TransactionProtocol, TransactionalBuilder,
+    TransactionalProducer,
 };
 
 /// The way into one cluster: connection settings and what is known of its brokers and topics.

@@ -25,14 +25,17 @@ pub struct PartitionLag {
     /// The offsets from the commit to the end, not counting any before the partition's start.
     /// Without a commit, it is all that the partition holds.
     pub lag: i64,
+    /// The part of that which a `read_committed` consumer can reach, short of any open transaction.
+    pub stable_lag: i64,
     /// The id of the member that has the partition.
     pub member_id: Option<String>,
 }
 
 impl Admin {
-    /// Every offset that a group has committed, in order. An unknown group has none.
+    /// Every offset that a group has committed, in order. An unknown group has none. Offsets in
+    /// open transactions are neither shown nor waited for.
     pub async fn list_group_offsets(&self, group: &str) -> Result<Vec<GroupOffset>> {
-        fetch_offsets(&self.coordinator(group)?, None).await
+        fetch_offsets(&self.coordinator(group)?, None, false).await
     }
 
     /// Sets offsets of a group that has no members, and creates the group if need be. After an
@@ -88,21 +91,29 @@ impl Admin {
         let mut lags = Vec::new();
         for (topic, indexes) in by_topic(known.keys()) {
             let list = |at| list_offsets(&self.cluster, topic, &indexes, at);
-            let (starts, ends) =
-                match tokio::try_join!(list(OffsetQuery::Earliest), list(OffsetQuery::Latest)) {
-                    // Its offsets are about to follow it.
-                    Err(error) if error.kind() == ErrorKind::UnknownTopic => continue,
-                    listed => listed?,
-                };
-            for (start, end) in starts.iter().zip(ends) {
+            let queries = [
+                OffsetQuery::Earliest,
+                OffsetQuery::LastStable,
+                OffsetQuery::Latest,
+            ];
+            let [starts, stable_ends, ends] = queries.map(list);
+            let (starts, stable_ends, ends) = match tokio::try_join!(starts, stable_ends, ends) {
+                // Its offsets are about to follow it.
+                Err(error) if error.kind() == ErrorKind::UnknownTopic => continue,
+                listed => listed?,
+            };
+            for ((start, stable_end), end) in starts.iter().zip(stable_ends).zip(ends) {
                 let partition = TopicPartition::new(topic, end.partition);
                 let (committed, member_id) = known.get(&partition).cloned().unwrap_or_default();
                 let (start, end) = start.offset.zip(end.offset).ok_or_else(Error::left_out)?;
+                let stable_end = stable_end.offset.ok_or_else(Error::left_out)?.min(end);
+                let lag_to = |end: i64| (end - committed.unwrap_or(start).max(start)).max(0);
                 lags.push(PartitionLag {
                     partition,
                     committed,
                     end,
-                    lag: (end - committed.unwrap_or(start).max(start)).max(0),
+                    lag: lag_to(end),
+                    stable_lag: lag_to(stable_end),
                     member_id,
                 });
             }

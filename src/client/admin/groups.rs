@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-
 use super::{Admin, only};
 use crate::client::cluster::{Coordinator, KeyType};
 use crate::client::group::check_group_id;
@@ -16,7 +14,7 @@ use crate::protocol::messages::consumer_group_describe::{
 };
 use crate::protocol::messages::delete_groups::{DeleteGroupsRequest, DeleteGroupsResponse};
 use crate::protocol::messages::describe_groups::{DescribeGroupsRequest, DescribeGroupsResponse};
-use crate::protocol::messages::list_groups::{ListGroupsRequest, ListedGroup};
+use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse, ListedGroup};
 
 /// A group, as [`Admin::list_groups`] gives it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,22 +67,10 @@ pub struct MemberDescription {
 impl Admin {
     /// Every group, in order of name. Every live broker has to answer.
     pub async fn list_groups(&self) -> Result<Vec<GroupListing>> {
-        let cluster = &self.cluster;
-        let ask = async |node| {
-            let address = cluster.view().address(node)?;
-            let request = ListGroupsRequest::default();
-            let answer = cluster.ask(&address, &request);
-            let response =
-                (cluster.while_in_office(&[], |view| view.address(node).is_ok(), answer)).await?;
-            Error::check(response.error_code, None).map(|()| response.groups)
-        };
-        let attempt = || async {
-            cluster.refresh(&[], false).await?;
-            let nodes: Vec<_> = cluster.view().brokers.keys().copied().collect();
-            try_join_all(nodes.into_iter().map(&ask)).await
-        };
-        let lists = cluster.attempts().repeat(attempt).await?;
-        let mut groups: Vec<_> = lists.iter().flatten().map(listing).collect();
+        let read = |it: ListGroupsResponse| Error::check(it.error_code, None).map(|()| it.groups);
+        let request = ListGroupsRequest::default();
+        let listed = self.ask_every_broker(&request, read).await?;
+        let mut groups: Vec<_> = listed.iter().map(listing).collect();
         groups.sort_by(|one, other| one.id.cmp(&other.id));
         groups.dedup_by(|one, other| one.id == other.id);
         Ok(groups)

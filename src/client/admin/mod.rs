@@ -6,9 +6,12 @@ mod groups;
 mod offsets;
 mod quorum;
 mod topics;
+mod transactions;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use futures_util::future::try_join_all;
 
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
 pub use self::group_offsets::PartitionLag;
@@ -17,6 +20,7 @@ pub use self::offsets::{ListedOffset, OffsetQuery};
 pub(super) use self::offsets::{list_offsets, list_offsets_at};
 pub use self::quorum::QuorumDescription;
 pub use self::topics::{NewTopic, PartitionDescription, TopicDescription};
+pub use self::transactions::{ProducerDescription, TransactionDescription, TransactionListing};
 use super::cluster::{Attempts, Cluster, View};
 use super::limits::wire_millis;
 use super::{Error, ErrorKind, Result};
@@ -96,6 +100,28 @@ impl Admin {
             controller: Some(response.controller_id.0).filter(|id| *id >= 0),
             brokers,
         })
+    }
+
+    /// What all live brokers list between them.
+    async fn ask_every_broker<R: Request + Sync, T>(
+        &self,
+        request: &R,
+        read: impl Fn(R::Response) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let (cluster, read) = (&self.cluster, &read);
+        let ask = |node| async move {
+            let address = cluster.view().address(node)?;
+            let is_live = |view: &View| view.address(node).is_ok();
+            let answer = cluster.ask(&address, request);
+            read(cluster.while_in_office(&[], is_live, answer).await?)
+        };
+        let attempt = || async {
+            cluster.refresh(&[], false).await?;
+            let nodes: Vec<_> = cluster.view().brokers.keys().copied().collect();
+            try_join_all(nodes.into_iter().map(&ask)).await
+        };
+        let lists = cluster.attempts().repeat(attempt).await?;
+        Ok(lists.into_iter().flatten().collect())
     }
 
     /// Asks `node`, or else the controller, until `read` accepts the response.

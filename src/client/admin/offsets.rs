@@ -27,6 +27,9 @@ pub enum OffsetQuery {
     Earliest,
     /// The one after the last that consumers can read.
     Latest,
+    /// The one after the last that `read_committed` consumers can read: the start of the oldest open
+    /// transaction, if there is one.
+    LastStable,
     /// That of the first record at or after this time, in milliseconds since the Unix epoch.
     Timestamp(i64),
     /// That of the record with the largest timestamp.
@@ -135,14 +138,14 @@ pub async fn list_offsets_at(
             current_leader_epoch: epoch,
             timestamp: match at {
                 OffsetQuery::Earliest => EARLIEST_TIMESTAMP,
-                OffsetQuery::Latest => LATEST_TIMESTAMP,
+                OffsetQuery::Latest | OffsetQuery::LastStable => LATEST_TIMESTAMP,
                 OffsetQuery::Timestamp(millis) => millis,
                 OffsetQuery::MaxTimestamp => MAX_TIMESTAMP,
             },
         });
     let request = ListOffsetsRequest {
         replica_id: NodeId::NONE,
-        isolation_level: 0,
+        isolation_level: (at == OffsetQuery::LastStable).into(),
         topics: vec![ListOffsetsTopic {
             name: Str::copy_from(topic),
             partitions: partitions.collect(),

@@ -20,6 +20,7 @@ pub struct KeyType(i8);
 
 impl KeyType {
     pub const GROUP: Self = Self(0);
+    pub const TRANSACTION: Self = Self(1);
 }
 
 pub struct Coordinator {
@@ -62,13 +63,24 @@ impl Coordinator {
         request: impl FnOnce(i16) -> R,
         read: impl FnOnce(R::Response) -> Result<T>,
     ) -> Result<T> {
+        self.ask_once_up_to(i16::MAX, wait, request, read).await
+    }
+
+    /// Likewise, at a version no later than `newest`.
+    pub async fn ask_once_up_to<R: Request, T>(
+        &self,
+        newest: i16,
+        wait: Duration,
+        request: impl FnOnce(i16) -> R,
+        read: impl FnOnce(R::Response) -> Result<T>,
+    ) -> Result<T> {
         let known = lock(&self.known).as_ref().map(|it| it.address.clone());
         let address = match known {
             Some(address) => address,
             None => self.find().await?,
         };
         let outcome = tokio::select! {
-            response = self.exchange(&address, wait, request) => response.and_then(read),
+            response = self.exchange(&address, newest, wait, request) => response.and_then(read),
             error = self.replaced(&address) => Err(error),
         };
         if outcome.as_ref().is_err_and(has_moved) {
@@ -80,6 +92,7 @@ impl Coordinator {
     async fn exchange<R: Request>(
         &self,
         address: &Address,
+        newest: i16,
         wait: Duration,
         request: impl FnOnce(i16) -> R,
     ) -> Result<R::Response> {
@@ -87,7 +100,7 @@ impl Coordinator {
             Some(connection) if connection.is_open() => connection,
             _ => self.cluster.borrow_connection(address).await?,
         };
-        let version = connection.version::<R>()?;
+        let version = connection.version::<R>()?.min(newest);
         let reply = connection.send(version, &request(version), Allowance { wait, bytes: 0 });
         let (response, _) = reply.await?;
         self.with_idle(address, |idle| {

@@ -7,7 +7,7 @@ use super::Consumer;
 use crate::client::cluster::Cluster;
 use crate::client::group::{Group, GroupSettings, Listener, check_group_id};
 use crate::client::limits::{TIMEOUTS, check_range};
-use crate::client::{Assignor, Error, GroupProtocol, Rebalance, Result};
+use crate::client::{Assignor, Error, GroupProtocol, OffsetQuery, Rebalance, Result};
 
 const MAX_FETCH_BYTES: usize = 128 << 20;
 
@@ -37,6 +37,17 @@ pub(super) struct Settings {
     pub partition_fetch_bytes: usize,
     pub prefetch_bytes: usize,
     pub verify_checksums: bool,
+    pub read_committed: bool,
+}
+
+impl Settings {
+    /// Where a partition ends for this consumer.
+    pub fn end(&self) -> OffsetQuery {
+        match self.read_committed {
+            true => OffsetQuery::LastStable,
+            false => OffsetQuery::Latest,
+        }
+    }
 }
 
 /// Sets up a [`Consumer`]. Made by [`Client::consumer`](crate::client::Client::consumer).
@@ -60,6 +71,7 @@ impl ConsumerBuilder {
             partition_fetch_bytes: 1 << 20,
             prefetch_bytes: 32 << 20,
             verify_checksums: true,
+            read_committed: false,
         };
         Self {
             cluster,
@@ -110,6 +122,14 @@ impl ConsumerBuilder {
     /// Whether each batch's CRC is checked. Default: `true`.
     pub fn verify_checksums(mut self, verify: bool) -> Self {
         self.settings.verify_checksums = verify;
+        self
+    }
+
+    /// Whether to leave out aborted transactions, and stop before the oldest open one. That is then
+    /// also where a partition ends, for [`Position::Latest`](super::Position) and the like.
+    /// Default: `false`.
+    pub fn read_committed(mut self, committed_only: bool) -> Self {
+        self.settings.read_committed = committed_only;
         self
     }
 
@@ -212,6 +232,7 @@ impl ConsumerBuilder {
             (Some(id), group_settings) => {
                 let mut group_settings = group_settings.unwrap_or_default();
                 group_settings.offset_reset = settings.offset_reset;
+                group_settings.end = settings.end();
                 check_group_id(&id)?;
                 group_settings.validate()?;
                 Some(Arc::new(Group::new(

@@ -97,6 +97,8 @@ impl Consumer {
     /// Marks every record received as finished, and commits all that is finished, also in streams.
     pub async fn commit(&mut self) -> Result<()> {
         let group = self.own_group()?.clone();
+        self.note_received();
+        self.unsettled.forget();
         let holds = self.finish_and_hold();
         let mut claims = group.claims();
         // Claims that have ended are listed only here, and their progress must not vanish unsaid.
@@ -115,10 +117,10 @@ impl Consumer {
         group.commit_exactly(offsets, self.is_subscribed()).await
     }
 
-    /// The group's commit in a partition, as its coordinator has it now.
+    /// The group's commit in a partition, once no open transaction has an offset there.
     pub async fn committed(&self, topic: &str, partition: i32) -> Result<Option<GroupOffset>> {
         let partition = [TopicPartition::new(topic, partition)];
-        let found = fetch_offsets(&self.own_group()?.coordinator, Some(&partition)).await?;
+        let found = fetch_offsets(&self.own_group()?.coordinator, Some(&partition), true).await?;
         Ok(found.into_iter().next())
     }
 
@@ -127,7 +129,7 @@ impl Consumer {
         self.group.as_ref().map(|group| group.metadata())
     }
 
-    fn own_group(&self) -> Result<&Arc<Group>> {
+    pub(super) fn own_group(&self) -> Result<&Arc<Group>> {
         self.group.as_ref().ok_or_else(no_group)
     }
 

@@ -5,10 +5,12 @@
 //! for. Each assignment or seek has a [`Token`] of its own, and messages under an old one are
 //! dropped, so nothing fetched before a seek is handed out after it.
 
+mod aborted;
 mod builder;
 mod cursor;
 mod fetcher;
 mod grouped;
+mod intake;
 mod ledger;
 mod prefetch;
 mod reader;
@@ -27,6 +29,8 @@ use self::builder::Settings;
 pub use self::builder::{ConsumerBuilder, OffsetReset};
 use self::fetcher::{Command, Fetcher, News, Token};
 use self::grouped::Duty;
+pub(super) use self::intake::Intake;
+use self::intake::Unsettled;
 use self::receive::Reading;
 pub use self::record::{ConsumedRecord, Header, TimestampType};
 pub use self::stream::{PartitionStream, PendingRecord};
@@ -79,6 +83,7 @@ pub struct Consumer {
     reading: Option<Reading>,
     /// How far earlier readings got, whose records the application may still be working on.
     unfinished: Vec<(Hold, Mark)>,
+    unsettled: Unsettled,
     /// Met by `recv_many` after some records, and so kept for the next call.
     held_error: Option<(Token, Error)>,
     bytes_since_yield: usize,
@@ -112,6 +117,7 @@ impl Consumer {
             tokens: HashMap::default(),
             paused: HashSet::default(),
             unfinished: Vec::new(),
+            unsettled: Unsettled::default(),
             assignments: HashMap::default(),
             last_token: 0,
             reading: None,
@@ -146,6 +152,7 @@ impl Consumer {
             topic,
             &partitions,
             from,
+            self.settings.end(),
         )
         .await?;
         for (partition, start) in TopicPartition::each(topic, partitions).zip(starts) {
@@ -181,6 +188,7 @@ impl Consumer {
             topic,
             &[partition],
             to,
+            self.settings.end(),
         )
         .await?[0];
         let has_moved = self.move_to(&key, start);
@@ -244,7 +252,8 @@ impl Consumer {
         (position != Mark::NONE).then_some(position.offset.0)
     }
 
-    /// Where an assigned partition ended, as of the latest fetch that receiving has got to.
+    /// Where an assigned partition ended, as of the latest fetch that receiving has got to. With
+    /// `read_committed`, that is before its oldest open transaction.
     pub fn high_watermark(&self, topic: &str, partition: i32) -> Option<i64> {
         let (_, assignment) = self.assignment_of(&TopicPartition::new(topic, partition))?;
         assignment.high_watermark.map(|offset| offset.0)
@@ -281,6 +290,7 @@ impl Consumer {
         };
         let claim = assignment.claim.clone();
         self.start_at(partition.clone(), start, claim.clone());
+        (claim.iter()).for_each(|claim| self.unsettled.handle_seek(claim, start));
         if let Some(hold) = claim.and_then(|claim| claim.hold()) {
             // The records handed out may be unfinished, so only a move back counts at once.
             if start.offset < hold.claim().finished().offset {
@@ -356,14 +366,15 @@ async fn resolve(
     topic: &str,
     partitions: &[i32],
     position: Position,
+    end: OffsetQuery,
 ) -> Result<Vec<Mark>> {
     let list = |query| list_offsets(cluster, topic, partitions, query);
     let listed = match position {
         Position::Earliest => list(OffsetQuery::Earliest).await?,
-        Position::Latest => list(OffsetQuery::Latest).await?,
+        Position::Latest => list(end).await?,
         Position::Timestamp(millis) => {
             // The ends come first, so that a record written in between is not skipped.
-            let ends = list(OffsetQuery::Latest).await?;
+            let ends = list(end).await?;
             let found = list(OffsetQuery::Timestamp(millis)).await?;
             (found.into_iter().zip(ends))
                 .map(|(found, end)| if found.offset.is_some() { found } else { end })

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::aborted::Aborted;
 use super::record::{ConsumedRecord, Origin, TimestampType};
 use crate::client::group::Mark;
 use crate::client::{Error, ErrorKind};
@@ -18,10 +19,13 @@ pub struct Reader {
     partition: i32,
     verify_checksums: bool,
     batches: Bytes,
+    aborted: Aborted,
     current: Option<OpenBatch>,
     /// The next offset to hand out. The first batch may start before it.
     position: Offset,
     epoch: LeaderEpoch,
+    /// From where to read the first record handed out again.
+    first_given: Option<Mark>,
 }
 
 struct OpenBatch {
@@ -36,6 +40,7 @@ impl Reader {
         partition: i32,
         start: Mark,
         batches: Bytes,
+        aborted: Aborted,
         verify_checksums: bool,
     ) -> Self {
         Self {
@@ -43,6 +48,8 @@ impl Reader {
             partition,
             verify_checksums,
             batches,
+            aborted,
+            first_given: None,
             current: None,
             position: start.offset,
             epoch: start.epoch,
@@ -54,6 +61,23 @@ impl Reader {
     pub fn mark(&self) -> Mark {
         let (offset, epoch) = (self.position, self.epoch);
         Mark { offset, epoch }
+    }
+
+    pub fn take_first_given(&mut self) -> Option<Mark> {
+        self.first_given.take()
+    }
+
+    /// Moves past the markers and aborted batches that come next, so that a commit covers them.
+    pub fn pass_hidden(&mut self) {
+        if (self.current.as_ref()).is_some_and(|batch| self.position < batch.end) {
+            return;
+        }
+        let mut rest = self.batches.clone();
+        while let Ok(Some(batch)) = Batch::split_from(&mut rest)
+            && self.passes(&batch).unwrap_or(false)
+        {
+            self.batches = rest.clone();
+        }
     }
 
     pub fn describe(&self, fault: &BatchError) -> Error {
@@ -69,6 +93,8 @@ impl Reader {
                 while let Some(record) = batch.records.next_place() {
                     let record = record?;
                     if record.offset >= self.position {
+                        // The epoch may be this record's, and a mark needs that of the one before.
+                        self.first_given.get_or_insert(Mark::at(self.position));
                         self.position = record.offset + 1;
                         let origin = batch.origin.clone();
                         return Ok(Some(ConsumedRecord::new(origin, record)));
@@ -81,22 +107,30 @@ impl Reader {
             let Some(batch) = Batch::split_from(&mut self.batches)? else {
                 return Ok(None);
             };
-            self.open(&batch)?;
+            if !self.passes(&batch)? {
+                self.open(&batch)?;
+            }
         }
     }
 
-    fn open(&mut self, batch: &Batch) -> Result<(), BatchError> {
+    /// Moves past the batch if it has nothing to hand out.
+    fn passes(&mut self, batch: &Batch) -> Result<bool, BatchError> {
         let header = &batch.header;
         if self.verify_checksums {
             batch.verify_crc()?;
         }
+        let is_hidden = self.aborted.hides(header);
         if header.end_offset() <= self.position {
-            return Ok(());
+            return Ok(true);
         }
-        if header.is_control() {
+        if is_hidden {
             (self.position, self.epoch) = (header.end_offset(), header.leader_epoch());
-            return Ok(());
         }
+        Ok(is_hidden)
+    }
+
+    fn open(&mut self, batch: &Batch) -> Result<(), BatchError> {
+        let header = &batch.header;
         let records = batch.records()?;
         self.epoch = header.leader_epoch();
         self.current = Some(OpenBatch {
@@ -133,6 +167,7 @@ mod tests {
             0,
             Mark::at(Offset::ZERO),
             bytes.into(),
+            Aborted::default(),
             false,
         );
         let record = reader.next().unwrap().unwrap();

@@ -15,8 +15,9 @@ use super::fetcher::{Command, News, Token};
 use super::prefetch::Charge;
 use super::reader::Reader;
 use super::{ConsumedRecord, Consumer};
-use crate::client::group::{Claim, Hold, Mark};
-use crate::client::{Error, ErrorKind, Result};
+use crate::client::admin::list_offsets;
+use crate::client::group::{Claim, Hold, Mark, by_topic};
+use crate::client::{Error, ErrorKind, OffsetQuery, Result};
 
 /// How much may be received before the consumer yields, so that a tight loop on one thread leaves
 /// the fetcher time to stay ahead.
@@ -29,7 +30,7 @@ type Fault = (Token, Error);
 pub struct Reading {
     pub token: Token,
     pub reader: Reader,
-    claim: Option<Arc<Claim>>,
+    pub claim: Option<Arc<Claim>>,
     /// Let go while the application says that it has finished everything.
     hold: Option<Hold>,
     _charge: Charge,
@@ -83,9 +84,40 @@ impl Consumer {
         .await
     }
 
+    /// Receives until every partition assigned now has been read to its present end, and gives each
+    /// record to `take`. Some later records may come too. This is how to load state from a topic,
+    /// whose last offsets may hold no record to wait for.
+    ///
+    /// With `read_committed` it waits for the transactions that are open in those partitions.
+    pub async fn catch_up(&mut self, mut take: impl FnMut(ConsumedRecord)) -> Result<()> {
+        self.follow_group();
+        let mut ends = Vec::new();
+        let assigned = self.assignment();
+        let unpaused = assigned.iter().filter(|it| !self.paused.contains(it));
+        for (topic, indexes) in by_topic(unpaused) {
+            let listed = list_offsets(&self.cluster, topic, &indexes, OffsetQuery::Latest).await?;
+            ends.extend(listed.into_iter().map(|end| (topic, end)));
+        }
+        poll_fn(|context| {
+            while let Poll::Ready(received) = self.poll_recv(context) {
+                take(received?);
+            }
+            ends.retain(|(topic, end)| {
+                let position = self.position(topic, end.partition);
+                position.is_some() && position < end.offset
+            });
+            match ends.is_empty() {
+                true => Poll::Ready(Ok(())),
+                false => Poll::Pending,
+            }
+        })
+        .await
+    }
+
     /// Says that every record received so far is finished, so that it may be committed and its
     /// partition handed over. Asking for another record says so too.
     pub fn mark_done(&mut self) {
+        self.pass_hidden();
         self.finish_received();
         if let Some(reading) = &mut self.reading {
             reading.hold = None;
@@ -94,6 +126,7 @@ impl Consumer {
 
     /// Marks everything received as finished, and passes on the holds that it was under.
     pub(super) fn finish_and_hold(&mut self) -> Vec<Hold> {
+        self.pass_hidden();
         let reading = self.reading.as_mut();
         let current = reading.and_then(|it| Some((it.hold.take()?, it.reader.mark())));
         let finish = |(hold, mark): (Hold, Mark)| {
@@ -105,6 +138,10 @@ impl Consumer {
             .chain(current)
             .map(finish)
             .collect()
+    }
+
+    fn pass_hidden(&mut self) {
+        (self.reading.iter_mut()).for_each(|reading| reading.reader.pass_hidden());
     }
 
     #[inline]
@@ -169,6 +206,7 @@ impl Consumer {
     }
 
     pub(super) fn end_reading(&mut self) {
+        self.note_received();
         let Some(reading) = self.reading.take() else {
             return;
         };
@@ -180,6 +218,7 @@ impl Consumer {
 
     /// Takes in what the group has to say, and one message from the fetcher.
     fn poll_news(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        ready!(self.poll_doubt(context)).map_err(|error| (NO_TOKEN, error))?;
         if let Some(held) = self.held_error.take() {
             return Poll::Ready(Err(held));
         }
@@ -199,6 +238,7 @@ impl Consumer {
         match news {
             News::Fetched {
                 batches,
+                aborted,
                 high_watermark,
                 charge,
             } => {
@@ -206,7 +246,14 @@ impl Consumer {
                 let (topic, verify) = (partition.topic.clone(), self.settings.verify_checksums);
                 self.reading = Some(Reading {
                     token,
-                    reader: Reader::new(topic, partition.index, *position, batches, verify),
+                    reader: Reader::new(
+                        topic,
+                        partition.index,
+                        *position,
+                        batches,
+                        aborted,
+                        verify,
+                    ),
                     claim: assignment.claim.clone(),
                     hold: None,
                     _charge: charge,

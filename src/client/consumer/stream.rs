@@ -20,7 +20,7 @@ use super::reader::Reader;
 use super::receive::poll_yield;
 use super::{ConsumedRecord, Consumer, Position, resolve};
 use crate::client::group::{Claim, Group, Hold, Mark};
-use crate::client::{Error, ErrorKind, Result, TopicPartition, lock};
+use crate::client::{Error, ErrorKind, OffsetQuery, Result, TopicPartition, lock};
 
 /// Keeps a record that always fails from being tried in a tight loop.
 const PAUSE_BEFORE_NEW_STREAM: Duration = Duration::from_secs(1);
@@ -40,6 +40,7 @@ pub struct PartitionStream {
     position: Mark,
     reading: Option<(Reader, Charge)>,
     verify_checksums: bool,
+    end: OffsetQuery,
     bytes_since_yield: usize,
     state: State,
     commands: mpsc::WeakUnboundedSender<Command>,
@@ -94,6 +95,7 @@ impl PartitionStream {
             position: start,
             reading: None,
             verify_checksums: consumer.settings.verify_checksums,
+            end: consumer.settings.end(),
             bytes_since_yield: 0,
             state: State::WithoutStart,
             commands: consumer.commands.downgrade(),
@@ -144,6 +146,7 @@ impl PartitionStream {
             topic,
             &[*index],
             to,
+            self.end,
         )
         .await?[0];
         if self.state == State::Ended || self.claim().is_revoked() {
@@ -232,12 +235,21 @@ impl PartitionStream {
         }
         match ready!(self.news.poll_recv(context)).map(|(_, news)| news) {
             Some(News::Fetched {
-                batches, charge, ..
+                batches,
+                aborted,
+                charge,
+                ..
             }) => {
                 self.bytes_since_yield += batches.len();
                 let TopicPartition { topic, index } = self.partition().clone();
-                let reader =
-                    Reader::new(topic, index, self.position, batches, self.verify_checksums);
+                let reader = Reader::new(
+                    topic,
+                    index,
+                    self.position,
+                    batches,
+                    aborted,
+                    self.verify_checksums,
+                );
                 self.reading = Some((reader, charge));
             }
             Some(News::Notice(Notice::Moved(offset))) => self.skip_to(Mark::at(offset)),

@@ -101,7 +101,7 @@ impl Group {
     }
 }
 
-fn gone(claim: &Claim) -> Error {
+pub fn gone(claim: &Claim) -> Error {
     let message = "it was taken from this member before the commit, so records will be read again";
     let partition = &claim.partition;
     Error::new(ErrorKind::PartitionsLost, message).in_partition(partition.topic(), partition.index)

@@ -19,14 +19,14 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 impl Group {
     /// Where each partition resumes and what is committed there, in the order given.
     pub async fn find_starts(&self, partitions: &[TopicPartition]) -> Result<Vec<(Mark, Mark)>> {
-        let committed = fetch_offsets(&self.coordinator, Some(partitions)).await?;
+        let committed = fetch_offsets(&self.coordinator, Some(partitions), true).await?;
         let committed = committed.iter();
         let mut starts: BTreeMap<_, _> = committed
             .map(|it| (it.partition.clone(), (it.mark(), it.mark())))
             .collect();
         let query = match self.settings.offset_reset {
             OffsetReset::Earliest => Some(OffsetQuery::Earliest),
-            OffsetReset::Latest => Some(OffsetQuery::Latest),
+            OffsetReset::Latest => Some(self.settings.end),
             OffsetReset::Fail => None,
         };
         let fresh = by_topic(partitions.iter().filter(|it| !starts.contains_key(it)));

@@ -25,10 +25,11 @@ use tokio::sync::Notify;
 
 pub use self::assignor::Assignor;
 pub(super) use self::claim::{Claim, Hold, Mark};
+pub(super) use self::commit::gone;
 pub(super) use self::driver::Driver;
 pub(super) use self::membership::Subscription;
 pub use self::offsets::GroupOffset;
-pub(super) use self::offsets::{commit_offsets, fetch_offsets};
+pub(super) use self::offsets::{check_committed, commit_offsets, fetch_offsets};
 pub(super) use self::rebalance::Listener;
 pub use self::rebalance::{Rebalance, RebalanceKind};
 pub use self::settings::GroupProtocol;

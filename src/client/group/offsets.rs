@@ -9,7 +9,7 @@ use crate::client::limits::{check_range, check_string, check_topic_name};
 use crate::client::{Error, Result};
 use crate::protocol::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-    OffsetCommitResponse,
+    OffsetCommitResponse, OffsetCommitResponseTopic,
 };
 use crate::protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchResponse,
@@ -37,13 +37,19 @@ impl GroupOffset {
         Self::marking(TopicPartition::new(topic, partition), mark)
     }
 
-    pub(super) fn marking(partition: TopicPartition, mark: Mark) -> Self {
+    pub(in crate::client) fn marking(partition: TopicPartition, mark: Mark) -> Self {
         Self {
             partition,
             offset: mark.offset.0,
             leader_epoch: Some(mark.epoch.0).filter(|epoch| *epoch >= 0),
             metadata: String::new(),
         }
+    }
+
+    pub(in crate::client) fn check(&self) -> Result<()> {
+        check_range("the offset", self.offset, 0..=i64::MAX)?;
+        check_string("the metadata", &self.metadata)?;
+        check_topic_name(self.partition.topic())
     }
 
     pub(in crate::client) fn mark(&self) -> Mark {
@@ -62,9 +68,7 @@ pub async fn commit_offsets(
 ) -> Result<()> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for offset in offsets {
-        check_range("the offset", offset.offset, 0..=i64::MAX)?;
-        check_string("the metadata", &offset.metadata)?;
-        check_topic_name(offset.partition.topic())?;
+        offset.check()?;
         let partitions = topics.entry(offset.partition.topic()).or_default();
         partitions.push(OffsetCommitRequestPartition {
             partition_index: offset.partition.index,
@@ -89,29 +93,31 @@ pub async fn commit_offsets(
         topics: topics.collect(),
         ..Default::default()
     };
-    let read = |response: OffsetCommitResponse| {
-        for topic in &response.topics {
-            for partition in &topic.partitions {
-                let code = partition.error_code;
-                let is_refused_outsider =
-                    member.member_id.is_empty() && code == ErrorCode::UNKNOWN_MEMBER_ID;
-                if is_refused_outsider {
-                    let why = "the group has members, and only they may commit";
-                    return Err(Error::from_code(ErrorCode::NON_EMPTY_GROUP, Some(why)));
-                }
-                Error::check(code, None)
-                    .map_err(|error| error.in_partition(&topic.name, partition.partition_index))?;
-            }
-        }
-        Ok(())
-    };
+    let read = |response: OffsetCommitResponse| check_committed(&response.topics, member);
     (coordinator.ask_once(Duration::ZERO, |_| request, read)).await
 }
 
-/// The commits of these partitions, or of all, in order. It waits out open transactions.
+pub fn check_committed(topics: &[OffsetCommitResponseTopic], member: &GroupMetadata) -> Result<()> {
+    for topic in topics {
+        for partition in &topic.partitions {
+            let code = partition.error_code;
+            if member.member_id.is_empty() && code == ErrorCode::UNKNOWN_MEMBER_ID {
+                let why = "the group has members, and only they may commit";
+                return Err(Error::from_code(ErrorCode::NON_EMPTY_GROUP, Some(why)));
+            }
+            Error::check(code, None)
+                .map_err(|error| error.in_partition(&topic.name, partition.partition_index))?;
+        }
+    }
+    Ok(())
+}
+
+/// The commits of these partitions, or of all, in order. With `require_stable` it waits out
+/// transactions that have offsets there.
 pub async fn fetch_offsets(
     coordinator: &Coordinator,
     partitions: Option<&[TopicPartition]>,
+    require_stable: bool,
 ) -> Result<Vec<GroupOffset>> {
     for partition in partitions.unwrap_or_default() {
         check_topic_name(partition.topic())?;
@@ -132,7 +138,7 @@ pub async fn fetch_offsets(
             topics,
             ..Default::default()
         }],
-        require_stable: true,
+        require_stable,
     };
     let fetched = coordinator.ask(&request, read_offsets).await;
     fetched.map_err(|error| error.in_group(&coordinator.key))

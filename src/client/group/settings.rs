@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Assignor, Listener};
-use crate::client::limits::{TIMEOUTS, check_range};
-use crate::client::{Error, OffsetReset, Result};
+use crate::client::limits::{TIMEOUTS, check_name, check_range};
+use crate::client::{Error, OffsetQuery, OffsetReset, Result};
 
 const MAX_UNFINISHED_RECORDS: usize = 1 << 24;
 
@@ -32,6 +32,7 @@ pub struct GroupSettings {
     pub auto_commit: Option<Duration>,
     pub max_unfinished: usize,
     pub offset_reset: OffsetReset,
+    pub end: OffsetQuery,
     pub listener: Option<Listener>,
 }
 
@@ -48,6 +49,7 @@ impl Default for GroupSettings {
             auto_commit: Some(Duration::from_secs(5)),
             max_unfinished: 4096,
             offset_reset: OffsetReset::default(),
+            end: OffsetQuery::Latest,
             listener: None,
         }
     }
@@ -99,9 +101,4 @@ impl GroupSettings {
 
 pub fn check_group_id(id: &str) -> Result<()> {
     check_name("the group's name", id)
-}
-
-fn check_name(what: &str, name: &str) -> Result<()> {
-    let what = format!("the length of {what}");
-    check_range(&what, name.len(), 1..=i16::MAX as usize)
 }

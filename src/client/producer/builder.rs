@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{BatchReport, Partitioner, Producer};
+use super::{BatchReport, Partitioner, Producer, TransactionalBuilder};
 use crate::client::cluster::Cluster;
 use crate::client::limits::{MAX_DURATION, TIMEOUTS, check_range};
 use crate::client::{Error, Result};
@@ -210,8 +210,19 @@ impl ProducerBuilder {
         self
     }
 
+    /// Goes on to a producer that writes in transactions. Give each instance of an application an id
+    /// of its own, which it keeps through restarts.
+    pub fn transactional(self, id: impl Into<String>) -> TransactionalBuilder {
+        TransactionalBuilder::new(self, id.into())
+    }
+
     /// Checks the settings and starts the producer.
     pub fn build(self) -> Result<Producer> {
+        let (cluster, settings) = self.checked()?;
+        Ok(Producer::start(cluster, settings, None))
+    }
+
+    pub(super) fn checked(self) -> Result<(Arc<Cluster>, Settings)> {
         let settings = self.settings;
         if settings.is_idempotent() && settings.acks != Acks::All {
             return Err(Error::invalid("idempotence needs Acks::All"));
@@ -239,6 +250,6 @@ impl ProducerBuilder {
                 "linger must be shorter than delivery_timeout",
             ));
         }
-        Ok(Producer::start(self.cluster, settings))
+        Ok((self.cluster, settings))
     }
 }

@@ -11,6 +11,7 @@ mod queue;
 mod record;
 mod request;
 mod sender;
+mod transaction;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -25,6 +26,10 @@ pub use self::delivery::{Acknowledgement, BatchReport, Delivery};
 pub use self::partitioner::{CustomPartitioner, Partitioner};
 pub use self::record::Record;
 use self::sender::Sender;
+use self::transaction::{Coordinators, Machine};
+pub use self::transaction::{
+    Transaction, TransactionProtocol, TransactionalBuilder, TransactionalProducer,
+};
 use super::cluster::Cluster;
 use super::limits::check_range;
 use super::{Error, ErrorKind, Result, lock};
@@ -59,6 +64,7 @@ struct Shared {
     line: tokio::sync::Mutex<()>,
     /// Wakes the first in that line.
     room_freed: Notify,
+    transaction_moved: Notify,
 }
 
 struct State {
@@ -67,17 +73,24 @@ struct State {
     bytes_since_yield: usize,
     closed: bool,
     failure_since_closed: Option<Error>,
+    transaction: Option<Box<Machine>>,
 }
 
 /// Why `send` cannot finish at once.
 enum Delay {
     Obstacle(Obstacle),
     Yield,
-    Closed,
+    Refused(Error),
 }
 
 impl Producer {
-    fn start(cluster: Arc<Cluster>, settings: Settings) -> Self {
+    fn start(
+        cluster: Arc<Cluster>,
+        settings: Settings,
+        coordinators: Option<Arc<Coordinators>>,
+    ) -> Self {
+        let patience = cluster.settings.operation_timeout;
+        let machine = (coordinators.as_ref()).map(|it| Machine::new(it.is_implicit, patience));
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
                 accumulator: Accumulator::new(&settings),
@@ -85,15 +98,17 @@ impl Producer {
                 bytes_since_yield: 0,
                 closed: false,
                 failure_since_closed: None,
+                transaction: machine.map(Box::new),
             }),
             cluster,
             settings,
             wake_sender: Notify::new(),
             line: tokio::sync::Mutex::new(()),
             room_freed: Notify::new(),
+            transaction_moved: Notify::new(),
         });
         let (alive, sender_alive) = watch::channel(());
-        (shared.cluster.runtime).spawn(Sender::new(shared.clone(), alive).run());
+        (shared.cluster.runtime).spawn(Sender::new(shared.clone(), coordinators, alive).run());
         Self(Arc::new(Handle {
             shared,
             sender_alive,
@@ -190,7 +205,11 @@ impl Shared {
     ) -> Result<Delivery, Delay> {
         let mut state = lock(&self.state);
         if state.closed {
-            return Err(Delay::Closed);
+            let error = Error::new(ErrorKind::Closed, "the producer is closed");
+            return Err(Delay::Refused(error));
+        }
+        if let Some(machine) = &state.transaction {
+            machine.check().map_err(Delay::Refused)?;
         }
         if state.in_line > 0 && !first_in_line {
             return Err(Delay::Obstacle(Obstacle::NoRoom));
@@ -225,9 +244,7 @@ impl Shared {
         let mut place = None;
         loop {
             match delay {
-                Delay::Closed => {
-                    return Err(Error::new(ErrorKind::Closed, "the producer is closed"));
-                }
+                Delay::Refused(error) => return Err(error),
                 Delay::Yield => tokio::task::yield_now().await,
                 Delay::Obstacle(Obstacle::NoRoute { partition }) => {
                     place = None;
@@ -261,6 +278,7 @@ impl Shared {
     fn close(&self) {
         let mut state = lock(&self.state);
         state.closed = true;
+        state.transaction.iter_mut().for_each(|it| it.close());
         state.accumulator.end_linger();
         drop(state);
         self.wake_sender.notify_one();

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use super::{Event, Fetcher, News, Token};
 use crate::client::cluster::Leader;
 use crate::client::connection::Allowance;
+use crate::client::consumer::aborted::Aborted;
 use crate::client::consumer::cursor::Step;
 use crate::client::limits::wire_millis;
 use crate::client::{Error, Result};
@@ -72,6 +73,7 @@ impl Fetcher {
             max_wait_ms: wire_millis(wait),
             min_bytes: settings.min_bytes as i32,
             max_bytes: settings.fetch_bytes as i32,
+            isolation_level: settings.read_committed.into(),
             ..session.request(by_id)
         };
         let bytes = settings.fetch_bytes + session.len() * PARTITION_OVERHEAD_BYTES;
@@ -126,9 +128,13 @@ impl Fetcher {
                     let session = &mut self.brokers.entry(node).or_default().session;
                     session.advance(partition.key(), partition.cursor.offset);
                 }
-                if !batches.is_empty() || partition.high_watermark != answer.high_watermark {
-                    partition.high_watermark = answer.high_watermark;
-                    fetched.push((token, batches, answer.high_watermark));
+                let (end, aborted) = match self.settings.read_committed {
+                    true => (answer.last_stable_offset, answer.aborted_transactions),
+                    false => (answer.high_watermark, None),
+                };
+                if !batches.is_empty() || partition.high_watermark != end {
+                    partition.high_watermark = end;
+                    fetched.push((token, batches, end, aborted.unwrap_or_default()));
                 }
                 if partition.cursor.step != Step::Fetch {
                     self.leave_session(token);
@@ -138,18 +144,19 @@ impl Fetcher {
         // Any slice keeps the whole reply alive, so between them they pay for all of it.
         let overhead = (answer_count * PARTITION_OVERHEAD_BYTES).div_ceil(fetched.len().max(1));
         let is_shared = fetched.len() > 1;
-        for (token, mut batches, high_watermark) in fetched {
+        for (token, mut batches, high_watermark, aborted) in fetched {
             let partition = &self.partitions[&token];
             // A slow stream would otherwise keep the other partitions' records in memory.
             if is_shared && partition.own_prefetch.is_some() {
                 batches = Bytes::copy_from_slice(&batches);
             }
             let prefetch = partition.own_prefetch.as_ref().unwrap_or(&self.prefetch);
-            let charge = prefetch.charge(batches.len() + overhead);
+            let charge = prefetch.charge(batches.len() + size_of_val(&aborted[..]) + overhead);
             let _ = partition.news.send((
                 token,
                 News::Fetched {
                     batches,
+                    aborted: Aborted::new(aborted),
                     high_watermark,
                     charge,
                 },

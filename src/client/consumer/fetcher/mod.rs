@@ -22,6 +22,7 @@ use tokio::sync::{mpsc, watch};
 
 use self::probe::Finding;
 use self::session::{Key, Session};
+use super::aborted::Aborted;
 use super::builder::Settings;
 use super::cursor::{Cursor, Notice, Step};
 use super::prefetch::{Charge, Prefetch};
@@ -62,6 +63,7 @@ type NewsSender = mpsc::UnboundedSender<(Token, News)>;
 pub enum News {
     Fetched {
         batches: Bytes,
+        aborted: Aborted,
         high_watermark: Offset,
         charge: Charge,
     },

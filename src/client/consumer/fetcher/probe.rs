@@ -43,6 +43,10 @@ impl Fetcher {
             );
             other.topic == topic && (both_validate || step == other.cursor.step)
         });
+        let step = match step {
+            Step::Reset(OffsetQuery::Latest) => Step::Reset(self.settings.end()),
+            other => other,
+        };
         let request = self.begin_probe(&tokens);
         let asked = tokens.iter().map(|token| &self.partitions[token]);
         let asked = asked.map(|partition| OffsetForLeaderPartition {

@@ -10,6 +10,7 @@
 //! 4. A batch that is given up leaves a gap in the sequence, which a new epoch closes (KIP-360).
 //!    Brokers keep epochs by partition, so the other partitions carry on undisturbed.
 //! 5. A batch is renumbered only if it cannot be in the log under its old number, now or later.
+//! 6. In transactions only the coordinator gives epochs, so nothing follows a gap until it has.
 
 #[cfg(test)]
 mod tests;
@@ -92,6 +93,7 @@ pub struct Queue<B> {
     first_ticket: u64,
     window: usize,
     idempotent: bool,
+    transactional: bool,
     /// What the next new batch gets.
     next_stamp: Option<Stamp>,
     /// A producer id whose epochs this partition has used up.
@@ -113,6 +115,7 @@ impl<B> Queue<B> {
             first_ticket: 0,
             window,
             idempotent,
+            transactional: false,
             next_stamp: None,
             spent_id: None,
             channel: None,
@@ -122,6 +125,18 @@ impl<B> Queue<B> {
             retry_at: None,
             backoff: Backoff::default(),
         }
+    }
+
+    pub fn in_transactions(mut self, transactional: bool) -> Self {
+        self.transactional = transactional;
+        self
+    }
+
+    /// The producer has a new identity, under which sequences start from 0.
+    pub fn start_again(&mut self) {
+        assert!(self.is_empty(), "a batch outlived its transaction");
+        (self.next_stamp, self.gap) = (None, None);
+        (self.accepted_at, self.retry_at) = (None, None);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -260,12 +275,13 @@ impl<B> Queue<B> {
     fn recover(&mut self, now: Instant) {
         self.draining = false;
         self.accepted_at = None;
-        self.retry_at = Some(now + self.backoff.next());
         // Only the oldest batch's sequence error means anything: the rest follow from its failure.
         let oldest = self
             .waiting()
             .next()
             .and_then(|(_, entry)| entry.error.clone());
+        let pause = oldest.as_ref().map(|error| self.backoff.next_after(error));
+        self.retry_at = pause.map(|pause| now + pause);
         let refused: Vec<_> = self
             .waiting()
             .filter_map(|(index, entry)| Some((index, entry.error.clone()?)))
@@ -283,6 +299,9 @@ impl<B> Queue<B> {
 
     /// The broker does not expect the oldest batch's sequence, so no waiting one can be written.
     fn restart_after(&mut self, error: &Error) {
+        if self.transactional {
+            return self.expire(|_| true, |_| error.clone());
+        }
         let safe_up_to = if error.code() != Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER) {
             // It has forgotten the producer, so it cannot tell what it wrote.
             Doubt::NotWritten
@@ -312,7 +331,7 @@ impl<B> Queue<B> {
             State::InFlight => false,
             State::Done(_) => true,
         };
-        if self.gap.is_some() && self.entries.iter().all(is_settled) {
+        if self.gap.is_some() && !self.transactional && self.entries.iter().all(is_settled) {
             self.start_epoch();
         }
     }
@@ -374,6 +393,7 @@ fn doubt_after(error: &Error) -> Doubt {
     // followers says NOT_LEADER_OR_FOLLOWER too.
     let refused_unread = error.kind() != ErrorKind::Broker
         || code == ErrorCode::NOT_ENOUGH_REPLICAS
+        || code == ErrorCode::CONCURRENT_TRANSACTIONS
         || is_sequence_error(code);
     if refused_unread {
         Doubt::NotWritten

@@ -108,6 +108,9 @@ impl Sender {
                 .push(sealed, count as i32, opened_at + settings.delivery_timeout);
         }
         let (ticket, sealed, stamp) = lane.queue.send(channel).expect("a batch is waiting");
+        if self.coordinators.is_some() {
+            sealed.batch.set_transactional();
+        }
         if let Some(stamp) = stamp {
             (sealed.batch).set_producer(stamp.identity.id, stamp.identity.epoch, stamp.sequence);
         }
@@ -128,7 +131,7 @@ impl Sender {
         let (topic_data, passengers) = topic_data(batches);
         let acks = self.shared.settings.acks;
         let request = ProduceRequest {
-            transactional_id: None,
+            transactional_id: self.coordinators.as_ref().map(|it| it.id().clone()),
             acks: acks.on_the_wire(),
             timeout_ms: wire_millis(self.shared.cluster.settings.request_timeout),
             topic_data,
@@ -141,6 +144,8 @@ impl Sender {
         let reply = match connection.version::<ProduceRequest>() {
             Err(error) => std::future::ready(Err(error)).boxed(),
             Ok(newest) => {
+                let allowed = self.coordinators.as_ref().map(|it| it.newest_produce());
+                let newest = allowed.map_or(newest, |allowed| allowed.min(newest));
                 let lacks_ids = request
                     .topic_data
                     .iter()

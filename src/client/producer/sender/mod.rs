@@ -8,6 +8,7 @@ mod dispatch;
 mod enrolment;
 mod linger;
 mod sweep;
+mod transacting;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -26,6 +27,7 @@ use super::accumulator::{Ledger, Slot};
 use super::delivery::Receipt;
 use super::queue::{Channel, Identity, Next, Queue};
 use super::request::Passenger;
+use super::transaction::Coordinators;
 use super::{BatchReport, Shared};
 use crate::client::cluster::{Leader, Link, Refresher, View};
 use crate::client::connection::Connection;
@@ -45,6 +47,8 @@ pub struct Sender {
     view: watch::Receiver<View>,
     refresher: Refresher,
     enrolment: Enrolment,
+    /// Only with transactions.
+    coordinators: Option<Arc<Coordinators>>,
     /// Set while anything is buffered.
     sweep_at: Option<Instant>,
     _alive: watch::Sender<()>,
@@ -87,11 +91,16 @@ enum Event {
         reply: Result<(Option<ProduceResponse>, Instant)>,
     },
     Identified(Result<Identity>),
+    Coordinated(Result<Option<Identity>>),
     Refreshed,
 }
 
 impl Sender {
-    pub fn new(shared: Arc<Shared>, alive: watch::Sender<()>) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        coordinators: Option<Arc<Coordinators>>,
+        alive: watch::Sender<()>,
+    ) -> Self {
         let cluster = &shared.cluster;
         Self {
             lanes: Vec::new(),
@@ -102,6 +111,7 @@ impl Sender {
             view: cluster.watch(),
             refresher: Refresher::new(cluster.clone()),
             enrolment: Enrolment::default(),
+            coordinators,
             sweep_at: None,
             _alive: alive,
             shared,
@@ -117,6 +127,7 @@ impl Sender {
                 return;
             }
             self.fire_timers(now);
+            self.steer_transaction(now);
             let topics = || lock(&shared.state).accumulator.topic_names();
             if let Some(refresh) = self.refresher.poll(now, topics) {
                 self.events.push(refresh.map(|()| Event::Refreshed).boxed());
@@ -147,19 +158,25 @@ impl Sender {
     fn take_in_changes(&mut self, now: Instant) -> ControlFlow<()> {
         let settings = &self.shared.settings;
         let mut state = lock(&self.shared.state);
-        if state.closed && state.accumulator.buffered_bytes == 0 {
+        if state.closed
+            && state.accumulator.buffered_bytes == 0
+            && (state.transaction.as_ref()).is_none_or(|it| it.is_finished())
+        {
             return ControlFlow::Break(());
         }
         let added = &state.accumulator.partitions[self.lanes.len()..];
         let reroute = !added.is_empty() || self.view.has_changed().unwrap_or(false);
-        self.lanes.extend(added.iter().map(|partition| Lane {
-            topic: partition.topic.clone(),
-            partition: partition.index,
-            topic_id: TopicId::NONE,
-            leader: Leader::UNKNOWN,
-            queue: Queue::new(settings.max_in_flight, settings.is_idempotent()),
-            in_line_at: None,
-            timer: None,
+        self.lanes.extend(added.iter().map(|partition| {
+            Lane {
+                topic: partition.topic.clone(),
+                partition: partition.index,
+                topic_id: TopicId::NONE,
+                leader: Leader::UNKNOWN,
+                queue: Queue::new(settings.max_in_flight, settings.is_idempotent())
+                    .in_transactions(self.coordinators.is_some()),
+                in_line_at: None,
+                timer: None,
+            }
         }));
         let changed = std::mem::take(&mut state.accumulator.changed);
         drop(state);
@@ -211,7 +228,7 @@ impl Sender {
     /// The leader and the size of the partition's next batch, if that can go now. If only time
     /// stands in the way, this sets a timer.
     fn readiness(&mut self, slot: Slot, now: Instant) -> Option<(NodeId, usize)> {
-        let lane = &mut self.lanes[slot];
+        let lane = &self.lanes[slot];
         let waiting = {
             let state = lock(&self.shared.state);
             let oldest = state.accumulator.partitions[slot].batches.front();
@@ -230,6 +247,10 @@ impl Sender {
             self.seek_leader(slot);
             return None;
         };
+        if self.with_machine(|machine| machine.admit(slot)) == Some(false) {
+            return None;
+        }
+        let lane = &mut self.lanes[slot];
         if !lane.queue.adopt(self.enrolment.identity) {
             self.ask_for_identity();
             return None;
@@ -292,7 +313,8 @@ impl Sender {
             .filter(|broker| !broker.line.is_empty());
         let redials = waiting.filter_map(|broker| broker.link.resting_until());
         let timer = self.timers.peek().map(|timer| timer.0.0);
-        let others = [timer, self.sweep_at, self.refresher.due_at()];
+        let question = self.with_machine(|machine| machine.retry_at()).flatten();
+        let others = [timer, question, self.sweep_at, self.refresher.due_at()];
         redials
             .filter(|at| *at > now)
             .chain(others.into_iter().flatten())
@@ -321,6 +343,7 @@ impl Sender {
                 self.handle_reply(node, version, passengers, reply, now);
             }
             Event::Identified(outcome) => self.handle_identity(outcome, now),
+            Event::Coordinated(answer) => self.handle_coordinated(answer, now),
             Event::Refreshed => self.refresher.finish(now),
         }
     }
@@ -344,6 +367,9 @@ impl Sender {
                 .failure_since_closed
                 .get_or_insert_with(|| error.clone());
         }
+        if let (Err(error), Some(machine)) = (&outcome, &mut state.transaction) {
+            machine.fail(error.clone());
+        }
         let someone_waits = state.in_line > 0;
         drop(state);
         if someone_waits {
@@ -366,8 +392,11 @@ impl Drop for Sender {
     fn drop(&mut self) {
         self.shared.close();
         let mut state = lock(&self.shared.state);
+        let error = Error::new(ErrorKind::Closed, "the producer's task has stopped");
+        if let Some(machine) = &mut state.transaction {
+            machine.die(error.clone());
+        }
         if std::mem::take(&mut state.accumulator.buffered_bytes) > 0 {
-            let error = Error::new(ErrorKind::Closed, "the producer's task has stopped");
             state
                 .failure_since_closed
                 .get_or_insert(error.written_perhaps(true));
@@ -378,5 +407,6 @@ impl Drop for Sender {
             .collect();
         drop(state);
         drop(unsent);
+        self.shared.transaction_moved.notify_waiters();
     }
 }
