@@ -28,6 +28,8 @@ mod peer;
 mod runtime;
 #[cfg(feature = "broker")]
 mod storage;
+#[cfg(feature = "broker")]
+mod transaction;
 
 /// What this project's own binaries, benchmarks and tests need. It may change in any release.
 #[doc(hidden)]
@@ -52,6 +54,7 @@ pub mod internals {
         partition,
         peer,
         runtime,
-        storage
+        storage,
+        transaction
     );
 }

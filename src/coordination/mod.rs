@@ -9,6 +9,8 @@
 mod active;
 mod machine;
 mod outbox;
+mod pattern;
+mod timers;
 
 use std::convert::Infallible;
 use std::time::Instant;
@@ -16,8 +18,10 @@ use std::time::Instant;
 use bytes::Bytes;
 
 pub use machine::Machine;
+pub use pattern::Pattern;
+pub use timers::Timers;
 
-use crate::protocol::Batch;
+use crate::protocol::{Batch, Message, Writer};
 pub use active::{Active, Release};
 
 /// Timers run on the first, and what is stored uses the second.
@@ -58,6 +62,14 @@ pub fn for_each_entry<E: std::fmt::Display>(
         visit(bytes(key), place.value().map(bytes)).map_err(|error| error.to_string())?;
     }
     Ok(())
+}
+
+/// `value` behind its version.
+pub fn versioned(value: &impl Message, version: i16, is_flexible: bool) -> Bytes {
+    let mut writer = Writer::new(version, is_flexible);
+    writer.write(&version);
+    writer.write(value);
+    writer.finish().to_bytes().slice(size_of::<i32>()..)
 }
 
 /// The partition that holds a group or a transactional id. It is Kafka's choice, which tools assume.

@@ -8,22 +8,26 @@ use foldhash::HashMap;
 
 use super::context::Context;
 use super::limits::{MAX_GROUPS, MAX_ID_BYTES};
+use super::offsets::Offsets;
 use super::one_group::Group;
 use super::output::Output;
+use super::producers::Producers;
 use super::replay::Replayed;
-use super::stored::{AnyKey, OffsetKey, OffsetValue};
+use super::stored::{AnyKey, OffsetValue};
 use super::timers::{Alarm, Timers};
 use super::{BadEntry, Caller, Request, Response};
-use crate::coordination::{Action, Now};
+use crate::coordination::{Action, Now, for_each_entry};
 use crate::metadata::{Delta, GroupSettings, Image, Topic};
+use crate::protocol::batch::Marker;
 use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
-use crate::protocol::{ErrorCode, Str};
+use crate::protocol::{Batch, ErrorCode, ProducerId, Str};
 
 /// `T` is the host's ticket for a reply. Each request's ticket comes back exactly once.
 pub struct Coordinator<T> {
     /// None is vacant. The order is the hasher's, so whatever visits several sorts them first.
     pub(super) groups: HashMap<Str, Group<T>>,
     group_bytes: usize,
+    producers: Producers,
     /// `None` once replay is over.
     replayed: Option<Replayed>,
     image: Arc<Image>,
@@ -40,6 +44,7 @@ impl<T> Coordinator<T> {
         Self {
             groups: HashMap::default(),
             group_bytes: 0,
+            producers: Producers::default(),
             replayed: Some(Replayed::default()),
             image: Arc::default(),
             settings,
@@ -50,12 +55,40 @@ impl<T> Coordinator<T> {
         }
     }
 
-    /// Takes the log's next record. One whose key is of an unknown type is skipped.
-    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), BadEntry> {
+    pub(super) fn replay_batch(&mut self, batch: &Batch) -> Result<(), String> {
+        let header = &batch.header;
+        if header.is_control() {
+            if let Some(marker) = Marker::parse(batch) {
+                for id in self.producers.handle_marker(&marker, marker.decided_ms) {
+                    self.replay_offsets(&id, |it| it.settle(marker.producer, marker.is_commit));
+                }
+            }
+            return Ok(());
+        }
+        let writer =
+            (header.is_transactional()).then(|| (header.producer_id(), header.producer_epoch()));
+        for_each_entry(batch, |key, value| self.replay(key, value, writer))
+    }
+
+    /// Takes the log's next record, with the producer and epoch of its transaction if it has one.
+    /// One whose key is of an unknown type is skipped.
+    pub(super) fn replay(
+        &mut self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        writer: Option<(ProducerId, i16)>,
+    ) -> Result<(), BadEntry> {
         let replayed = self.replayed.as_mut().expect("replay precedes activation");
         match AnyKey::decode(key)? {
             AnyKey::Offset(key) => {
-                self.replay_offset(key, value.map(OffsetValue::decode).transpose()?);
+                let value = value.map(OffsetValue::decode).transpose()?;
+                self.replay_offsets(key.group, |offsets| match value {
+                    Some(value) => offsets.put(key, value, writer.map(|(id, _)| id)),
+                    None => _ = offsets.remove(key.topic, key.partition),
+                });
+                if let Some((producer, epoch)) = writer {
+                    self.producers.handle_write(producer, epoch, key.group);
+                }
             }
             AnyKey::Members(group, key) => replayed.put(group, key, value)?,
             AnyKey::Unknown => {}
@@ -63,22 +96,19 @@ impl<T> Coordinator<T> {
         Ok(())
     }
 
-    fn replay_offset(&mut self, key: OffsetKey, value: Option<OffsetValue<&str>>) {
-        let group = match self.groups.get_mut(key.group) {
+    fn replay_offsets(&mut self, id: &str, change: impl FnOnce(&mut Offsets)) {
+        let group = match self.groups.get_mut(id) {
             Some(group) => group,
             None => {
-                let group = Group::new(key.group);
+                let group = Group::new(id);
                 self.group_bytes += group.memory_bytes();
                 self.groups.entry(group.id.clone()).or_insert(group)
             }
         };
         self.group_bytes -= group.memory_bytes();
-        match value {
-            Some(value) => group.offsets.put(key.topic, key.partition, value),
-            None => _ = group.offsets.remove(key.topic, key.partition),
-        }
+        change(&mut group.offsets);
         if group.offsets.is_empty() {
-            self.groups.remove(key.group);
+            self.groups.remove(id);
         } else {
             self.group_bytes += group.memory_bytes();
         }
@@ -95,6 +125,7 @@ impl<T> Coordinator<T> {
             self.visit(&id, now, |group, cx| group.offsets.erase_orphans(cx));
         }
         self.spread_retention_checks(now);
+        self.producers.expire(now);
     }
 
     /// So that the groups are never all scanned in one step.
@@ -131,6 +162,23 @@ impl<T> Coordinator<T> {
         let response = match (&request, request.group_id()) {
             _ if self.replayed.is_some() => refusal(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
             (Request::List(filters), _) => Response::List(self.list(filters)),
+            (Request::Mark(marker), _) => self.mark(marker, now),
+            (Request::TxnCommit(commit, clearance), Some(id)) if id.len() <= MAX_ID_BYTES => {
+                let (producer, epoch) = (commit.producer_id, commit.producer_epoch);
+                match self.producers.check(producer, epoch, *clearance) {
+                    Err(code) => refusal(code),
+                    Ok(()) => {
+                        self.visit(id, now, |group, cx| {
+                            group.handle_request(&request, caller, ticket, cx);
+                        });
+                        if (self.groups.get(id)).is_some_and(|it| it.offsets.has_pending(producer))
+                        {
+                            self.producers.handle_write(producer, epoch, id);
+                        }
+                        return;
+                    }
+                }
+            }
             (_, Some(id)) if id.len() <= MAX_ID_BYTES => {
                 return self.visit(id, now, |group, cx| {
                     group.handle_request(&request, caller, ticket, cx);
@@ -142,7 +190,22 @@ impl<T> Coordinator<T> {
         self.output.end_step();
     }
 
+    /// The reply to a repeat waits like any other, so it too means that the marker is committed.
+    fn mark(&mut self, marker: &Marker, now: Now) -> Response {
+        if !self.producers.is_repeat(marker) {
+            self.output.append(marker.to_batch());
+            for id in self.producers.handle_marker(marker, now.unix_ms) {
+                self.visit(&id, now, |group, _| {
+                    group.offsets.settle(marker.producer, marker.is_commit);
+                });
+            }
+            self.producers.expire(now);
+        }
+        Response::Mark(ErrorCode::NONE)
+    }
+
     pub fn handle_timeout(&mut self, now: Now) {
+        self.producers.expire(now);
         while let Some((id, alarm)) = self.timers.pop_due(now.instant) {
             self.visit(&id, now, |group, cx| group.handle_alarm(alarm, cx));
         }
@@ -150,7 +213,8 @@ impl<T> Coordinator<T> {
 
     /// When to call `handle_timeout`. `None` if there is nothing to wait for.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        self.timers.next_deadline()
+        let deadlines = [self.timers.next_deadline(), self.producers.next_expiry()];
+        deadlines.into_iter().flatten().min()
     }
 
     /// A reply must not leave before every earlier write is committed.
@@ -161,7 +225,7 @@ impl<T> Coordinator<T> {
     /// An estimate, which costs nothing to read.
     pub fn memory_bytes(&self) -> usize {
         let replayed = self.replayed.as_ref().map_or(0, Replayed::memory_bytes);
-        self.group_bytes + self.timers.memory_bytes() + replayed
+        self.group_bytes + self.producers.memory_bytes() + self.timers.memory_bytes() + replayed
     }
 
     /// While crowded, new groups, members and offsets are refused with a code that clients retry.

@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 
-use super::stored::versioned;
+use crate::coordination::versioned;
 use crate::protocol::Message;
 use crate::protocol::consumer_protocol;
 pub use crate::protocol::consumer_protocol::{

@@ -24,9 +24,11 @@ pub const MAX_SUBSCRIPTION_BYTES: usize = 1 << 20;
 pub const MAX_GROUP_SUBSCRIPTION_BYTES: usize = 32 << 20;
 /// Distinct subscriptions of one group that have a regular expression.
 pub const MAX_PATTERNS: usize = 64;
-pub const MAX_PATTERN_BYTES: usize = 4096;
-/// What a regular expression compiles to.
-pub const MAX_AUTOMATON_BYTES: usize = 1 << 20;
+
+/// Producers with no offsets pending whose last markers one partition remembers, and for how long.
+/// That need only outlast a request or a marker that is under way.
+pub const MAX_IDLE_PRODUCERS: usize = 100_000;
+pub const IDLE_PRODUCER_MS: i64 = 3_600_000;
 
 /// What is written at once, record framing included. A commit that needs more is refused.
 pub const MAX_WRITE_BYTES: usize = 15 << 19;

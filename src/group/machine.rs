@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Caller, Coordinator, Request, Response};
-use crate::coordination::{Action, Machine, Now, for_each_entry};
+use crate::coordination::{Action, Machine, Now};
 use crate::metadata::{BrokerSettings, Image, InternalTopicSettings};
 use crate::protocol::{Batch, LeaderEpoch};
 
@@ -26,7 +26,7 @@ impl<T> Machine for Coordinator<T> {
     }
 
     fn replay(&mut self, batch: &Batch) -> Result<(), String> {
-        for_each_entry(batch, |key, value| self.replay(key, value))
+        self.replay_batch(batch)
     }
 
     fn activate(&mut self, image: Arc<Image>, now: Now) {
@@ -40,7 +40,11 @@ impl<T> Machine for Coordinator<T> {
     fn needs_log((request, _): &Self::Request) -> bool {
         matches!(
             request,
-            Request::Commit(_) | Request::DeleteOffsets(_) | Request::Delete(_)
+            Request::Commit(_)
+                | Request::TxnCommit(..)
+                | Request::Mark(_)
+                | Request::DeleteOffsets(_)
+                | Request::Delete(_)
         )
     }
 

@@ -14,6 +14,7 @@ mod machine;
 mod offsets;
 mod one_group;
 mod output;
+mod producers;
 mod replay;
 mod request;
 mod stored;

@@ -9,7 +9,7 @@ use super::classic::{self, ClassicGroup};
 use super::consumer::{self, ConsumerGroup};
 use super::context::{Context, NO_ROOM};
 use super::embedded::CONSUMER;
-use super::offsets::Offsets;
+use super::offsets::{self, Offsets};
 use super::request::Refusal;
 use super::stored::{Key, Value};
 use super::timers::Alarm;
@@ -24,6 +24,7 @@ use crate::protocol::messages::leave_group::{
 };
 use crate::protocol::messages::list_groups::ListedGroup;
 use crate::protocol::messages::offset_commit::OffsetCommitRequest;
+use crate::protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
 use crate::protocol::{ErrorCode, Str, TopicId};
 
 pub struct Group<T> {
@@ -128,7 +129,7 @@ impl<T> Group<T> {
         // Old clients commit offsets for the group "", so it can be read, described and deleted.
         let allows_empty_id = matches!(
             request,
-            R::Commit(_) | R::FetchOffsets(..) | R::Describe(_) | R::Delete(_)
+            R::Commit(_) | R::TxnCommit(..) | R::FetchOffsets(..) | R::Describe(_) | R::Delete(_)
         );
         let is_vacant = self.is_vacant();
         let response = match (request, &mut self.members) {
@@ -143,11 +144,12 @@ impl<T> Group<T> {
             (R::Heartbeat(request), Consumer(group)) => group.classic_heartbeat(request, cx)?,
             (R::Leave(request), _) => self.leave(request, caller.version, cx),
             (R::Commit(request), _) => self.commit(request, caller.version, cx)?,
-            (R::FetchOffsets(request, _), members) => {
+            (R::TxnCommit(request, _), _) => self.txn_commit(request, cx)?,
+            (R::FetchOffsets(request, require_stable), members) => {
                 if let Consumer(group) = members {
                     group.check_fetch(request)?;
                 }
-                Response::FetchOffsets(self.offsets.fetch(request))
+                Response::FetchOffsets(self.offsets.fetch(request, *require_stable))
             }
             (R::DeleteOffsets(_) | R::Delete(_), _) if is_vacant => {
                 return Err(ErrorCode::GROUP_ID_NOT_FOUND);
@@ -171,7 +173,7 @@ impl<T> Group<T> {
             (R::ConsumerDescribe(_), Consumer(group)) => group.describe(cx),
             // Admin clients then ask for a classic group.
             (R::ConsumerDescribe(_), _) => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
-            (R::List(_), _) => unreachable!("it names no group"),
+            (R::List(_) | R::Mark(_), _) => unreachable!("it names no group"),
         };
         Ok(Some(response))
     }
@@ -290,6 +292,27 @@ impl<T> Group<T> {
         self.offsets.commit(request, cx).map(Response::Commit)
     }
 
+    fn txn_commit(
+        &mut self,
+        request: &TxnOffsetCommitRequest,
+        cx: &mut Context<T>,
+    ) -> Result<Response, ErrorCode> {
+        let commit = offsets::as_commit(request);
+        // Before version 3 a producer cannot say which member it works for (KIP-447).
+        let names_member = !request.member_id.is_empty() || request.group_instance_id.is_some();
+        if request.generation_id >= 0 && self.is_vacant() {
+            return Err(ErrorCode::ILLEGAL_GENERATION);
+        }
+        if request.generation_id >= 0 || (names_member && !self.is_empty()) {
+            match &self.members {
+                Members::Classic(group) => group.check_committer(&commit)?,
+                Members::Consumer(group) => group.check_committer(&commit)?,
+            }
+        }
+        let (producer, epoch) = (request.producer_id, request.producer_epoch);
+        (self.offsets.stage(&commit, producer, epoch, cx)).map(Response::txn_commit)
+    }
+
     fn delete(&mut self, cx: &mut Context<T>) -> Result<Response, ErrorCode> {
         if !self.is_empty() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
@@ -320,7 +343,7 @@ impl<T> Group<T> {
         };
         if is_settled && let Some(subscribed) = self.subscribed(cx) {
             let image = cx.image;
-            self.offsets.erase_where(cx, |name, committed| {
+            self.offsets.expire_where(cx, |name, committed| {
                 let since_ms = emptied_ms.unwrap_or(i64::MIN).max(committed.committed_ms);
                 let by_default = since_ms.saturating_add(retention_ms);
                 committed.expires_ms.unwrap_or(by_default) <= now_ms

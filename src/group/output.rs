@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use super::Response;
 use super::limits::MAX_WRITE_BYTES;
 use crate::coordination::{Action, Entry};
+use crate::protocol::Batch;
 
 /// The most that a batch adds to a record's key and value.
 const FRAMING_BYTES: usize = 32;
@@ -40,6 +41,11 @@ impl<T> Output<T> {
         }
         self.entry_bytes += bytes;
         self.entries.push(entry);
+    }
+
+    pub fn append(&mut self, batch: Batch) {
+        self.end_write();
+        self.actions.push_back(Action::Append(batch));
     }
 
     pub fn reply(&mut self, ticket: T, response: Response) {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use super::limits::MAX_CLIENT_ID_BYTES;
 use super::offsets;
+use crate::protocol::batch::{Clearance, Marker};
 use crate::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
@@ -16,6 +17,9 @@ use crate::protocol::messages::offset_commit::{OffsetCommitRequest, OffsetCommit
 use crate::protocol::messages::offset_delete::{OffsetDeleteRequest, OffsetDeleteResponse};
 use crate::protocol::messages::offset_fetch::{OffsetFetchRequestGroup, OffsetFetchResponseGroup};
 use crate::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
+use crate::protocol::messages::txn_offset_commit::{
+    TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
 use crate::protocol::messages::{consumer_group_describe, describe_groups};
 use crate::protocol::{ErrorCode, Str};
 
@@ -47,6 +51,9 @@ pub enum Request {
     Leave(LeaveGroupRequest),
     ConsumerHeartbeat(ConsumerGroupHeartbeatRequest),
     Commit(OffsetCommitRequest),
+    TxnCommit(TxnOffsetCommitRequest, Clearance),
+    /// From a transaction coordinator.
+    Mark(Marker),
     /// The flag is `require_stable`.
     FetchOffsets(OffsetFetchRequestGroup, bool),
     DeleteOffsets(OffsetDeleteRequest),
@@ -64,6 +71,8 @@ pub enum Response {
     Leave(LeaveGroupResponse),
     ConsumerHeartbeat(ConsumerGroupHeartbeatResponse),
     Commit(OffsetCommitResponse),
+    TxnCommit(TxnOffsetCommitResponse),
+    Mark(ErrorCode),
     FetchOffsets(OffsetFetchResponseGroup),
     DeleteOffsets(OffsetDeleteResponse),
     Describe(describe_groups::DescribedGroup),
@@ -82,10 +91,11 @@ impl Request {
             Self::Leave(request) => &request.group_id,
             Self::ConsumerHeartbeat(request) => &request.group_id,
             Self::Commit(request) => &request.group_id,
+            Self::TxnCommit(request, _) => &request.group_id,
             Self::FetchOffsets(request, _) => &request.group_id,
             Self::DeleteOffsets(request) => &request.group_id,
             Self::Describe(id) | Self::ConsumerDescribe(id) | Self::Delete(id) => id,
-            Self::List(_) => return None,
+            Self::List(_) | Self::Mark(_) => return None,
         })
     }
 
@@ -106,6 +116,11 @@ impl Request {
             }),
             Self::ConsumerHeartbeat(_) => Refusal::from(code).into(),
             Self::Commit(request) => Response::Commit(offsets::commit_reply(request, |_, _| code)),
+            Self::TxnCommit(request, _) => Response::txn_commit(offsets::commit_reply(
+                &offsets::as_commit(request),
+                |_, _| code,
+            )),
+            Self::Mark(_) => Response::Mark(code),
             Self::FetchOffsets(request, _) => {
                 Response::FetchOffsets(offsets::fetch_refusal(request, code, version))
             }
@@ -149,6 +164,13 @@ impl Response {
     pub(super) fn sync_error(error_code: ErrorCode) -> Self {
         Self::Sync(SyncGroupResponse {
             error_code,
+            ..Default::default()
+        })
+    }
+
+    pub(super) fn txn_commit(reply: OffsetCommitResponse) -> Self {
+        Self::TxnCommit(TxnOffsetCommitResponse {
+            topics: reply.topics,
             ..Default::default()
         })
     }

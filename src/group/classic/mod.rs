@@ -181,12 +181,18 @@ impl<T> ClassicGroup<T> {
         request: &OffsetCommitRequest,
         cx: &mut Context<T>,
     ) -> Result<(), ErrorCode> {
-        let (id, instance_id) = (&request.member_id, &request.group_instance_id);
-        self.current_member(id, instance_id, request.generation_id_or_member_epoch)?;
+        self.check_committer(request)?;
         if self.phase == Phase::Assigning {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
-        self.restart_session(id, cx);
+        self.restart_session(&request.member_id, cx);
+        Ok(())
+    }
+
+    /// All that a transaction's commit must pass: it comes from a producer, so it is no sign of life.
+    pub fn check_committer(&self, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+        let (id, instance_id) = (&request.member_id, &request.group_instance_id);
+        self.current_member(id, instance_id, request.generation_id_or_member_epoch)?;
         Ok(())
     }
 

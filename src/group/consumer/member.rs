@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::assignor::Assignor;
 use super::partitions::Partitions;
-use super::pattern::Pattern;
 use super::subscriptions::Subscription;
+use crate::coordination::Pattern;
 use crate::group::context::detach;
 use crate::group::stored::{ClassicProfile, HoldingValue, ProfileValue, Protocol};
 use crate::protocol::{PartitionId, Str};

@@ -10,7 +10,6 @@ mod heartbeat;
 mod member;
 mod migration;
 pub(super) mod partitions;
-pub(super) mod pattern;
 mod reconcile;
 mod subscriptions;
 mod view;
@@ -23,7 +22,6 @@ use foldhash::{HashMap, HashSet};
 pub use heartbeat::Beat;
 use member::{Holding, Member, Profile, Progress};
 use partitions::Partitions;
-use pattern::Pattern;
 use subscriptions::Subscriptions;
 
 use super::context::{Context, NO_ROOM, millis};
@@ -31,6 +29,7 @@ use super::limits::SMALL_MEMBER_BYTES;
 use super::request::Refusal;
 use super::stored::{EpochValue, Key, TargetValue, Value};
 use super::timers::Alarm;
+use crate::coordination::Pattern;
 use crate::metadata::Image;
 use crate::protocol::{ErrorCode, PartitionId, Str};
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::pattern::Pattern;
+use crate::coordination::Pattern;
 use crate::group::limits::{
     MAX_GROUP_SUBSCRIPTION_BYTES, MAX_ID_BYTES, MAX_PATTERNS, MAX_SUBSCRIBED_TOPICS,
     MAX_SUBSCRIPTION_BYTES,

@@ -66,6 +66,14 @@ impl ConsumerGroup {
         check_epoch(member, request.generation_id_or_member_epoch)
     }
 
+    /// For a transaction's commit. Producers know no STALE_MEMBER_EPOCH.
+    pub fn check_committer(&self, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+        let member = self.members.get(&request.member_id);
+        let member = member.ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        check_epoch(member, request.generation_id_or_member_epoch)
+            .map_err(|_| ErrorCode::ILLEGAL_GENERATION)
+    }
+
     /// Anyone may fetch, but one that claims to be a member must be a current one.
     pub fn check_fetch(&self, request: &OffsetFetchRequestGroup) -> Result<(), ErrorCode> {
         let id = request.member_id.as_deref().unwrap_or_default();

@@ -1,14 +1,16 @@
 //! One group's committed offsets. Who may change them is for its members' rules to say.
 
+mod pending;
 mod requests;
 
 use std::collections::BTreeMap;
 
-pub use requests::{commit_reply, fetch_refusal};
+use pending::Pending;
+pub use requests::{as_commit, commit_reply, fetch_refusal};
 
 use super::context::Context;
 use super::stored::{OffsetKey, OffsetValue};
-use crate::protocol::{Str, TopicId};
+use crate::protocol::{ProducerId, Str, TopicId};
 
 pub type Committed = OffsetValue<Box<str>>;
 
@@ -21,27 +23,50 @@ pub struct Offsets {
     /// None is empty.
     topics: BTreeMap<Str, BTreeMap<i32, Committed>>,
     bytes: usize,
+    pending: Pending,
 }
 
 impl Offsets {
     pub fn is_empty(&self) -> bool {
-        self.topics.is_empty()
+        self.topics.is_empty() && self.pending.is_empty()
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.pending.memory_bytes()
     }
 
     pub fn has_topic(&self, topic: &str) -> bool {
-        self.topics.contains_key(topic)
+        self.topics.contains_key(topic) || self.pending.has_topic(topic)
+    }
+
+    pub fn has_pending(&self, producer: ProducerId) -> bool {
+        self.pending.has_producer(producer)
     }
 
     fn get(&self, topic: &str, partition: i32) -> Option<&Committed> {
         self.topics.get(topic)?.get(&partition)
     }
 
+    /// Takes the log's next record for an offset. That of a transaction has its `producer`.
+    pub fn put(&mut self, key: OffsetKey, value: OffsetValue<&str>, producer: Option<ProducerId>) {
+        match producer {
+            Some(producer) => self.pending.put(key.topic, key.partition, producer, value),
+            None => {
+                self.pending.supersede(key.topic, key.partition);
+                self.set(key.topic, key.partition, value);
+            }
+        }
+    }
+
+    /// Takes a transaction's marker.
+    pub fn settle(&mut self, producer: ProducerId, is_commit: bool) {
+        for ((topic, partition), value) in self.pending.settle(producer, is_commit) {
+            self.set(&topic, partition, value.with_metadata(&value.metadata));
+        }
+    }
+
     /// Allocates only for a new partition, or for metadata that has changed.
-    pub fn put(&mut self, topic: &str, partition: i32, value: OffsetValue<&str>) {
+    fn set(&mut self, topic: &str, partition: i32, value: OffsetValue<&str>) {
         let partitions = match self.topics.get_mut(topic) {
             Some(partitions) => partitions,
             None => {
@@ -61,13 +86,14 @@ impl Offsets {
         *slot = value.with_metadata(metadata);
     }
 
-    /// Whether there was one.
+    /// Removes the offset and those that are pending for it, and says whether there were any.
     pub fn remove(&mut self, topic: &str, partition: i32) -> bool {
+        let was_pending = self.pending.remove(topic, partition);
         let Some(partitions) = self.topics.get_mut(topic) else {
-            return false;
+            return was_pending;
         };
         let Some(removed) = partitions.remove(&partition) else {
-            return false;
+            return was_pending;
         };
         self.bytes -= OFFSET_BYTES + removed.metadata.len();
         if partitions.is_empty() {
@@ -89,20 +115,33 @@ impl Offsets {
         }
     }
 
-    /// `is_doomed` sees each offset with its topic's name.
+    /// `is_doomed` sees each offset, committed or pending, with its topic's name.
     pub fn erase_where<T>(
         &mut self,
         cx: &mut Context<T>,
-        mut is_doomed: impl FnMut(&str, &Committed) -> bool,
+        is_doomed: impl FnMut(&str, &Committed) -> bool,
     ) {
-        let mut doomed = Vec::new();
-        for (topic, partitions) in &self.topics {
-            let found = partitions.iter().filter(|(_, it)| is_doomed(topic, it));
-            doomed.extend(found.map(|(partition, _)| (topic.clone(), *partition)));
-        }
-        for (topic, partition) in doomed {
+        for (topic, partition) in select(self.committed().chain(self.pending.all()), is_doomed) {
             self.erase(&topic, partition, cx);
         }
+    }
+
+    /// The same, but it spares the partitions that a transaction has an offset pending for.
+    pub fn expire_where<T>(
+        &mut self,
+        cx: &mut Context<T>,
+        is_doomed: impl FnMut(&str, &Committed) -> bool,
+    ) {
+        for (topic, partition) in select(self.committed(), is_doomed) {
+            if !self.pending.has(&topic, partition) {
+                self.erase(&topic, partition, cx);
+            }
+        }
+    }
+
+    fn committed(&self) -> impl Iterator<Item = (&Str, i32, &Committed)> {
+        (self.topics.iter())
+            .flat_map(|(topic, all)| all.iter().map(move |(&index, it)| (topic, index, it)))
     }
 
     /// Erases the offsets of topics that are gone, also where another has taken the name.
@@ -120,4 +159,12 @@ impl Offsets {
             }
         });
     }
+}
+
+fn select<'a>(
+    offsets: impl Iterator<Item = (&'a Str, i32, &'a Committed)>,
+    mut is_wanted: impl FnMut(&str, &Committed) -> bool,
+) -> Vec<(Str, i32)> {
+    let wanted = offsets.filter(|(topic, _, offset)| is_wanted(topic, offset));
+    wanted.map(|(topic, at, _)| (topic.clone(), at)).collect()
 }

@@ -3,13 +3,14 @@
 use foldhash::HashSet;
 
 use super::{Committed, Offsets};
+use crate::coordination::Entry;
 use crate::group::context::{Context, NO_ROOM};
 use crate::group::limits::MAX_WRITE_BYTES;
 use crate::group::output::stored_bytes;
 use crate::group::stored::{OffsetKey, OffsetValue};
 use crate::protocol::messages::offset_commit::{
-    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitResponse,
-    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+    OffsetCommitResponse, OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 use crate::protocol::messages::offset_delete::{
     OffsetDeleteRequest, OffsetDeleteResponse, OffsetDeleteResponsePartition,
@@ -19,7 +20,10 @@ use crate::protocol::messages::offset_fetch::{
     OffsetFetchRequestGroup, OffsetFetchResponseGroup, OffsetFetchResponsePartition,
     OffsetFetchResponseTopic,
 };
-use crate::protocol::{ErrorCode, LeaderEpoch, Offset, Str, TopicId};
+use crate::protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
+use crate::protocol::{
+    BatchBuilder, Compression, ErrorCode, LeaderEpoch, Offset, ProducerId, Str, TopicId,
+};
 
 impl Offsets {
     /// Stores every partition that is in order, all in one write.
@@ -28,6 +32,39 @@ impl Offsets {
         request: &OffsetCommitRequest,
         cx: &mut Context<T>,
     ) -> Result<OffsetCommitResponse, ErrorCode> {
+        let (reply, entries) = self.accept(request, None, cx)?;
+        entries.into_iter().for_each(|it| cx.output.write(it));
+        Ok(reply)
+    }
+
+    /// The same for a transaction, whose marker will say whether they count.
+    pub fn stage<T>(
+        &mut self,
+        request: &OffsetCommitRequest,
+        producer: ProducerId,
+        producer_epoch: i16,
+        cx: &mut Context<T>,
+    ) -> Result<OffsetCommitResponse, ErrorCode> {
+        let (reply, entries) = self.accept(request, Some(producer), cx)?;
+        if !entries.is_empty() {
+            let mut builder = BatchBuilder::new();
+            for Entry { key, value } in &entries {
+                builder.append(cx.now.unix_ms, Some(key), value.as_deref(), []);
+            }
+            let mut batch = builder.finish(Compression::None);
+            batch.set_producer(producer, producer_epoch, -1);
+            batch.set_transactional();
+            cx.output.append(batch);
+        }
+        Ok(reply)
+    }
+
+    fn accept<T>(
+        &mut self,
+        request: &OffsetCommitRequest,
+        producer: Option<ProducerId>,
+        cx: &Context<T>,
+    ) -> Result<(OffsetCommitResponse, Vec<Entry>), ErrorCode> {
         let retention_ms = Some(request.retention_time_ms).filter(|&time| time != -1);
         let expires_ms = retention_ms.map(|time| cx.now.unix_ms.saturating_add(time));
         let (mut accepted, mut bytes) = (Vec::new(), 0);
@@ -51,11 +88,11 @@ impl Offsets {
         if bytes > MAX_WRITE_BYTES {
             return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
         }
-        for (key, value, entry) in accepted {
-            self.put(key.topic, key.partition, value);
-            cx.output.write(entry);
-        }
-        Ok(reply)
+        let entries = accepted.into_iter().map(|(key, value, entry)| {
+            self.put(key, value, producer);
+            entry
+        });
+        Ok((reply, entries.collect()))
     }
 
     fn admit<'a, T>(
@@ -88,14 +125,29 @@ impl Offsets {
         })
     }
 
-    pub fn fetch(&self, request: &OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+    pub fn fetch(
+        &self,
+        request: &OffsetFetchRequestGroup,
+        require_stable: bool,
+    ) -> OffsetFetchResponseGroup {
+        let look_up = |topic: &str, index, committed| match require_stable
+            && self.pending.has(topic, index)
+        {
+            true => OffsetFetchResponsePartition {
+                error_code: ErrorCode::UNSTABLE_OFFSET_COMMIT,
+                ..fetched(index, None)
+            },
+            false => fetched(index, committed),
+        };
         let mut reply = OffsetFetchResponseGroup {
             group_id: request.group_id.clone(),
             ..Default::default()
         };
         let Some(topics) = &request.topics else {
             for (name, partitions) in &self.topics {
-                let partitions = partitions.iter().map(|(&at, it)| fetched(at, Some(it)));
+                let partitions = partitions
+                    .iter()
+                    .map(|(&at, it)| look_up(name, at, Some(it)));
                 reply.topics.push(OffsetFetchResponseTopic {
                     name: name.clone(),
                     partitions: partitions.collect(),
@@ -109,7 +161,8 @@ impl Offsets {
             let partitions = topic.partition_indexes.iter().filter_map(|&index| {
                 let committed = self.get(&topic.name, index);
                 let is_small = committed.is_none_or(|it| it.metadata.is_empty());
-                (is_small || sent.insert((&topic.name, index))).then(|| fetched(index, committed))
+                (is_small || sent.insert((&topic.name, index)))
+                    .then(|| look_up(&topic.name, index, committed))
             });
             reply.topics.push(OffsetFetchResponseTopic {
                 name: topic.name.clone(),
@@ -169,6 +222,31 @@ fn fetched(partition_index: i32, committed: Option<&Committed>) -> OffsetFetchRe
     }
 }
 
+/// Without its producer, a transaction's commit says what any other does.
+pub fn as_commit(request: &TxnOffsetCommitRequest) -> OffsetCommitRequest {
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = (topic.partitions.iter()).map(|it| OffsetCommitRequestPartition {
+            partition_index: it.partition_index,
+            committed_offset: it.committed_offset,
+            committed_leader_epoch: it.committed_leader_epoch,
+            committed_metadata: it.committed_metadata.clone(),
+            ..Default::default()
+        });
+        OffsetCommitRequestTopic {
+            name: topic.name.clone(),
+            partitions: partitions.collect(),
+        }
+    });
+    OffsetCommitRequest {
+        group_id: request.group_id.clone(),
+        generation_id_or_member_epoch: request.generation_id,
+        member_id: request.member_id.clone(),
+        group_instance_id: request.group_instance_id.clone(),
+        topics: topics.collect(),
+        ..Default::default()
+    }
+}
+
 /// `outcome` sees each partition with its topic's name.
 pub fn commit_reply<'a>(
     request: &'a OffsetCommitRequest,
@@ -199,7 +277,7 @@ pub fn fetch_refusal(
     };
     // Version 1 has no error code but those of the partitions.
     if version < 2 {
-        reply = Offsets::default().fetch(request);
+        reply = Offsets::default().fetch(request, false);
         for partition in reply.topics.iter_mut().flat_map(|it| &mut it.partitions) {
             partition.error_code = code;
         }

@@ -12,7 +12,8 @@ use cursor::Cursor;
 pub use offset::{OffsetKey, OffsetValue};
 pub use values::*;
 
-use crate::protocol::{DecodeError, Message, Reader, Str, Writer};
+use crate::coordination::versioned;
+use crate::protocol::{DecodeError, Reader, Str};
 
 /// Kafka once used type 0 for the same key.
 const OFFSET: i16 = 1;
@@ -144,14 +145,6 @@ impl Value {
             Self::Holding(value) => versioned(value, 0, true),
         }
     }
-}
-
-/// `value` behind its version.
-pub fn versioned(value: &impl Message, version: i16, is_flexible: bool) -> Bytes {
-    let mut writer = Writer::new(version, is_flexible);
-    writer.write(&version);
-    writer.write(value);
-    writer.finish().to_bytes().slice(size_of::<i32>()..)
 }
 
 fn put_string(bytes: &mut Vec<u8>, text: &str) {

@@ -93,7 +93,7 @@ fn kafkas_older_offsets_are_read_and_its_other_records_are_skipped() {
         assert_eq!(host.offsets(), ["orders/0=9"]);
     }
     host.stop();
-    let newer = host.coordinator.replay(key, Some(b"\0\x05"));
+    let newer = host.coordinator.replay(key, Some(b"\0\x05"), None);
     assert_eq!(newer, Err(BadEntry::UnknownVersion(5)));
 }
 
@@ -109,7 +109,7 @@ fn a_damaged_record_is_refused_or_tolerated_and_its_group_can_still_go_away() {
         let position = rng.usize(..bytes.len());
         bytes[position] = rng.u8(..);
         if Coordinator::<()>::new(host.settings, 0)
-            .replay(key, Some(&bytes))
+            .replay(key, Some(&bytes), None)
             .is_err()
         {
             refused += 1;

@@ -192,7 +192,9 @@ fn members_that_share_a_subscription_are_charged_what_it_takes_to_replay_them() 
     let charged = host.coordinator.memory_bytes();
     host.stop();
     for Entry { key, value } in &host.log {
-        host.coordinator.replay(key, value.as_deref()).unwrap();
+        host.coordinator
+            .replay(key, value.as_deref(), None)
+            .unwrap();
     }
     assert!(host.coordinator.memory_bytes() <= charged);
 }

@@ -114,7 +114,7 @@ impl Host {
     fn successor(&mut self) -> Coordinator<Ticket> {
         let mut coordinator = Coordinator::new(self.settings, self.next() as u64);
         for Entry { key, value } in &self.log {
-            coordinator.replay(key, value.as_deref()).unwrap();
+            coordinator.replay(key, value.as_deref(), None).unwrap();
         }
         coordinator.activate(Arc::new(self.image.clone()), self.now);
         coordinator

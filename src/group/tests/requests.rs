@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use super::{GROUP, Host, OK, REBALANCE, SESSION, TOPIC, Ticket, unpack};
+use crate::coordination::versioned;
 use crate::group::embedded::{self, NamedPartitions, Subscription};
-use crate::group::stored::versioned;
 use crate::group::{Request, Response};
 use crate::protocol::messages::consumer_group_heartbeat::*;
 use crate::protocol::messages::heartbeat::HeartbeatRequest;

@@ -1,7 +1,7 @@
-//! A regular expression over topic names.
+//! A regular expression over topic names or transactional ids.
 //!
 //! It is compiled to a DFA of bounded size, so a match takes one step for each byte of the name
-//! whatever the expression. Names are ASCII, so there are no Unicode classes.
+//! whatever the expression. Names are nearly always ASCII, so there are no Unicode classes.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -11,8 +11,11 @@ use regex_automata::nfa::thompson;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input};
 
-use crate::group::limits::{MAX_AUTOMATON_BYTES, MAX_PATTERN_BYTES};
 use crate::protocol::Str;
+
+const MAX_PATTERN_BYTES: usize = 4096;
+/// What an expression compiles to.
+const MAX_AUTOMATON_BYTES: usize = 1 << 20;
 
 /// Compares by its text.
 #[derive(Clone, Debug)]
