@@ -128,9 +128,15 @@ impl Follower {
             Rejection::Diverged(theirs) => {
                 // We may not have that epoch either, and then the next subscription goes further back.
                 let ours = log.history.epochs.end_of(theirs.epoch, log.end);
-                self.cut(FollowerAction::Truncate(
-                    theirs.offset.min(ours.offset).max(Offset::ZERO),
-                ));
+                let end = theirs.offset.min(ours.offset).max(Offset::ZERO);
+                // An unclean election has lost a committed marker. Only reading the log again can
+                // tell which transactions that reopens.
+                let is_exact = end >= log.history.transactions.settled_end();
+                self.cut(FollowerAction::Truncate(if is_exact {
+                    end
+                } else {
+                    Offset::ZERO
+                }));
             }
         }
     }

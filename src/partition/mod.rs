@@ -4,6 +4,8 @@
 //!
 //! A [`Leader`] or a [`Follower`] lives for one leader epoch. docs/replication.md explains the rules.
 
+mod aborted;
+mod admission;
 mod epochs;
 mod follower;
 mod history;
@@ -12,14 +14,17 @@ mod messages;
 mod producers;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod watermark;
 
+pub use aborted::{Abort, Aborted};
 pub use epochs::{EpochEnd, EpochStart, Epochs};
 pub use follower::{Follower, FollowerAction};
 pub use history::History;
 pub use leader::{Acks, Append, Leader, LeaderAction, Policy, Urgency};
 pub use messages::{Feed, Proposal, Rejection, Report, Subscribe, Subscription, ToLeader};
 pub use producers::{ProducerBatch, Producers};
+pub use transactions::{LastMarker, OpenTransaction, SavedTransactions, Transactions};
 
 use crate::protocol::Offset;
 

@@ -12,7 +12,7 @@ use crate::protocol::{ErrorCode, Offset, ProducerId};
 /// As many requests as a producer may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
 /// Past this many producers in one partition, the longest silent are forgotten early.
-const MAX_PRODUCERS: usize = 20_000;
+pub(super) const MAX_PRODUCERS: usize = 20_000;
 
 /// What is remembered of one batch. Part of the checkpoint format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
@@ -97,7 +97,8 @@ impl Producers {
 
     pub fn observe(&mut self, header: &BatchHeader, high_watermark: Offset, now_ms: i64) {
         let producer = header.producer_id();
-        if producer.0 < 0 {
+        // A coordinator's batches name a producer, and have no sequence.
+        if producer.0 < 0 || header.base_sequence() < 0 {
             return;
         }
         let batches = self.batches.entry(producer).or_default();
@@ -112,9 +113,6 @@ impl Producers {
             seen_at_ms: now_ms,
         });
         forget_settled(batches, high_watermark);
-        if self.batches.len() > MAX_PRODUCERS {
-            self.forget_longest_silent();
-        }
     }
 
     pub fn truncate(&mut self, end: Offset) {
@@ -124,24 +122,42 @@ impl Producers {
         });
     }
 
-    /// Forgets producers silent since `silent_since_ms`, and batches that no retry can name.
-    pub fn expire(&mut self, silent_since_ms: i64, high_watermark: Offset) {
-        self.batches.retain(|_, batches| {
+    /// Forgets producers silent since `silent_since_ms`, but for those that `stay`, and batches
+    /// that no retry can name.
+    pub fn expire(
+        &mut self,
+        silent_since_ms: i64,
+        high_watermark: Offset,
+        stays: impl Fn(&ProducerId) -> bool,
+    ) {
+        self.batches.retain(|producer, batches| {
             forget_settled(batches, high_watermark);
             batches.back().is_some_and(|latest| {
                 latest.seen_at_ms > silent_since_ms || latest.end_offset > high_watermark
-            })
+            }) || stays(producer)
         });
     }
 
-    /// Forgets an eighth at once, so that the cost of finding them is spread thin.
-    fn forget_longest_silent(&mut self) {
-        let latest =
-            |batches: &VecDeque<ProducerBatch>| batches.back().map(|batch| batch.end_offset);
-        let mut ends: Vec<_> = self.batches.values().map(latest).collect();
-        let (_, &mut oldest_kept, _) = ends.select_nth_unstable(MAX_PRODUCERS / 8);
+    /// Pushes out the longest silent if there are too many, but for those that `stay`.
+    #[inline]
+    pub fn make_room(&mut self, stays: impl Fn(&ProducerId) -> bool) {
+        if self.batches.len() <= MAX_PRODUCERS {
+            return;
+        }
+        let end = |batches: &VecDeque<ProducerBatch>| batches[batches.len() - 1].end_offset;
+        let idle = self.batches.iter().filter(|(id, _)| !stays(id));
+        let kept = oldest_kept(idle.map(|(_, batches)| end(batches)));
         self.batches
-            .retain(|_, batches| latest(batches) >= oldest_kept);
+            .retain(|id, batches| end(batches) >= kept || stays(id));
+    }
+}
+
+/// Where to cut off the oldest of `offsets`. Many go at once, so the cost of finding them is spread.
+pub(super) fn oldest_kept(offsets: impl Iterator<Item = Offset>) -> Offset {
+    let mut offsets: Vec<_> = offsets.collect();
+    match offsets.len() > MAX_PRODUCERS / 8 {
+        true => *offsets.select_nth_unstable(MAX_PRODUCERS / 8).1,
+        false => Offset::ZERO,
     }
 }
 
@@ -181,6 +197,7 @@ mod tests {
             }
             self.producers
                 .observe(&header, self.high_watermark, self.now_ms);
+            self.producers.make_room(|_| false);
             self.end = header.end_offset();
             Ok(header.base_offset().0)
         }
@@ -231,7 +248,7 @@ mod tests {
         let mut log = Log::default();
         log.send(1, 0, 0).unwrap();
         log.send(2, 0, 0).unwrap();
-        log.producers.expire(0, Offset(1));
+        log.producers.expire(0, Offset(1), |_| false);
         assert_eq!(log.send(1, 0, 9), Ok(2));
         assert_eq!(log.send(2, 0, 9), Err(OUT_OF_ORDER));
     }

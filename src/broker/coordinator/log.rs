@@ -127,5 +127,5 @@ fn append(shard: &Rc<Shard>, replica: &mut Replica, batch: Batch) -> Result<(), 
         now,
         now_ms: now_ms(),
     };
-    replica.append(shard, batch, 0, &delivery)
+    replica.append_own(shard, batch, &delivery)
 }

@@ -294,10 +294,9 @@ fn append(
         now_ms: terms.now_ms,
     };
     for (place, (id, batch)) in batches.into_iter().enumerate() {
-        if let Err(code) = shard
-            .replicas
-            .with(id, |replica| replica.append(shard, batch, place, &delivery))
-        {
+        if let Err(code) = shard.replicas.with(id, |replica| {
+            replica.append(shard, batch, None, place, &delivery)
+        }) {
             delivery.receipt.record(place, Err(code));
         }
     }

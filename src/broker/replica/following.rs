@@ -64,24 +64,19 @@ impl Replica {
         &mut self,
         shard: &Rc<Shard>,
         feed: &Feed,
-        batches: impl ExactSizeIterator<Item = Batch>,
+        batches: impl Iterator<Item = Batch>,
         arrival: &Arrival,
     ) {
-        let has_room = batches.len() == 0 || self.has_room(shard);
-        let admit = |follower: &mut Follower, log: LogView<'_>| {
-            let is_admitted = follower.admit(feed, log, arrival.now);
-            if is_admitted && !has_room {
-                // A new log start is what makes room.
-                follower.handle_appended(feed, log);
-                follower.rest(arrival.now);
-                return false;
-            }
-            is_admitted
-        };
+        let mut batches = batches.peekable();
+        let is_full = !self.has_room(shard);
+        let takes_markers = Self::has_room_for_markers(shard);
+        let fits = |batch: &Batch| !is_full || (takes_markers && batch.header.is_control());
+        let admit =
+            |follower: &mut Follower, log: LogView<'_>| follower.admit(feed, log, arrival.now);
         if self.follow_on(shard, &arrival.link, admit) != Some(true) {
             return;
         }
-        for batch in batches {
+        while let Some(batch) = batches.next_if(fits) {
             shard.store.append(
                 &self.log,
                 batch,
@@ -97,7 +92,13 @@ impl Replica {
                 .unwritten
                 .push_back((self.log.end(), arrival.credit.clone()));
         }
-        self.follow(shard, |follower, log| follower.handle_appended(feed, log));
+        self.follow(shard, |follower, log| {
+            // Even with no room, since a new log start is what makes some.
+            follower.handle_appended(feed, log);
+            if batches.peek().is_some() {
+                follower.rest(arrival.now);
+            }
+        });
     }
 
     /// Gives the follower an event, if this replica follows, and does what it then asks for.

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::receipt::{Appended, Delivery, Waiter};
-use super::{Replica, Role, roll_policy};
+use super::receipt::Waiter;
+use super::{Replica, Role};
 use crate::broker::replication::FollowerLink;
 use crate::broker::shard::Shard;
 use crate::controller::Change;
 use crate::metadata::PartitionState;
-use crate::partition::{Append, Feed, Leader, LeaderAction, Policy, Rejection, Subscribe};
-use crate::protocol::{Batch, ErrorCode, LeaderEpoch, TimestampType};
+use crate::partition::{Feed, Leader, LeaderAction, Policy, Rejection, Subscribe};
+use crate::protocol::{Batch, ErrorCode, LeaderEpoch};
 
 pub(super) struct Leading {
     pub rules: Leader<Waiter>,
@@ -49,63 +49,6 @@ impl Replica {
             _ if self.log.is_damaged() => Err(ErrorCode::KAFKA_STORAGE_ERROR),
             _ => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
         }
-    }
-
-    /// Appends a checked batch. Unless it is refused, its outcome reaches the receipt later.
-    pub fn append(
-        &mut self,
-        shard: &Rc<Shard>,
-        mut batch: Batch,
-        place: usize,
-        delivery: &Delivery,
-    ) -> Result<(), ErrorCode> {
-        let leader = self.leader(LeaderEpoch::NONE)?;
-
-        let stamps_time = self.settings.timestamp_type == TimestampType::LogAppendTime;
-        let original = leader.admit(&batch.header, delivery.acks, &self.log.history().producers)?;
-        let (offsets, timestamp) = match original {
-            Some(original) => (
-                original.base_offset..original.end_offset,
-                original.max_timestamp,
-            ),
-            None if !self.has_room(shard) => return Err(ErrorCode::KAFKA_STORAGE_ERROR),
-            None => {
-                if stamps_time {
-                    batch.set_log_append_time(delivery.now_ms);
-                }
-                batch.stamp(self.log.end(), leader.epoch());
-                let offsets = batch.header.base_offset()..batch.header.end_offset();
-                shard.store.append(
-                    &self.log,
-                    batch,
-                    &delivery.lease,
-                    roll_policy(&self.settings),
-                    delivery.now_ms,
-                );
-                // A fetch session may have waited for longer than a read is remembered.
-                if !self.watchers.is_empty() {
-                    shard.store.expect_reader(&self.log);
-                }
-                (offsets, delivery.now_ms)
-            }
-        };
-        let waiter = Waiter {
-            receipt: delivery.receipt.clone(),
-            place,
-            appended: Appended {
-                base_offset: offsets.start,
-                log_append_time_ms: stamps_time.then_some(timestamp),
-                log_start: self.log.start(),
-            },
-        };
-        let append = Append {
-            offsets,
-            acks: delivery.acks,
-            deadline: delivery.deadline,
-            waiter,
-        };
-        self.lead(shard, |leader| leader.handle_append(append, delivery.now));
-        Ok(())
     }
 
     pub fn subscribe(
@@ -190,9 +133,13 @@ impl Replica {
             match action {
                 LeaderAction::Sync => shard.store.request_sync(log),
                 LeaderAction::RaiseHighWatermark(offset) => {
-                    let before = log.high_watermark();
+                    let (committed, stable) = (log.high_watermark(), log.last_stable_offset());
                     log.raise_high_watermark(offset);
-                    self.watchers.notify(|| log.bytes_between(before, offset));
+                    self.watchers.notify(|| {
+                        // A marker also releases all that its transaction held back.
+                        let is_released = log.last_stable_offset() > stable;
+                        log.bytes_between(if is_released { stable } else { committed }, offset)
+                    });
                 }
                 LeaderAction::Answer(waiter, code) => waiter.answer(code),
                 LeaderAction::Feed(node, urgency) => {

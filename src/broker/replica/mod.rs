@@ -1,6 +1,7 @@
 //! One partition on the shard that owns it: joins the rules of its role to the log, to the links,
 //! and to the clients that wait on it.
 
+mod appending;
 mod following;
 mod leading;
 mod receipt;
@@ -69,6 +70,11 @@ impl Replica {
     /// The coordinators may use half of the disk's reserve, so that consumers go on when it is full.
     pub fn has_room(&self, shard: &Shard) -> bool {
         !shard.store.is_full() || (self.settings.is_internal && shard.store.has_half_its_reserve())
+    }
+
+    /// So may markers, so that transactions still end.
+    fn has_room_for_markers(shard: &Shard) -> bool {
+        !shard.store.is_full() || shard.store.has_half_its_reserve()
     }
 
     /// Every replica of the partition has synced what lies below this.

@@ -14,8 +14,9 @@ use self::membership::Membership;
 use self::peer::Peer;
 pub use self::peer::Urgency;
 use super::watermark::Watermark;
-use super::{EpochEnd, Epochs, LogView, ProducerBatch, Producers, Progress, Proposal};
+use super::{EpochEnd, Epochs, History, LogView, ProducerBatch, Progress, Proposal};
 use crate::metadata::{BrokerSettings, PartitionState, TopicSettings};
+use crate::protocol::batch::{Clearance, Marker};
 use crate::protocol::{BatchHeader, ErrorCode, LeaderEpoch, NodeId, Offset};
 
 /// How far the deadline of a batch that waits for this node's disk is put off at a time.
@@ -171,11 +172,24 @@ impl<W> Leader<W> {
         &self,
         header: &BatchHeader,
         acks: Acks,
-        producers: &Producers,
+        clearance: Option<Clearance>,
+        history: &History,
     ) -> Result<Option<ProducerBatch>, ErrorCode> {
-        match producers.check(header) {
+        match history.check_batch(header, clearance) {
             Ok(Some(original)) => Ok(Some(original)),
             verdict => self.check_append(acks).and(verdict),
+        }
+    }
+
+    /// Whether a marker may be appended now. For a repeat, returns the offsets to wait for instead.
+    pub fn admit_marker(
+        &self,
+        marker: &Marker,
+        history: &History,
+    ) -> Result<Option<Range<Offset>>, ErrorCode> {
+        match history.find_repeated(marker) {
+            None => self.check_append(Acks::All).map(|()| None),
+            repeated => Ok(repeated),
         }
     }
 
@@ -193,6 +207,12 @@ impl<W> Leader<W> {
     /// The high watermark, once it is sure to be no lower than the last leader's (KIP-207).
     pub fn certain_high_watermark(&self) -> Option<Offset> {
         Some(self.watermark.offset()).filter(|&offset| offset >= self.epoch_start)
+    }
+
+    /// The last stable offset, once it is sure to be no lower than the last leader's.
+    pub fn certain_stable_offset(&self, log: LogView<'_>) -> Option<Offset> {
+        self.certain_high_watermark()?;
+        Some(log.history.last_stable_offset(log.start))
     }
 
     /// The log start that DeleteRecords asks for, where `Offset::NONE` is the high watermark.
@@ -222,6 +242,18 @@ impl<W> Leader<W> {
     }
 
     pub fn handle_append(&mut self, append: Append<W>, now: Instant) {
+        let asks_for_sync = append.acks == Acks::All && !self.policy.write_caching;
+        self.await_append(append, asks_for_sync, now);
+    }
+
+    /// A marker is synced by every in-sync replica, whatever `append` or the topic asks for: its
+    /// coordinator will not send it again.
+    pub fn handle_marker(&mut self, append: Append<W>, now: Instant) {
+        let acks = Acks::All;
+        self.await_append(Append { acks, ..append }, true, now);
+    }
+
+    fn await_append(&mut self, append: Append<W>, asks_for_sync: bool, now: Instant) {
         let Append {
             offsets,
             acks,
@@ -231,8 +263,7 @@ impl<W> Leader<W> {
         let is_retry = offsets.end <= self.end;
         self.end = self.end.max(offsets.end);
         let unsynced_records = (offsets.end - self.sync_requested).max(1) as u64;
-        let needs_sync = (acks == Acks::All && !self.policy.write_caching)
-            || unsynced_records >= self.policy.flush_messages;
+        let needs_sync = asks_for_sync || unsynced_records >= self.policy.flush_messages;
         self.waiting.push_back(Waiting {
             end: offsets.end,
             acks,

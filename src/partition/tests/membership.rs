@@ -165,16 +165,16 @@ fn below_the_minimum_a_retry_waits_a_little_for_the_isr_to_grow() {
         replicas.answers.clear();
 
         let header = Sample::at(Offset(0)).producer(1, 0, 0).batch().header;
-        let mut producers = Producers::default();
+        let mut history = History::default();
         assert_eq!(
-            replicas.leader.admit(&header, Acks::All, &producers),
+            replicas.leader.admit(&header, Acks::All, None, &history),
             Err(ErrorCode::NOT_ENOUGH_REPLICAS)
         );
-        producers.observe(&header, Offset(0), 0);
+        history.observe(&header, None, 0);
         assert!(
             replicas
                 .leader
-                .admit(&header, Acks::All, &producers)
+                .admit(&header, Acks::All, None, &history)
                 .unwrap()
                 .is_some()
         );

@@ -51,6 +51,7 @@ impl Log {
                 .epoch(LeaderEpoch(epoch))
                 .batch()
                 .header,
+            None,
             0,
         );
         self.epochs.push(epoch);

@@ -27,7 +27,7 @@ use tail::Tail;
 pub use tail::{Lease, ReadLimit};
 
 use crate::partition::{History, LogView, Progress};
-use crate::protocol::batch::{Batch, BatchHeader, HEADER_BYTES};
+use crate::protocol::batch::{Batch, HEADER_BYTES, Marker};
 use crate::protocol::{Offset, PartitionId};
 use crate::storage::layout::SegmentName;
 
@@ -199,14 +199,17 @@ impl Log {
 
     pub fn raise_high_watermark(&self, offset: Offset) {
         let state = &mut *self.state_mut();
-        state.history.high_watermark = offset.clamp(state.history.high_watermark, state.end);
+        state.history.raise_high_watermark(offset.min(state.end));
+    }
+
+    /// Readers of committed records stop here.
+    pub fn last_stable_offset(&self) -> Offset {
+        let state = self.state();
+        state.history.last_stable_offset(state.start)
     }
 
     pub fn expire_producers(&self, silent_since_ms: i64) {
-        let history = &mut self.state_mut().history;
-        history
-            .producers
-            .expire(silent_since_ms, history.high_watermark);
+        self.state_mut().history.expire(silent_since_ms);
     }
 
     /// A damaged log must be neither read nor written.
@@ -284,21 +287,22 @@ impl State {
             self.segments.reserve_exact(1);
             self.segments.push(Segment::empty(self.end, now_ms));
         }
-        self.extend(&batch.header, now_ms);
+        self.extend(&batch, now_ms);
         self.unrouted_bytes += batch.size();
         self.unflushed_bytes += batch.size();
         self.tail.push(batch, lease);
     }
 
     /// Takes in a batch that recovery has found in the last segment's file.
-    pub fn adopt(&mut self, header: &BatchHeader, now_ms: i64) {
-        let segment = self.extend(header, now_ms);
+    pub fn adopt(&mut self, batch: &Batch, now_ms: i64) {
+        let segment = self.extend(batch, now_ms);
         segment.flushed_bytes = segment.end().position;
         segment.allocated_bytes = segment.end().position;
     }
 
-    fn extend(&mut self, header: &BatchHeader, now_ms: i64) -> &mut Segment {
-        self.history.observe(header, now_ms);
+    fn extend(&mut self, batch: &Batch, now_ms: i64) -> &mut Segment {
+        let header = &batch.header;
+        self.history.observe(header, Marker::parse(batch), now_ms);
         self.end = header.end_offset();
         let segment = self
             .segments

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::{Cleaned, Cursor, Extent};
-use crate::partition::{EpochStart, Epochs, History, ProducerBatch, Producers};
+use crate::partition::{
+    EpochStart, Epochs, History, ProducerBatch, Producers, SavedTransactions, Transactions,
+};
 use crate::protocol::{Offset, PartitionId};
 
 /// Everything in it is synced in the segments. Part of the checkpoint format.
@@ -16,6 +18,7 @@ pub struct Snapshot {
     pub segments: Vec<Extent>,
     pub epochs: Vec<EpochStart>,
     pub producers: Vec<ProducerBatch>,
+    pub transactions: SavedTransactions,
     pub purged_below: Offset,
     pub cleaned: Cleaned,
     /// Journaled batches, as on the wire, that wait for a damaged segment to be restored.
@@ -64,6 +67,7 @@ impl Snapshot {
             segments: Vec::new(),
             epochs: Vec::new(),
             producers: Vec::new(),
+            transactions: SavedTransactions::default(),
             purged_below: Offset::ZERO,
             cleaned: Cleaned::default(),
             stranded: Vec::new(),
@@ -74,6 +78,7 @@ impl Snapshot {
         History {
             epochs: Epochs::from_starts(self.epochs.clone()),
             producers: Producers::from_batches(self.producers.clone()),
+            transactions: Transactions::restore(&self.transactions),
             high_watermark: self.high_watermark,
             purged_below: self.purged_below,
         }
@@ -82,6 +87,7 @@ impl Snapshot {
     pub fn set_history(&mut self, history: &History) {
         self.epochs = history.epochs.starts().to_vec();
         self.producers = history.producers.batches().copied().collect();
+        self.transactions = history.transactions.save();
         self.high_watermark = history.high_watermark;
         self.purged_below = history.purged_below;
     }

@@ -59,7 +59,7 @@ impl<D: Disk> Store<D> {
             let segments = (state.start, state.live_segments());
             policy.plan(segments, &state.cleaned, Reach { end, ..reach }, now_ms)
         };
-        let committed = reach.end.min(state.history.high_watermark);
+        let committed = reach.end.min(state.history.last_stable_offset(state.start));
         plan(committed).filter(|_| state.is_sound())?;
         let pass = plan(committed.min(state.checkpointed).min(state.stored()));
         if pass.is_none() {

@@ -282,15 +282,15 @@ impl<D: Disk> Store<D> {
         let mut scanner = Scanner::new(&self.disk, &file.handle, &file.path, extent.end, size);
         let mut read_bytes = BLOCK_BYTES;
         while limit.is_none_or(|limit| log.end() < limit) {
-            let header = match scanner.next(read_bytes).await {
+            let batch = match scanner.next(read_bytes).await {
                 Ok(Some(batch)) if batch.header.leader_epoch() >= log.history().epochs.latest() => {
-                    batch.header
+                    batch
                 }
                 // Past the snapshot, damage is a write that never completed.
                 Ok(_) | Err(StorageError::Corrupt { .. }) => break,
                 Err(error) => return Err(error),
             };
-            log.state_mut().adopt(&header, now_ms);
+            log.state_mut().adopt(&batch, now_ms);
             read_bytes = (2 * read_bytes).min(MAX_READ_BYTES);
         }
 

@@ -134,10 +134,7 @@ impl Shard {
             return request.turn_away(around);
         };
         let (epoch, mut batch) = (leading.rules.epoch(), request.batch.clone());
-        let entry = match leading
-            .rules
-            .admit(&batch.header, acks, &log.history.producers)
-        {
+        let entry = match leading.rules.admit(&batch.header, acks, None, &log.history) {
             Err(code) => return request.answer(code, epoch, around),
             Ok(Some(original)) => {
                 around.audit.count("recognised retries");

@@ -76,7 +76,7 @@ impl Log {
 
     pub fn append(&mut self, entry: Entry) {
         assert_eq!(entry.base, self.end, "{entry:?} does not continue the log");
-        self.history.observe(&entry.header, 0);
+        self.history.observe(&entry.header, None, 0);
         self.end = entry.end;
         self.entries.push(entry);
     }
@@ -147,7 +147,7 @@ impl Log {
     pub fn recover(&mut self) {
         let mut history = self.checkpoint.1.clone();
         for entry in self.from(self.checkpoint.0) {
-            history.observe(&entry.header, 0);
+            history.observe(&entry.header, None, 0);
         }
         history.trim(self.start);
         self.history = history;

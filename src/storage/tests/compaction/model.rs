@@ -7,7 +7,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use crate::partition::History;
-use crate::protocol::batch::{BatchBuilder, Record};
+use crate::protocol::batch::{BatchBuilder, Marker, Record};
 use crate::protocol::{Batch, Compression, LeaderEpoch, Offset, ProducerId};
 use crate::storage::tests::node::{Node, Setup};
 use crate::storage::{CompactionPolicy, Pacer, Reach, RollPolicy, StorageError};
@@ -190,7 +190,7 @@ impl Model {
         let mut rebuilt = History::default();
         for batch in &batches {
             let header = batch.header;
-            rebuilt.observe(&header, 0);
+            rebuilt.observe(&header, Marker::parse(batch), 0);
             let holds = |it: &&Batch| it.header.end_offset() >= header.end_offset();
             let original = given.iter().find(holds).unwrap().header;
             assert_eq!(original.end_offset(), header.end_offset());
