@@ -86,7 +86,7 @@ impl Replicas {
         self.by_id
             .borrow()
             .values()
-            .map(|replica| replica.log.history().producers.count())
+            .map(|replica| replica.log.history().producer_count())
             .sum()
     }
 

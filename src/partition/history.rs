@@ -57,6 +57,11 @@ impl History {
             });
     }
 
+    /// About how many producers it remembers.
+    pub fn producer_count(&self) -> usize {
+        (self.producers.count()).max(self.transactions.last_markers().len())
+    }
+
     /// Whether this batch of the log is part of what is known of its producer.
     pub fn remembers(&self, header: &BatchHeader) -> bool {
         match header.is_control() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::broker::cleaning::move_start;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
-use crate::partition::EpochEnd;
+use crate::partition::{EpochEnd, Isolation};
 use crate::protocol::batch::NO_TIMESTAMP;
 use crate::protocol::messages::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
@@ -33,12 +33,13 @@ pub async fn list_offsets(
     version: i16,
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
+    let isolation = Isolation::from_level(request.isolation_level);
     let questions = request.topics.iter().flat_map(|topic| {
         let ask = |wanted: &ListOffsetsPartition| {
             (
                 &*topic.name,
                 wanted.partition_index,
-                (version, wanted.clone()),
+                (version, isolation, wanted.clone()),
             )
         };
         topic.partitions.iter().map(ask)
@@ -73,34 +74,42 @@ pub async fn list_offsets(
 async fn find_offset(
     shard: Rc<Shard>,
     id: PartitionId,
-    (version, wanted): (i16, ListOffsetsPartition),
+    (version, isolation, wanted): (i16, Isolation, ListOffsetsPartition),
 ) -> Result<ListOffsetsPartitionResponse, ErrorCode> {
-    let (log, epoch, latest) = shard.replicas.with(id, |replica| {
+    let (log, epoch, is_certain) = shard.replicas.with(id, |replica| {
         let leader = replica.leader(wanted.current_leader_epoch)?;
         Ok((
             replica.log.clone(),
             leader.epoch(),
-            leader.certain_high_watermark(),
+            leader.certain_high_watermark().is_some(),
         ))
     })?;
-    let latest = latest.ok_or(match version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE {
-        true => ErrorCode::OFFSET_NOT_AVAILABLE,
-        false => ErrorCode::LEADER_NOT_AVAILABLE,
-    });
+    let end = log.view(|log| isolation.end(log));
+    let latest =
+        is_certain
+            .then_some(end)
+            .ok_or(match version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE {
+                true => ErrorCode::OFFSET_NOT_AVAILABLE,
+                false => ErrorCode::LEADER_NOT_AVAILABLE,
+            });
     let failed = |error| storage_error(&shard, &error);
     let found = match wanted.timestamp {
         EARLIEST_TIMESTAMP => Some((log.start(), NO_TIMESTAMP)),
         LATEST_TIMESTAMP => Some((latest?, NO_TIMESTAMP)),
         MAX_TIMESTAMP if version >= 7 => {
             latest?;
-            shard.store.find_max_timestamp(&log).await.map_err(failed)?
+            shard
+                .store
+                .find_max_timestamp(&log, end)
+                .await
+                .map_err(failed)?
         }
         EARLIEST_LOCAL_TIMESTAMP if version >= 8 => Some((log.start(), NO_TIMESTAMP)),
         LATEST_TIERED_TIMESTAMP if version >= 9 => None,
         ..0 => return Err(ErrorCode::UNSUPPORTED_VERSION),
         timestamp => match shard
             .store
-            .find_timestamp(&log, timestamp)
+            .find_timestamp(&log, timestamp, end)
             .await
             .map_err(failed)?
         {

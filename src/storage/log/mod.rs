@@ -68,6 +68,8 @@ pub(super) struct State {
     pub cleaned: Cleaned,
     /// How often the log has been cut, after which the same offsets may hold other batches.
     pub cuts: u32,
+    /// How often aborted transactions have been forgotten.
+    forgettings: u32,
     pub unrouted_bytes: usize,
     pub unflushed_bytes: usize,
     pub directory: DirectoryState,
@@ -109,6 +111,7 @@ impl Log {
             checkpointed: snapshot.end,
             cleaned: snapshot.cleaned.clone(),
             cuts: 0,
+            forgettings: 0,
             unrouted_bytes: 0,
             unflushed_bytes: 0,
             directory: match snapshot.segments.is_empty() {
@@ -206,6 +209,12 @@ impl Log {
     pub fn last_stable_offset(&self) -> Offset {
         let state = self.state();
         state.history.last_stable_offset(state.start)
+    }
+
+    /// If this changes during a read, the aborted transactions may no longer cover its batches.
+    pub fn aborted_revision(&self) -> u32 {
+        let state = self.state();
+        state.cuts.wrapping_add(state.forgettings)
     }
 
     pub fn expire_producers(&self, silent_since_ms: i64) {
@@ -381,8 +390,18 @@ impl State {
 
     pub fn trim(&mut self, start: Offset) {
         self.start = self.start.max(start);
+        self.forget_aborted_below(self.start);
         self.history.trim(self.start);
         self.cleaned.forget_tombstones_below(self.start);
+    }
+
+    pub fn forget_aborted_below(&mut self, offset: Offset) {
+        let aborted = &mut self.history.transactions.aborted;
+        let before = aborted.count();
+        aborted.forget_below(offset);
+        if aborted.count() < before {
+            self.forgettings = self.forgettings.wrapping_add(1);
+        }
     }
 
     /// How many segments may be removed. Recovery derives producer state from the batches past

@@ -1,4 +1,4 @@
-//! Finds committed records by their timestamps.
+//! Finds records by their timestamps.
 
 use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
@@ -14,13 +14,14 @@ use crate::storage::log::{Cursor, Extent, INTERVAL_BYTES, Log, ReadLimit, Segmen
 pub type Found = Option<(Offset, i64)>;
 
 impl<D: Disk> Store<D> {
-    /// The first committed record at or after `timestamp`. This may not be cancelled.
+    /// The first record below `end` that is at or after `timestamp`. This may not be cancelled.
     pub async fn find_timestamp(
         &self,
         log: &Rc<Log>,
         timestamp: i64,
+        end: Offset,
     ) -> Result<Found, StorageError> {
-        let visible = log.start()..log.high_watermark();
+        let visible = log.start()..end;
         for extent in extents(log, &visible)
             .into_iter()
             .filter(|extent| extent.end.max_timestamp >= timestamp)
@@ -49,22 +50,31 @@ impl<D: Disk> Store<D> {
         Ok(None)
     }
 
-    /// The first committed record with the largest timestamp. This may not be cancelled.
-    pub async fn find_max_timestamp(&self, log: &Rc<Log>) -> Result<Found, StorageError> {
+    /// The first record below `end` with the largest timestamp. This may not be cancelled.
+    pub async fn find_max_timestamp(
+        &self,
+        log: &Rc<Log>,
+        end: Offset,
+    ) -> Result<Found, StorageError> {
         // The indexes also count deleted records. Only if one of those is the latest of all must
         // the rest of the first segment be read.
-        let bound = self.max_timestamp(log, true).await?;
-        match self.find_timestamp(log, bound).await? {
+        let bound = self.max_timestamp(log, end, true).await?;
+        match self.find_timestamp(log, bound, end).await? {
             None => {
-                self.find_timestamp(log, self.max_timestamp(log, false).await?)
+                self.find_timestamp(log, self.max_timestamp(log, end, false).await?, end)
                     .await
             }
             found => Ok(found),
         }
     }
 
-    async fn max_timestamp(&self, log: &Rc<Log>, with_deleted: bool) -> Result<i64, StorageError> {
-        let visible = log.start()..log.high_watermark();
+    async fn max_timestamp(
+        &self,
+        log: &Rc<Log>,
+        end: Offset,
+        with_deleted: bool,
+    ) -> Result<i64, StorageError> {
+        let visible = log.start()..end;
         let mut latest = i64::MIN;
         for extent in extents(log, &visible) {
             let from = if extent.base < visible.start && !with_deleted {

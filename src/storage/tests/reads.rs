@@ -71,7 +71,8 @@ fn a_time_finds_the_first_visible_record_at_or_after_it() {
                     .find(|(_, timestamp)| *timestamp >= time)
                     .copied();
                 assert_eq!(
-                    node.finish(store.find_timestamp(&log, time)).unwrap(),
+                    node.finish(store.find_timestamp(&log, time, log.end()))
+                        .unwrap(),
                     first
                 );
             }
@@ -80,7 +81,11 @@ fn a_time_finds_the_first_visible_record_at_or_after_it() {
                 .rev()
                 .max_by_key(|(_, timestamp)| *timestamp)
                 .copied();
-            assert_eq!(node.finish(store.find_max_timestamp(&log)).unwrap(), latest);
+            assert_eq!(
+                node.finish(store.find_max_timestamp(&log, log.end()))
+                    .unwrap(),
+                latest
+            );
         }
     });
 }
@@ -92,7 +97,8 @@ fn the_largest_timestamp_is_neither_a_deleted_nor_an_uncommitted_one() {
     node.sync(0);
     node.trim(0, Offset(1)).unwrap();
     node.append_sample(0, Sample::at(Offset(4)).timestamps([1000]));
-    let found = futures_lite::future::block_on(node.store(0).find_max_timestamp(node.log(0)));
+    let (store, log) = (node.store(0), node.log(0));
+    let found = futures_lite::future::block_on(store.find_max_timestamp(log, log.high_watermark()));
     assert_eq!(found.unwrap(), Some((Offset(2), 7)));
 }
 

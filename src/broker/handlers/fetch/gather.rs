@@ -11,6 +11,7 @@ use super::read::{self, Fetched, Outcome, Reads, Wanted, bytes};
 use crate::broker::routing::{ByShard, Route};
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
+use crate::partition::Isolation;
 use crate::protocol::messages::fetch::{FetchPartition, FetchRequest};
 use crate::protocol::{Batch, ErrorCode};
 use crate::runtime;
@@ -23,6 +24,7 @@ const MIN_GRANT_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy)]
 pub struct Terms {
     deadline: Option<Instant>,
+    isolation: Isolation,
     min_bytes: usize,
     max_bytes: usize,
     /// The watch outlasts the request.
@@ -35,6 +37,7 @@ impl Terms {
         let max_bytes = bytes(request.max_bytes).min(shard.cluster.settings().fetch_max_bytes);
         Self {
             deadline: (may_wait && !wait.is_zero()).then(|| Instant::now() + wait),
+            isolation: Isolation::from_level(request.isolation_level),
             min_bytes: bytes(request.min_bytes).min(max_bytes.max(1)),
             max_bytes,
             is_standing: false,
@@ -153,6 +156,7 @@ async fn ask_owners(
         let (reply, answer) = runtime::reply();
         let reads = Reads {
             wanted: share.items,
+            isolation: terms.isolation,
             max_bytes,
             may_wait,
             watch: watch.map(Arc::downgrade),
@@ -193,6 +197,8 @@ fn apply_limit(items: &mut [Item], max_bytes: usize) -> (usize, bool) {
         let kept = fetched.batches.iter().take_while(fits).count();
         fetched.has_more |= kept < fetched.batches.len();
         fetched.batches.truncate(kept);
+        let end = fetched.batches.last().map(|last| last.header.end_offset());
+        fetched.aborted.retain(|it| Some(it.first_offset) < end);
         is_final |=
             (fetched.has_more && fetched.put_off_until.is_none()) || fetched.diverging.is_some();
     }

@@ -1,5 +1,6 @@
 //! A Fetch's work on the shard that owns some of its partitions.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Weak;
 use std::time::Instant;
@@ -8,7 +9,7 @@ use futures_util::future::join_all;
 
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
-use crate::partition::EpochEnd;
+use crate::partition::{Abort, EpochEnd, Isolation};
 use crate::protocol::messages::fetch::FetchPartition;
 use crate::protocol::{Batch, ErrorCode, LeaderEpoch, Offset, PartitionId};
 use crate::runtime;
@@ -17,6 +18,7 @@ use crate::storage::{Log, MAX_WINDOW_BYTES, ReadLimit};
 
 pub struct Reads {
     pub wanted: Vec<Wanted>,
+    pub isolation: Isolation,
     pub max_bytes: usize,
     /// Whether a read from disk may be put off.
     pub may_wait: bool,
@@ -39,7 +41,11 @@ pub struct Fetched {
     pub batches: Vec<Batch>,
     pub log_start: Offset,
     pub high_watermark: Offset,
-    /// Committed batches were left out.
+    /// `None` while a new leader cannot be sure that it has not gone back.
+    pub last_stable_offset: Option<Offset>,
+    /// The transactions that a reader of committed records is to leave out of `batches`.
+    pub aborted: Vec<Abort>,
+    /// Batches that the reader may see were left out.
     pub has_more: bool,
     /// They are on disk, and the shard's pace of reading allows for them then.
     pub put_off_until: Option<Instant>,
@@ -53,6 +59,8 @@ struct ColdRead {
     log: Rc<Log>,
     offset: Offset,
     limit: ReadLimit,
+    isolation: Isolation,
+    aborted_revision: u32,
 }
 
 /// A size as a request gives it.
@@ -83,6 +91,7 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
             let mut fetched = Fetched {
                 log_start: log.start(),
                 high_watermark: log.high_watermark(),
+                last_stable_offset: log.view(|log| leader.certain_stable_offset(log)),
                 ..Fetched::default()
             };
             if wanted.last_fetched_epoch != LeaderEpoch::NONE {
@@ -100,13 +109,13 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
             }
             let left_bytes = reads.max_bytes.saturating_sub(spent_bytes);
             let limit = ReadLimit {
-                end: fetched.high_watermark,
+                end: log.view(|log| reads.isolation.end(log)),
                 max_bytes: bytes(wanted.partition_max_bytes).min(left_bytes),
                 at_least_one: spent_bytes == 0,
             };
             match shard.store.read_cached(log, offset, limit) {
                 Some(batches) => {
-                    let size = fetched.take(offset, batches);
+                    let size = fetched.take(log, offset..limit.end, reads.isolation, batches);
                     spent_bytes += size;
                     found_bytes += size;
                 }
@@ -123,6 +132,8 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
                             log: log.clone(),
                             offset,
                             limit,
+                            isolation: reads.isolation,
+                            aborted_revision: log.aborted_revision(),
                         });
                     }
                 }
@@ -151,7 +162,16 @@ async fn read_cold(
     .await;
     for (read, result) in reads.iter().zip(results) {
         match (result, &mut outcomes[read.place]) {
-            (Ok(batches), Ok(fetched)) => drop(fetched.take(read.offset, batches)),
+            // Nothing could say which of them were aborted, so the client is left to ask again.
+            (Ok(_), Ok(_)) if read.is_outdated() => {}
+            (Ok(batches), Ok(fetched)) => {
+                fetched.take(
+                    &read.log,
+                    read.offset..read.limit.end,
+                    read.isolation,
+                    batches,
+                );
+            }
             (Ok(_), Err(_)) => {}
             (Err(error), outcome) => {
                 shard.complain(format_args!("{error}"));
@@ -162,9 +182,22 @@ async fn read_cold(
     outcomes
 }
 
+impl ColdRead {
+    fn is_outdated(&self) -> bool {
+        self.isolation == Isolation::ReadCommitted
+            && self.log.aborted_revision() != self.aborted_revision
+    }
+}
+
 impl Fetched {
-    /// Takes the batches read at `offset`, and returns their size.
-    fn take(&mut self, offset: Offset, mut batches: Vec<Batch>) -> usize {
+    /// Takes the batches read at the start of `visible`, and returns their size.
+    fn take(
+        &mut self,
+        log: &Log,
+        visible: Range<Offset>,
+        isolation: Isolation,
+        mut batches: Vec<Batch>,
+    ) -> usize {
         // What compaction has emptied is sent only to get a reader past it.
         let last = batches
             .last()
@@ -176,8 +209,11 @@ impl Fetched {
         }
         self.has_more = batches
             .last()
-            .map_or(offset, |last| last.header.end_offset())
-            < self.high_watermark;
+            .map_or(visible.start, |last| last.header.end_offset())
+            < visible.end;
+        if isolation == Isolation::ReadCommitted {
+            self.aborted = log.history().transactions.aborted.among(&batches);
+        }
         self.batches = batches;
         self.batches.iter().map(Batch::size).sum()
     }

@@ -3,12 +3,11 @@
 use super::read::Outcome;
 use crate::broker::handlers::hints::LeaderHints;
 use crate::broker::shard::Shard;
+use crate::partition::Isolation;
 use crate::protocol::messages::fetch::{
-    EpochEndOffset, FetchResponse, FetchableTopicResponse, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchResponse, FetchableTopicResponse, PartitionData,
 };
 use crate::protocol::{Offset, Records, Str, TopicId};
-
-const READ_COMMITTED: i8 = 1;
 
 pub struct Reply<'a> {
     topics: Vec<FetchableTopicResponse>,
@@ -23,7 +22,7 @@ impl<'a> Reply<'a> {
             topics: Vec::new(),
             hints: LeaderHints::new(shard),
             by_id,
-            is_read_committed: isolation_level == READ_COMMITTED,
+            is_read_committed: Isolation::from_level(isolation_level) == Isolation::ReadCommitted,
         }
     }
 
@@ -43,7 +42,13 @@ impl<'a> Reply<'a> {
             }
             Ok(fetched) => {
                 data.high_watermark = fetched.high_watermark;
-                data.last_stable_offset = fetched.high_watermark;
+                data.last_stable_offset = fetched.last_stable_offset.unwrap_or(Offset::NONE);
+                if let Some(listed) = &mut data.aborted_transactions {
+                    listed.extend(fetched.aborted.iter().map(|it| AbortedTransaction {
+                        producer_id: it.producer,
+                        first_offset: it.first_offset,
+                    }));
+                }
                 data.log_start_offset = fetched.log_start;
                 data.records = Records::Batches(fetched.batches);
                 if let Some(end) = fetched.diverging {

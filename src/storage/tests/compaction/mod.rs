@@ -207,9 +207,15 @@ fn a_reader_in_a_gap_gets_the_next_record_and_a_follower_the_rest_of_the_gap() {
     );
 
     // The largest timestamp of all, 49 at offset 7, is gone.
-    let latest = model.node.finish(store.find_max_timestamp(&log)).unwrap();
+    let latest = model
+        .node
+        .finish(store.find_max_timestamp(&log, log.end()))
+        .unwrap();
     assert_eq!(latest, Some((Offset(11), 27)));
-    let found = model.node.finish(store.find_timestamp(&log, 14)).unwrap();
+    let found = model
+        .node
+        .finish(store.find_timestamp(&log, 14, log.end()))
+        .unwrap();
     assert_eq!(found, Some((Offset(10), 20)));
 }
 

@@ -32,8 +32,8 @@ pub struct Entry {
     pub turn: u64,
     /// The replica that reports changes to the slot, if one does.
     pub watched_at: Option<Route>,
-    /// The log start and high watermark that the client has.
-    told: Option<(Offset, Offset)>,
+    /// The log start, high watermark and last stable offset that the client has.
+    told: Option<(Offset, Offset, Option<Offset>)>,
     is_due: bool,
 }
 
@@ -42,6 +42,7 @@ pub struct Session {
     /// Of the next request.
     epoch: i32,
     by_id: bool,
+    isolation_level: i8,
     entries: Vec<Option<Entry>>,
     vacant: Vec<Slot>,
     slots: HashMap<(Topic, i32), Slot>,
@@ -57,6 +58,7 @@ impl Session {
             id,
             epoch: OPENING_EPOCH,
             by_id,
+            isolation_level: 0,
             entries: Vec::new(),
             vacant: Vec::new(),
             slots: HashMap::default(),
@@ -105,6 +107,11 @@ impl Session {
         request: &FetchRequest,
         room_bytes: usize,
     ) -> Option<Vec<Slot>> {
+        if std::mem::replace(&mut self.isolation_level, request.isolation_level)
+            != request.isolation_level
+        {
+            (0..self.entries.len() as Slot).for_each(|slot| self.handle_change(slot));
+        }
         for wanted in &request.topics {
             let topic = Topic {
                 // A slice would keep the whole request alive.
@@ -165,7 +172,7 @@ impl Session {
         let entry = self.entries[slot as usize].as_mut()?;
         let sound = outcome.as_ref().ok().filter(|it| it.diverging.is_none());
         let has_records = sound.is_some_and(|it| !it.batches.is_empty());
-        let bounds = sound.map(|it| (it.log_start, it.high_watermark));
+        let bounds = sound.map(|it| (it.log_start, it.high_watermark, it.last_stable_offset));
         let is_news = has_records || bounds.is_none() || bounds != entry.told;
         entry.told = bounds;
         entry.watched_at = sound.and(route);
