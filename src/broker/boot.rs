@@ -19,10 +19,10 @@ use super::quorum::{ControllerHandle, Peers, Quorum, QuorumOptions, Recovered, R
 use super::replica::roll_policy;
 
 use super::shard::{Mailboxes, Shard, Store, Task, fail};
-use super::{Options, PeerOptions, StartError, images, listener, now_ms, replication};
+use super::{Options, PeerOptions, StartError, calls, images, listener, now_ms, replication};
 use crate::controller::Registration;
 use crate::metadata::{BrokerSettings, Delta, Image, NodeSettings};
-use crate::peer::Credentials;
+use crate::peer::{Credentials, Purpose};
 use crate::protocol::PartitionId;
 use crate::runtime::net::Listener;
 use crate::runtime::{self, Receiver, ShardId};
@@ -194,6 +194,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         replicas: Default::default(),
         replication: Default::default(),
         coordinators: Default::default(),
+        calls: Default::default(),
         peers: shared.credentials.clone(),
         store,
         memory: Memory::new(shared.shard_memory_bytes),
@@ -297,9 +298,12 @@ async fn join_controller(
             listener: peers.listener,
             voters: peers.voters,
             credentials,
-            on_replication_link: Box::new(move |link| {
+            on_shard_link: Box::new(move |link| {
                 if let Some(shard) = recovered_shard.get() {
-                    replication::accept(shard, link);
+                    match link.purpose() {
+                        Purpose::Calls { from_shard } => calls::accept(shard, link, from_shard),
+                        _ => replication::accept(shard, link),
+                    }
                 }
             }),
         }),

@@ -157,6 +157,10 @@ impl<T> ByShard<T> {
         }
     }
 
+    pub fn shares(&self) -> &[Share<T>] {
+        &self.0
+    }
+
     /// How many shards have a share.
     pub fn len(&self) -> usize {
         self.0.len()

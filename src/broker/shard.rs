@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::calls::Calls;
 use super::cleaning::{self, Cleaning};
 use super::cluster::Cluster;
 use super::coordinator::Coordinators;
@@ -38,6 +39,7 @@ pub struct Shard {
     pub replicas: Replicas,
     pub replication: Replication,
     pub coordinators: Coordinators,
+    pub calls: Calls,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
     pub memory: Memory,
     pub cleaning: Cleaning,

@@ -3,7 +3,9 @@
 //! A [`Link`] exists only once both ends have proved the secret, and until then every read has a
 //! fixed size.
 
+pub mod calls;
 mod connect;
+mod conversation;
 mod credentials;
 mod error;
 mod frame;
@@ -15,6 +17,7 @@ mod serve;
 mod tests;
 
 pub use connect::{accept, dial};
+pub use conversation::{Outbox, converse};
 pub use credentials::{Credentials, Secret, SecretError, is_loopback};
 pub use error::PeerError;
 pub use frame::{FrameError, InFrame, MAX_FRAME_BYTES, OutFrame};

@@ -41,6 +41,7 @@ pub(super) async fn dispatch(
         let request: ProduceRequest = decode_request(&header, body)?;
         let wants_reply = request.acks != 0;
         let producing = handlers::produce(shard, version, request, admission.bytes()).await;
+        let producing = producing.ok_or(Hangup::Uncleared)?;
         let then = Then::Read(producing.best_shard);
         let shard = shard.clone();
         let reply = async move {
@@ -156,7 +157,7 @@ async fn handle(
         ApiKey::DescribeQuorum => call!(describe_quorum(cluster)),
         ApiKey::DescribeCluster => call!(describe_cluster(cluster)),
         ApiKey::FindCoordinator => call!(find_coordinator(cluster)),
-        ApiKey::InitProducerId => call!(init_producer_id(cluster)),
+        ApiKey::InitProducerId => call!(init_producer_id(shard)),
         ApiKey::CreateTopics => call!(create_topics(cluster)),
         ApiKey::DeleteTopics => call!(delete_topics(cluster)),
         ApiKey::CreatePartitions => call!(create_partitions(cluster)),
@@ -175,7 +176,13 @@ async fn handle(
         ApiKey::ConsumerGroupDescribe => call!(consumer_group_describe(shard, caller())),
         ApiKey::DeleteGroups => call!(delete_groups(shard, caller())),
         ApiKey::ListGroups => call!(list_groups(shard, caller())),
-        key => Err(crate::protocol::DecodeError::UnknownApiKey(key.code()).into()),
+        ApiKey::TxnOffsetCommit => call!(txn_offset_commit(shard, caller())),
+        ApiKey::AddPartitionsToTxn => call!(add_partitions_to_txn(shard)),
+        ApiKey::AddOffsetsToTxn => call!(add_offsets_to_txn(shard)),
+        ApiKey::EndTxn => call!(end_txn(shard)),
+        ApiKey::DescribeTransactions => call!(describe_transactions(shard)),
+        ApiKey::ListTransactions => call!(list_transactions(shard)),
+        ApiKey::DescribeProducers => call!(describe_producers(shard)),
     }
 }
 

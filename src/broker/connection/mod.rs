@@ -44,6 +44,9 @@ enum Hangup {
     /// The only way to make it refresh its metadata.
     #[error("its Produce request with acks=0 failed: {}", .0.name())]
     Unacknowledged(ErrorCode),
+    /// Were only that request refused, the batches pipelined behind it could overtake its retry.
+    #[error("its transaction's coordinator cannot be reached")]
+    Uncleared,
 }
 
 /// A reply on its way. It is first polled when those before it are ready.

@@ -1,29 +1,38 @@
 //! Runs a coordinator for each partition of an internal topic that this shard leads, and takes
 //! requests to them from any shard.
 
+mod clearance;
 mod log;
+mod marking;
 mod seat;
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+pub use self::clearance::{clear, clear_here};
 use self::log::LedLog;
+pub use self::marking::mark_here;
 use self::seat::Seat;
 use super::shard::Shard;
 use crate::coordination::{Machine, partition_for};
-use crate::group;
 use crate::metadata::Image;
-use crate::protocol::{ErrorCode, PartitionId};
+use crate::protocol::{ErrorCode, NodeId, PartitionId};
 use crate::runtime::{self, ReplySender};
+use crate::{group, transaction};
+
+/// How long a reply waits for its coordinator's writes to be committed.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Dropping it tells the client to look for the coordinator again.
 pub type Ticket<Response> = ReplySender<Result<Response, ErrorCode>>;
 
 pub type Groups = group::Coordinator<Ticket<group::Response>>;
+pub type Transactions = transaction::Coordinator<Ticket<transaction::Response>>;
 
 /// A coordinator as a shard runs it.
 pub trait Hosted:
@@ -45,9 +54,20 @@ impl Hosted for Groups {
     }
 }
 
+impl Hosted for Transactions {
+    fn seats(shard: &Shard) -> &Seats<Self> {
+        &shard.coordinators.transactions
+    }
+
+    async fn run_errand(shard: &Rc<Shard>, errand: transaction::Marking) -> transaction::Marking {
+        marking::mark(shard, errand).await
+    }
+}
+
 #[derive(Default)]
 pub struct Coordinators {
     groups: Seats<Groups>,
+    transactions: Seats<Transactions>,
     /// What they all hold.
     memory_bytes: Cell<usize>,
 }
@@ -56,6 +76,7 @@ impl Coordinators {
     /// Call it once the shard's replicas have their roles from `image`.
     pub fn adopt(&self, shard: &Rc<Shard>, image: &Arc<Image>) {
         self.groups.adopt(shard, image);
+        self.transactions.adopt(shard, image);
     }
 }
 
@@ -98,7 +119,7 @@ impl Shard {
         self.ask_seat::<M>(partition_for(key, partitions.unwrap_or(1)), request)
     }
 
-    /// The same for the coordinator of one of the topic's partitions.
+    /// Sends a request to the coordinator of one of the topic's partitions.
     pub fn ask_seat<M: Hosted>(
         self: &Rc<Self>,
         index: i32,
@@ -119,16 +140,49 @@ impl Shard {
         async { answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR)) }
     }
 
-    /// The partitions of a coordinator's topic that this node leads.
-    pub fn led_seats<M: Hosted>(&self) -> Vec<i32> {
+    /// Like `ask_coordinator`, but an answer that waits too long for its coordinator's log is given up.
+    pub async fn ask_briefly<M: Hosted>(
+        self: &Rc<Self>,
+        key: &str,
+        request: M::Request,
+    ) -> Result<M::Response, ErrorCode> {
+        let deadline = Instant::now() + COMMIT_TIMEOUT;
+        let answer = runtime::timeout_at(deadline, self.ask_coordinator::<M>(key, request)).await;
+        answer.unwrap_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE))
+    }
+
+    /// Asks every coordinator of one kind on this node. If one cannot answer the error is one that
+    /// clients retry, since a short list would mislead them.
+    pub async fn ask_all_seats<M: Hosted<Request: Clone>>(
+        self: &Rc<Self>,
+        request: M::Request,
+    ) -> Result<Vec<M::Response>, ErrorCode> {
         let (image, node) = (self.cluster.image(), self.cluster.node_id());
+        let deadline = Instant::now() + COMMIT_TIMEOUT;
         let partitions = image
             .topic(M::TOPIC)
             .into_iter()
             .flat_map(|it| &it.partitions);
-        let led = (0..)
+        let mut responses = Vec::new();
+        for (index, _) in (0..)
             .zip(partitions)
-            .filter(|(_, it)| it.leader == Some(node));
-        led.map(|(index, _)| index).collect()
+            .filter(|(_, it)| it.leader == Some(node))
+        {
+            let answer = self.ask_seat::<M>(index, request.clone());
+            let response = runtime::timeout_at(deadline, answer)
+                .await
+                .and_then(Result::ok);
+            responses.push(response.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?);
+        }
+        Ok(responses)
     }
+}
+
+/// The partition that holds a group or a transactional id, and the node that coordinates it.
+pub fn locate<M: Machine>(image: &Image, key: &str) -> Option<(PartitionId, Option<NodeId>)> {
+    let topic = image.topic(M::TOPIC)?;
+    let index = partition_for(key, topic.partition_count());
+    let leader = topic.partition(index)?.leader;
+    let topic = topic.id;
+    Some((PartitionId { topic, index }, leader))
 }

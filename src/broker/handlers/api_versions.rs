@@ -2,9 +2,12 @@
 
 use crate::broker::cluster::Cluster;
 use crate::protocol::messages::api_versions::{
-    ApiVersion, ApiVersionsRequest, ApiVersionsResponse,
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
 };
 use crate::protocol::{ApiKey, ErrorCode};
+
+/// KIP-848 and KIP-890. They never change, so their epoch does not either.
+const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
 pub async fn api_versions(_: &Cluster, version: i16, _: ApiVersionsRequest) -> ApiVersionsResponse {
     let (error_code, keys) = match ApiKey::ApiVersions.versions().contains(&version) {
@@ -16,7 +19,20 @@ pub async fn api_versions(_: &Cluster, version: i16, _: ApiVersionsRequest) -> A
         min_version: *key.advertised_versions().start(),
         max_version: *key.advertised_versions().end(),
     };
+    let supported = FEATURES.map(|(name, level)| SupportedFeatureKey {
+        name: name.into(),
+        min_version: level,
+        max_version: level,
+    });
+    let finalized = FEATURES.map(|(name, level)| FinalizedFeatureKey {
+        name: name.into(),
+        max_version_level: level,
+        min_version_level: level,
+    });
     ApiVersionsResponse {
+        supported_features: supported.into(),
+        finalized_features_epoch: 1,
+        finalized_features: finalized.into(),
         error_code,
         api_keys: keys.iter().map(describe).collect(),
         ..ApiVersionsResponse::default()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::admin::distinct;
 use crate::broker::cluster::Cluster;
-use crate::broker::coordinator::Groups;
+use crate::broker::coordinator::{Groups, Transactions};
 use crate::controller::{Change, Edit, Layout, NewTopic, Operation, Reason};
 use crate::coordination::{Machine, partition_for};
 use crate::metadata::{Image, Node};
@@ -16,6 +16,7 @@ use crate::protocol::{ErrorCode, NodeId, Str};
 const CREATION_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_VERSION_WITH_KEYS: i16 = 4;
 const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
 
 type Refusal = (ErrorCode, Str);
 
@@ -26,7 +27,7 @@ pub async fn find_coordinator(
 ) -> FindCoordinatorResponse {
     let topic = match request.key_type {
         GROUP => ensure_topic::<Groups>(cluster).await,
-        1 => Err(unavailable("this broker has no transactions")),
+        TRANSACTION => ensure_topic::<Transactions>(cluster).await,
         _ => Err((
             ErrorCode::INVALID_REQUEST,
             "unknown type of coordinator".into(),
@@ -77,7 +78,7 @@ fn leader<'a>(image: &'a Image, topic: &str, key: &str) -> Result<&'a Node, Refu
 }
 
 /// Gives the name of the coordinator's topic.
-async fn ensure_topic<M: Machine>(cluster: &Cluster) -> Result<&'static str, Refusal> {
+pub(super) async fn ensure_topic<M: Machine>(cluster: &Cluster) -> Result<&'static str, Refusal> {
     if cluster.image().topic(M::TOPIC).is_some() {
         return Ok(M::TOPIC);
     }

@@ -1,14 +1,12 @@
 //! The group and offset APIs. The rules are the coordinators'; this takes each request to its own.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
-
-use super::admin::distinct;
-use crate::broker::coordinator::Groups;
+use super::each;
+use crate::broker::coordinator::{Groups, clear, locate};
 use crate::broker::shard::Shard;
 use crate::group::{Caller, Request, Response};
+use crate::protocol::batch::Clearance;
 use crate::protocol::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse,
 };
@@ -27,26 +25,16 @@ use crate::protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchResponse,
 };
 use crate::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
+use crate::protocol::messages::txn_offset_commit::{
+    TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
 use crate::protocol::{ErrorCode, Str};
-use crate::runtime;
+use crate::transaction::Enquiry;
 
-/// How long a reply waits for its coordinator's writes to be committed.
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How many of a request's groups are asked about at a time.
-const CONCURRENT_GROUPS: usize = 256;
+const FIRST_TXN_OFFSET_COMMIT_THAT_ADDS: i16 = 5;
 const FIRST_OFFSET_FETCH_WITH_GROUPS: i16 = 8;
 /// Read, delete and describe, as a bit set of Kafka's `AclOperation` codes.
 const GROUP_OPERATIONS: i32 = 0b1_0100_1000;
-
-/// Takes the expected kind out of a coordinator's response.
-macro_rules! expect {
-    ($kind:ident, $response:expr) => {
-        match $response {
-            Response::$kind(response) => response,
-            _ => unreachable!("a response is of its request's kind"),
-        }
-    };
-}
 
 /// It waits for the other members, so the future holds nothing of the request.
 pub fn join_group(
@@ -107,6 +95,36 @@ pub async fn offset_commit(
     request: OffsetCommitRequest,
 ) -> OffsetCommitResponse {
     expect!(Commit, ask(shard, &caller, Request::Commit(request)).await)
+}
+
+/// The transaction's coordinator must clear it first, as for a write to any other partition.
+pub async fn txn_offset_commit(
+    shard: &Rc<Shard>,
+    caller: Caller,
+    request: TxnOffsetCommitRequest,
+) -> TxnOffsetCommitResponse {
+    let cleared = match locate::<Groups>(&shard.cluster.image(), &request.group_id) {
+        Some((partition, leader)) if leader == Some(shard.cluster.node_id()) => {
+            let enquiry = Enquiry {
+                transactional_id: request.transactional_id.clone(),
+                producer: request.producer_id,
+                producer_epoch: request.producer_epoch,
+                partitions: vec![partition],
+                may_add: caller.version >= FIRST_TXN_OFFSET_COMMIT_THAT_ADDS,
+            };
+            let verdicts = clear(shard, &enquiry).await;
+            verdicts.map_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE), |it| it[0])
+        }
+        _ => Err(ErrorCode::NOT_COORDINATOR),
+    };
+    let response = match cleared {
+        Ok(clearance) => ask(shard, &caller, Request::TxnCommit(request, clearance)).await,
+        Err(code) => {
+            let uncleared = Request::TxnCommit(request, Clearance { after_ms: i64::MIN });
+            uncleared.refusal(code, caller.version)
+        }
+    };
+    expect!(TxnCommit, response)
 }
 
 pub async fn offset_delete(
@@ -196,39 +214,33 @@ pub async fn list_groups(
     caller: Caller,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
-    let deadline = Instant::now() + COMMIT_TIMEOUT;
     let mut response = ListGroupsResponse::default();
-    for index in shard.led_seats::<Groups>() {
-        let list = (Request::List(request.clone()), caller.clone());
-        match runtime::timeout_at(deadline, shard.ask_seat::<Groups>(index, list)).await {
-            Some(Ok(listed)) => response.groups.extend(expect!(List, listed).groups),
-            // Clients try again on this code, where a short list would mislead them.
-            _ => response.error_code = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
-        }
+    match shard
+        .ask_all_seats::<Groups>((Request::List(request), caller))
+        .await
+    {
+        Ok(lists) => response
+            .groups
+            .extend(lists.into_iter().flat_map(|it| expect!(List, it).groups)),
+        Err(code) => response.error_code = code,
     }
     response
 }
 
-/// Asks about each group once, however often it is named.
 async fn ask_each(
     shard: &Rc<Shard>,
     caller: &Caller,
     requests: impl Iterator<Item = Request>,
 ) -> impl Iterator<Item = Response> {
-    let requests = distinct(requests.collect(), |request| request.group_id().cloned());
-    let responses = stream::iter(requests).map(async |(request, _)| {
-        runtime::yield_if_needed().await;
-        ask(shard, caller, request).await
-    });
-    let responses: Vec<_> = responses.buffered(CONCURRENT_GROUPS).collect().await;
-    responses.into_iter()
+    let ask = async |request| ask(shard, caller, request).await;
+    each::ask_each(requests, Request::group_id, ask).await
 }
 
 async fn ask(shard: &Rc<Shard>, caller: &Caller, request: Request) -> Response {
     let key = request.group_id().expect("it is about one group");
-    let answer = shard.ask_coordinator::<Groups>(key, (request.clone(), caller.clone()));
-    let answer = runtime::timeout_at(Instant::now() + COMMIT_TIMEOUT, answer).await;
-    let answer = answer.unwrap_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+    let answer = shard
+        .ask_briefly::<Groups>(key, (request.clone(), caller.clone()))
+        .await;
     answer.unwrap_or_else(|code| request.refusal(code, caller.version))
 }
 

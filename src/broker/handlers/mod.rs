@@ -1,5 +1,15 @@
 //! Request handlers, one file for each family of APIs.
 
+/// Takes the expected kind out of a coordinator's `Response`.
+macro_rules! expect {
+    ($kind:ident, $response:expr) => {
+        match $response {
+            Response::$kind(response) => response,
+            _ => unreachable!("a response is of its request's kind"),
+        }
+    };
+}
+
 mod admin;
 #[cfg(test)]
 mod admin_tests;
@@ -10,6 +20,7 @@ mod describe_partitions;
 mod describe_producers;
 mod describe_quorum;
 mod discovery;
+mod each;
 mod elect_leaders;
 mod fetch;
 mod find_coordinator;
@@ -17,8 +28,9 @@ mod groups;
 mod hints;
 mod offsets;
 mod produce;
-mod producer_ids;
 mod topics;
+mod transactional_writes;
+mod transactions;
 
 pub use alter_configs::{alter_configs, incremental_alter_configs};
 pub use api_versions::api_versions;
@@ -33,8 +45,12 @@ pub use find_coordinator::find_coordinator;
 pub use groups::{
     consumer_group_describe, consumer_group_heartbeat, delete_groups, describe_groups, heartbeat,
     join_group, leave_group, list_groups, offset_commit, offset_delete, offset_fetch, sync_group,
+    txn_offset_commit,
 };
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
 pub use produce::produce;
-pub use producer_ids::init_producer_id;
 pub use topics::{create_partitions, create_topics, delete_topics};
+pub use transactions::{
+    add_offsets_to_txn, add_partitions_to_txn, describe_transactions, end_txn, init_producer_id,
+    list_transactions,
+};

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::hints::LeaderHints;
+use super::transactional_writes::Clearances;
 use crate::broker::now_ms;
 use crate::broker::replica::{Appended, Delivery, Receipt};
 use crate::broker::routing::{ByShard, Share, find_topic};
@@ -46,13 +46,13 @@ pub struct Producing {
 }
 
 /// Sends the batches to their owners. `frame_bytes` is the memory that any batch of the request
-/// keeps alive.
+/// keeps alive. `None`, with nothing sent, if a transaction's coordinator cannot be reached.
 pub async fn produce(
     shard: &Rc<Shard>,
     version: i16,
     request: ProduceRequest,
     frame_bytes: usize,
-) -> Producing {
+) -> Option<Producing> {
     let acks = match request.acks {
         -1 => Ok(Acks::All),
         0 | 1 => Ok(Acks::Leader),
@@ -94,21 +94,29 @@ pub async fn produce(
         });
     }
 
+    let mut clearances = Clearances::default();
+    if sorter.has_transactional {
+        // A transaction must not commit without a record that was acknowledged to it.
+        terms.acks = Acks::All;
+        let (id, batches) = (request.transactional_id, &sorter.by_shard);
+        clearances = Box::pin(Clearances::gather(shard, version, id, batches)).await?;
+    }
     terms.frame_bytes += sorter.recompressed_bytes;
     let best_shard = sorter.by_shard.sole().filter(|_| !sorter.has_compressed);
     let send = |share: Share<_>| {
         let (reply, outcomes) = runtime::reply();
+        let clearances = clearances.clone();
         shard.on(share.shard, move |owner| {
-            append(owner, share.items, terms, reply)
+            append(owner, share.items, &clearances, terms, reply)
         });
         (share.places, outcomes)
     };
-    Producing {
+    Some(Producing {
         version,
         response,
         sent: sorter.by_shard.into_iter().map(send).collect(),
         best_shard,
-    }
+    })
 }
 
 impl Producing {
@@ -149,6 +157,7 @@ struct Sorter<'a> {
     next_place: usize,
     bytes_since_pause: usize,
     has_compressed: bool,
+    has_transactional: bool,
     recompressed_bytes: usize,
 }
 
@@ -161,6 +170,7 @@ impl<'a> Sorter<'a> {
             next_place: 0,
             bytes_since_pause: 0,
             has_compressed: false,
+            has_transactional: false,
             recompressed_bytes: 0,
         }
     }
@@ -197,7 +207,9 @@ impl<'a> Sorter<'a> {
         // A compressed batch may take far longer to check than its size suggests, and so may one
         // that is then refused.
         let before = std::mem::replace(&mut self.bytes_since_pause, CHECKED_BYTES_PER_PAUSE);
-        let mut batch = check(partition.records.unwrap_or_default(), &target.rules)?;
+        let records = partition.records.unwrap_or_default();
+        let mut batch = batch::validate(records, &target.rules).map_err(refusal)?;
+        self.has_transactional |= batch.header.is_transactional();
         if let Some((codec, level)) = target.compression
             && codec != batch.header.compression()
         {
@@ -261,21 +273,11 @@ fn refusal(error: BatchError) -> Refusal {
     (error.code(), Some(error.to_string().into()))
 }
 
-fn check(records: Bytes, rules: &BatchRules) -> Result<Batch, Refusal> {
-    let batch = batch::validate(records, rules).map_err(refusal)?;
-    if batch.header.is_transactional() {
-        return Err((
-            ErrorCode::INVALID_TXN_STATE,
-            Some("this broker has no transactions".into()),
-        ));
-    }
-    Ok(batch)
-}
-
 /// Runs on the shard that owns the batches' partitions.
 fn append(
     shard: &Rc<Shard>,
     mut batches: Vec<(PartitionId, Batch)>,
+    clearances: &Clearances,
     terms: Terms,
     reply: ReplySender<Outcomes>,
 ) {
@@ -294,9 +296,11 @@ fn append(
         now_ms: terms.now_ms,
     };
     for (place, (id, batch)) in batches.into_iter().enumerate() {
-        if let Err(code) = shard.replicas.with(id, |replica| {
-            replica.append(shard, batch, None, place, &delivery)
-        }) {
+        let appended = shard.replicas.with(id, |replica| {
+            let clearance = clearances.of(id)?;
+            replica.append(shard, batch, clearance, place, &delivery)
+        });
+        if let Err(code) = appended {
             delivery.receipt.record(place, Err(code));
         }
     }

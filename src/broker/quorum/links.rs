@@ -4,30 +4,21 @@
 //! ends: a refusal is the quickest sign of a death. Messages for a node that cannot be reached are
 //! dropped, since the member repeats what matters.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_lite::future;
-
 use super::driver::Driver;
 use crate::controller::Message;
-use crate::peer::{self, Credentials, InFrame, Link, OutFrame, PeerError, Purpose, Refusal};
+use crate::peer::{self, Credentials, Link, Outbox, PeerError, Purpose, Refusal};
 use crate::protocol::NodeId;
-use crate::runtime::memory::BufferPool;
 use crate::runtime::net::Listener;
-use crate::runtime::{self, Priority, Signal};
-use crate::storage::{ArchiveError, archive};
+use crate::runtime::{self, Priority};
+use crate::storage::archive;
 
-/// A queue that holds this much takes no more.
-const MAX_QUEUED_BYTES: usize = 64 << 20;
 const MAX_ACCEPTED_LINKS: usize = 256;
-const PING_INTERVAL: Duration = Duration::from_secs(1);
-/// A new connection recovers from a partition sooner than TCP's backoff would.
-const MAX_SILENCE: Duration = Duration::from_secs(4);
 const FIRST_REDIAL_PAUSE: Duration = Duration::from_millis(5);
 const MAX_REDIAL_PAUSE: Duration = Duration::from_millis(100);
 const MISCONFIGURED_PAUSE: Duration = Duration::from_secs(1);
@@ -39,7 +30,7 @@ pub struct Peers {
     pub voters: Vec<(NodeId, String)>,
     pub credentials: Arc<Credentials>,
     /// Takes the accepted links that are not for control.
-    pub on_replication_link: Box<dyn Fn(Link)>,
+    pub on_shard_link: Box<dyn Fn(Link)>,
 }
 
 impl Peers {
@@ -48,46 +39,14 @@ impl Peers {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-enum LinkEnd {
-    #[error(transparent)]
-    Peer(#[from] PeerError),
-    #[error("it sent a control message that cannot be read: {0}")]
-    Unreadable(#[from] ArchiveError),
-    #[error("it sent record batches on a control link")]
-    Batches,
-}
-
 #[derive(Default)]
 pub struct Outboxes(RefCell<BTreeMap<NodeId, Rc<Outbox>>>);
 
-#[derive(Default)]
-struct Outbox {
-    frames: RefCell<Vec<OutFrame>>,
-    bytes: Cell<usize>,
-    filled: Signal,
-}
-
 impl Outboxes {
     pub fn send(&self, node: NodeId, message: &Message) {
-        if let Some(outbox) = self.0.borrow().get(&node)
-            && outbox.bytes.get() < MAX_QUEUED_BYTES
-        {
-            outbox.push(OutFrame::control(archive::encode(message).into()));
+        if let Some(outbox) = self.0.borrow().get(&node) {
+            outbox.send(archive::encode(message));
         }
-    }
-}
-
-impl Outbox {
-    fn push(&self, frame: OutFrame) {
-        self.bytes.update(|bytes| bytes + frame.payload_bytes());
-        self.frames.borrow_mut().push(frame);
-        self.filled.notify();
-    }
-
-    fn take(&self) -> Option<Vec<OutFrame>> {
-        self.bytes.set(0);
-        Some(self.frames.take()).filter(|frames| !frames.is_empty())
     }
 }
 
@@ -110,7 +69,7 @@ pub fn start(driver: &Rc<Driver>, peers: Peers) {
             let serving = serve(driver.clone(), link, accepted.clone());
             runtime::spawn_in(Priority::Urgent, serving);
         }
-        Purpose::Replication { .. } => (peers.on_replication_link)(link),
+        Purpose::Replication { .. } | Purpose::Calls { .. } => (peers.on_shard_link)(link),
     };
     let accepting = peer::serve(peers.listener, credentials, on_link);
     runtime::spawn_in(Priority::Urgent, accepting);
@@ -152,7 +111,7 @@ async fn keep_dialled(
                 }
             }
         }
-        outbox.take();
+        outbox.clear();
         runtime::sleep(pause).await;
         pause = MAX_REDIAL_PAUSE.min(2 * pause);
     }
@@ -173,47 +132,11 @@ async fn serve(driver: Rc<Driver>, link: Link, _counted: Rc<()>) {
     }
 }
 
-/// Returns when the link has ended.
 async fn converse(driver: &Driver, link: &Link, outbox: &Outbox) {
-    let talk = future::or(read(driver, link), write(link, outbox));
-    let Err(end) = future::or(talk, watch(link, outbox)).await;
-    link.shutdown();
-    let node = link.peer();
-    match end {
-        LinkEnd::Peer(PeerError::Closed | PeerError::Io(_) | PeerError::TimedOut) => {
-            tracing::debug!("a control link with node {node} has ended: {end}");
-        }
-        _ => tracing::warn!("closed a control link with node {node}: {end}"),
-    }
-}
-
-async fn read(driver: &Driver, link: &Link) -> Result<Infallible, LinkEnd> {
-    // Large messages are too rare to keep buffers for.
-    let pool = BufferPool::new(0);
-    loop {
-        match link.receive(&pool).await? {
-            InFrame::Control(payload) => {
-                let message = archive::decode(&payload)?;
-                driver.drive(|member, now| member.handle_message(link.peer(), message, now));
-            }
-            InFrame::Batches(_) => return Err(LinkEnd::Batches),
-            InFrame::Ping => {}
-        }
-        runtime::yield_if_needed().await;
-    }
-}
-
-async fn write(link: &Link, outbox: &Outbox) -> Result<Infallible, LinkEnd> {
-    loop {
-        link.send(outbox.filled.wait_for(|| outbox.take()).await)
-            .await?;
-    }
-}
-
-async fn watch(link: &Link, outbox: &Outbox) -> Result<Infallible, LinkEnd> {
-    while link.last_heard().elapsed() < MAX_SILENCE {
-        outbox.push(OutFrame::ping());
-        runtime::sleep(PING_INTERVAL).await;
-    }
-    Err(PeerError::TimedOut.into())
+    let hear = |payload: &[u8]| {
+        let message = archive::decode(payload)?;
+        driver.drive(|member, now| member.handle_message(link.peer(), message, now));
+        Ok(())
+    };
+    peer::converse(link, outbox, hear).await;
 }

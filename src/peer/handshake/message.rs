@@ -50,6 +50,8 @@ pub enum Purpose {
         /// The dialler's.
         incarnation: u64,
     },
+    /// What one shard asks of another node for transactions.
+    Calls { from_shard: u16 },
 }
 
 /// The first message. No version may change it, since it is how a version is agreed.
@@ -88,6 +90,7 @@ pub(super) struct Introduction {
 impl Introduction {
     const CONTROL: u8 = 1;
     const REPLICATION: u8 = 2;
+    const CALLS: u8 = 3;
 
     pub(super) fn new(
         from: NodeId,
@@ -109,6 +112,10 @@ impl Introduction {
                 message.from_shard = from_shard.into();
                 message.to_shard = to_shard.into();
                 message.incarnation = incarnation.into();
+            }
+            Purpose::Calls { from_shard } => {
+                message.purpose = Self::CALLS;
+                message.from_shard = from_shard.into();
             }
         }
         let id = cluster_id.unwrap_or_default().bytes();
@@ -133,6 +140,9 @@ impl Introduction {
                 from_shard: self.from_shard.get(),
                 to_shard: self.to_shard.get(),
                 incarnation: self.incarnation.get(),
+            }),
+            Self::CALLS => Some(Purpose::Calls {
+                from_shard: self.from_shard.get(),
             }),
             _ => None,
         }

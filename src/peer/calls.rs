@@ -1,0 +1,29 @@
+//! What travels on a link for calls: a transaction's markers, and questions to its coordinator.
+//! Each call goes with a serial number, which its answer repeats.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::protocol::batch::{Clearance, Marker};
+use crate::protocol::{PartitionId, ProducerId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Call {
+    /// To the leader of these partitions.
+    Mark(Marker, Vec<PartitionId>),
+    /// To a coordinator: may this producer begin to write to these partitions?
+    Clear {
+        transactional_id: String,
+        producer: ProducerId,
+        producer_epoch: i16,
+        partitions: Vec<PartitionId>,
+        may_add: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Answer {
+    /// The partitions in which the marker is not known to be committed.
+    Unmarked(Vec<PartitionId>),
+    /// For each partition, its clearance or one of Kafka's error codes.
+    Cleared(Vec<Result<Clearance, i16>>),
+}
