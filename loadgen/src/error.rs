@@ -2,7 +2,7 @@
 //! remedy on a line of its own.
 
 use std::io;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -53,6 +53,12 @@ pub enum Error {
     LogDamaged(ringwake::client::Error),
     #[error("the cluster did not recover in {waited}: {obstacle}")]
     NotRecovered { waited: String, obstacle: String },
+    #[error("worker {number} ended with {status}\n  workers.log, beside the nodes' logs, says why")]
+    WorkerFailed { number: u32, status: ExitStatus },
+    #[error("no transaction was committed\n  a longer --duration gives the workers more time")]
+    NothingCommitted,
+    #[error("the audit failed: more orders lack their debit or credit than it can track")]
+    BooksFull,
     #[error("the backlog {0}")]
     Backlog(String),
     #[error("the temporary broker {0}")]
@@ -88,7 +94,7 @@ impl Error {
         match self {
             Self::Options(_) | Self::TopicExists(_) => Exit::BadOptions,
             Self::Interrupted => Exit::Interrupted,
-            Self::LogDamaged(_) => Exit::AuditFailed,
+            Self::LogDamaged(_) | Self::BooksFull => Exit::AuditFailed,
             _ => Exit::RunFailed,
         }
     }

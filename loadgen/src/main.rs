@@ -5,6 +5,7 @@
 //! hands both to the [`runner`], and passes the [`results`] to [`output`].
 
 mod audit;
+mod closing;
 mod error;
 mod local_cluster;
 mod machine;
@@ -18,6 +19,7 @@ mod run;
 mod runner;
 mod scenario;
 mod stop;
+mod transactions;
 mod units;
 mod verify;
 mod workload;
@@ -52,7 +54,9 @@ fn execute(command: Command) -> Result<Exit, Error> {
         Command::Run(options) => runtime.block_on(run::run(&options)),
         Command::Matrix(options) => runtime.block_on(matrix::matrix(&options)),
         Command::Report(options) => report::report(&options),
+        Command::Transactions(options) => runtime.block_on(transactions::transactions(&options)),
         Command::Verify(options) => runtime.block_on(verify::verify(&options)),
+        Command::VerifyWorker(options) => Ok(runtime.block_on(verify::work(&options))),
     };
     // A name lookup that hangs must not keep us from exiting.
     runtime.shutdown_background();

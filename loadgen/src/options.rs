@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::error::Error;
+use crate::runner::random_topic_name;
 use crate::scenario::{Scenario, defaults};
 use crate::units::{self, GIB, Rate};
 use crate::workload::{Acks, ColdBacklog, Compression, Group, GroupProtocol, Workload};
@@ -43,12 +44,29 @@ pub enum Command {
     Matrix(Box<crate::matrix::MatrixOptions>),
     /// Draw the results of earlier runs, side by side if there are several
     Report(crate::report::ReportOptions),
+    /// Measure commits a second and their latency, and check what read_committed sees
+    Transactions(Box<crate::transactions::TransactionsOptions>),
     /// Write and read while the nodes of a local cluster fail, and check that nothing is lost
     Verify(Box<crate::verify::VerifyOptions>),
+    /// Started by `verify --transactions`
+    #[command(hide = true)]
+    VerifyWorker(crate::verify::WorkerOptions),
 }
 
 #[derive(Args)]
 pub struct RunOptions {
+    #[command(flatten)]
+    pub target: TargetOptions,
+
+    #[command(flatten)]
+    pub workload: WorkloadOptions,
+
+    #[command(flatten)]
+    pub local_broker: LocalBrokerOptions,
+}
+
+#[derive(Args)]
+pub struct TargetOptions {
     /// Brokers to drive [default: start a temporary local one]
     #[arg(
         long,
@@ -69,12 +87,12 @@ pub struct RunOptions {
     /// Name of the topic, which must not exist yet [default: a random one]
     #[arg(long, value_name = "NAME", value_parser = parse_topic_name)]
     pub topic: Option<String>,
+}
 
-    #[command(flatten)]
-    pub workload: WorkloadOptions,
-
-    #[command(flatten)]
-    pub local_broker: LocalBrokerOptions,
+impl TargetOptions {
+    pub fn topic_name(&self) -> String {
+        self.topic.clone().unwrap_or_else(random_topic_name)
+    }
 }
 
 #[derive(Args)]

@@ -123,8 +123,12 @@ impl Payloads {
     }
 }
 
+pub fn hash(bytes: &[u8]) -> u64 {
+    bytes.iter().map(|byte| u64::from(*byte)).fold(0, mix)
+}
+
 /// Folds a word into a hash, with SplitMix64's finaliser.
-fn mix(hash: u64, word: u64) -> u64 {
+pub fn mix(hash: u64, word: u64) -> u64 {
     let mut bits = (hash ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

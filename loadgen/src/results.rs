@@ -61,6 +61,26 @@ impl Results {
     }
 }
 
+/// How the JSON of `verify` and of `transactions` starts.
+#[derive(Serialize)]
+pub struct Header {
+    format: &'static str,
+    version: u32,
+    loadgen_version: &'static str,
+    machine: Machine,
+}
+
+impl Header {
+    pub fn new(format: &'static str, version: u32) -> Self {
+        Self {
+            format,
+            version,
+            loadgen_version: env!("CARGO_PKG_VERSION"),
+            machine: Machine::describe(),
+        }
+    }
+}
+
 /// The brokers that were driven.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {

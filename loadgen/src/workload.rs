@@ -6,11 +6,12 @@ use std::fmt;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use ringwake::client::{self, Assignor, ConsumerBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::payload::{KEY_BYTES, STAMP_BYTES};
-use crate::units::{GIB, MIB, count, size};
+use crate::units::{GIB, KIB, MIB, count, size};
 
 const MAX_RECORD_BYTES: u64 = 32 * MIB;
 const MAX_BATCH_BYTES: u64 = 32 * MIB;
@@ -53,6 +54,16 @@ pub enum GroupProtocol {
     Consumer,
 }
 
+impl GroupProtocol {
+    pub fn choose(self, builder: ConsumerBuilder) -> ConsumerBuilder {
+        match self {
+            Self::Classic => builder,
+            Self::Cooperative => builder.assignors([Assignor::CooperativeSticky]),
+            Self::Consumer => builder.group_protocol(client::GroupProtocol::Consumer),
+        }
+    }
+}
+
 /// The group that the consumers form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
@@ -66,6 +77,12 @@ fn write_name(value: &impl ValueEnum, formatter: &mut fmt::Formatter<'_>) -> fmt
 }
 
 impl fmt::Display for Acks {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_name(self, formatter)
+    }
+}
+
+impl fmt::Display for GroupProtocol {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_name(self, formatter)
     }
@@ -120,6 +137,31 @@ pub struct ColdBacklog {
 }
 
 impl Workload {
+    /// What subcommands with fewer options than `run` start from: random values, flat out.
+    pub fn idempotent(value_bytes: u64) -> Self {
+        Self {
+            partitions: 1,
+            replication_factor: None,
+            topic_settings: BTreeMap::new(),
+            producers: 1,
+            consumers: 1,
+            group: None,
+            value_bytes,
+            keys: 0,
+            compression: Compression::None,
+            compressibility: 0.0,
+            batch_bytes: 256 * KIB,
+            linger: Duration::from_millis(1),
+            buffer_bytes: (16 * MIB).max(value_bytes.saturating_mul(2)),
+            in_flight_records: None,
+            acks: Acks::All,
+            records_per_second: None,
+            warm_up: Duration::ZERO,
+            duration: Duration::ZERO,
+            max_backlog_bytes: None,
+        }
+    }
+
     /// Key and value together: what throughput counts.
     pub fn record_bytes(&self) -> u64 {
         let key_bytes = if self.keys > 0 { KEY_BYTES as u64 } else { 0 };

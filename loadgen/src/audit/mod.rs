@@ -4,7 +4,7 @@
 //! [`Audit::reconcile`] compares them at the end. Both remember only the holes in each stream's
 //! sequence numbers, and at most [`MAX_HOLES`] of those, so memory does not grow with the run.
 
-mod sequences;
+pub mod sequences;
 #[cfg(test)]
 mod tests;
 

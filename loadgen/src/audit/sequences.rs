@@ -76,7 +76,7 @@ impl Sequences {
             .sum()
     }
 
-    fn count_within(&self, range: Range<u64>) -> u64 {
+    pub fn count_within(&self, range: Range<u64>) -> u64 {
         let end = range.end.min(self.end);
         if range.start >= end {
             return 0;

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, ChildStdin, Command, ExitCode, ExitStatus, Stdio};
+use std::process::{self, ChildStdin, ChildStdout, Command, ExitCode, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 
@@ -19,27 +19,33 @@ use crate::error::Error;
 const MARKER: &str = "--be-temporary-broker";
 
 /// A child process. Dropping it kills the process, and leaves the directory alone.
-pub(super) struct Child {
+pub struct Child {
     process: process::Child,
     /// Kept apart from the process, since waiting for that would close it.
     _lifeline: Option<ChildStdin>,
 }
 
-/// The command for a child that removes `directory` if we die.
-pub(super) fn command(directory: &Path) -> Command {
+/// The command that starts this program again.
+pub fn this_program() -> Command {
     // Unlike our path, this names the same program after a rebuild or an upgrade.
     let mut command = Command::new("/proc/self/exe");
     command.arg0(env!("CARGO_PKG_NAME"));
-    command.arg(MARKER).arg(directory).stdin(Stdio::piped());
-    command.stdout(Stdio::null()).stderr(Stdio::null());
     // Out of the terminal's group, so that Ctrl-C leaves it up for the audit to finish.
     command.process_group(0);
     command
 }
 
+/// The command for a child that removes `directory` if we die.
+pub(super) fn command(directory: &Path) -> Command {
+    let mut command = this_program();
+    command.arg(MARKER).arg(directory).stdin(Stdio::piped());
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
+
 impl Child {
     pub fn spawn(command: &mut Command) -> Result<Self, Error> {
-        let mut process = (command.spawn()).map_err(Error::io("start the temporary broker"))?;
+        let mut process = (command.spawn()).map_err(Error::io("start a child process"))?;
         Ok(Self {
             _lifeline: process.stdin.take(),
             process,
@@ -50,14 +56,18 @@ impl Child {
         self.process.id()
     }
 
+    pub fn take_stdout(&mut self) -> Option<ChildStdout> {
+        self.process.stdout.take()
+    }
+
     /// `None` while it runs.
     pub fn exit_status(&mut self) -> Result<Option<ExitStatus>, Error> {
-        (self.process.try_wait()).map_err(Error::io("watch the temporary broker"))
+        (self.process.try_wait()).map_err(Error::io("watch a child process"))
     }
 
     pub fn signal(&self, signal: Signal) -> Result<(), Error> {
         kill_process(Pid::from_child(&self.process), signal)
-            .map_err(|error| Error::io("signal the temporary broker")(error.into()))
+            .map_err(|error| Error::io("signal a child process")(error.into()))
     }
 }
 

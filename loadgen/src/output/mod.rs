@@ -1,5 +1,6 @@
 //! What people see: progress on standard error, and the summary on standard output.
 
+pub mod destination;
 pub mod progress;
 pub mod summary;
 
@@ -27,6 +28,12 @@ pub fn one_line(text: &str) -> String {
 /// A line on standard error. A closed stream is no reason to skip cleaning up.
 pub fn note(text: &str) {
     let _ = std::io::stderr().write_all((printable(text) + "\n").as_bytes());
+}
+
+pub fn warn_of_debug_build() {
+    if cfg!(debug_assertions) {
+        note("warning: this is a debug build; use --release for figures that mean anything");
+    }
 }
 
 /// A line on standard output.

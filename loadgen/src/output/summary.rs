@@ -104,7 +104,7 @@ fn settings(run: &Run) -> Vec<String> {
 }
 
 /// Nothing if there are no rows.
-fn table<const COLUMNS: usize>(
+pub fn table<const COLUMNS: usize>(
     title: &str,
     headings: [&str; COLUMNS],
     rows: impl IntoIterator<Item = (&'static str, Option<[String; COLUMNS]>)>,
@@ -146,6 +146,16 @@ fn throughput_table(run: &Run) -> Vec<String> {
 }
 
 fn latency_table(run: &Run) -> Vec<String> {
+    latency_rows([
+        ("send lag", &run.latency.send_lag),
+        ("acknowledged", &run.latency.acknowledgement),
+        ("end to end", &run.latency.end_to_end),
+    ])
+}
+
+pub fn latency_rows<const ROWS: usize>(
+    rows: [(&'static str, &Option<Latency>); ROWS],
+) -> Vec<String> {
     let cells = |of: &Option<Latency>| {
         let of = of.as_ref()?;
         let micros = [
@@ -158,11 +168,7 @@ fn latency_table(run: &Run) -> Vec<String> {
         ];
         Some(micros.map(latency))
     };
-    let rows = [
-        ("send lag", cells(&run.latency.send_lag)),
-        ("acknowledged", cells(&run.latency.acknowledgement)),
-        ("end to end", cells(&run.latency.end_to_end)),
-    ];
+    let rows = rows.map(|(label, of)| (label, cells(of)));
     table(
         "Latency",
         ["p50", "p90", "p99", "p99.9", "p99.99", "max"],

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ringwake::client::{self, Assignor, Client, ConsumedRecord, Consumer, ErrorKind, Position};
+use ringwake::client::{self, Client, ConsumedRecord, Consumer, ErrorKind, Position};
 use tokio::sync::watch;
 
 use super::state::RunState;
@@ -12,7 +12,7 @@ use super::topic::Topic;
 use crate::audit::ReceivedLedger;
 use crate::error::Error;
 use crate::units;
-use crate::workload::{Acks, GroupProtocol, Workload};
+use crate::workload::{Acks, Workload};
 
 /// Records taken at a time. They share one reading of the clock.
 const RECORDS_AT_ONCE: usize = 1024;
@@ -29,12 +29,7 @@ pub async fn connect(
 ) -> client::Result<Consumer> {
     if let Some(group) = &workload.group {
         let builder = client.consumer().group(&group.name);
-        let builder = match group.protocol {
-            GroupProtocol::Classic => builder,
-            GroupProtocol::Cooperative => builder.assignors([Assignor::CooperativeSticky]),
-            GroupProtocol::Consumer => builder.group_protocol(client::GroupProtocol::Consumer),
-        };
-        let mut consumer = builder.build()?;
+        let mut consumer = group.protocol.choose(builder).build()?;
         consumer.subscribe([topic])?;
         return Ok(consumer);
     }

@@ -10,12 +10,12 @@ mod cold_backlog;
 mod consume;
 mod deliveries;
 mod drain;
-mod meter;
-mod produce;
+pub mod meter;
+pub mod produce;
 mod schedule;
 mod state;
 mod timeline;
-mod topic;
+pub mod topic;
 mod trim;
 mod usage;
 
@@ -106,6 +106,14 @@ impl Runner {
         self
     }
 
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     pub async fn count_brokers(&self) -> Result<usize, Error> {
         let described = self.client.admin().describe_cluster().await;
         let cluster = described.map_err(Error::client("describe the cluster"))?;
@@ -125,7 +133,7 @@ impl Runner {
     }
 
     /// Creates the workload's topic for `work`, and removes it however that ends.
-    async fn with_topic<T>(
+    pub async fn with_topic<T>(
         &self,
         workload: &Workload,
         name: String,
@@ -279,7 +287,7 @@ async fn connect_client(bootstrap: &str, timeout: Duration) -> Result<Client, Er
     })
 }
 
-fn random_topic_name() -> String {
+pub fn random_topic_name() -> String {
     format!("ringwake-loadgen-{:08x}", fastrand::u32(..))
 }
 
@@ -328,7 +336,7 @@ async fn watch_in_sync_sets(
 }
 
 /// Every task's result, or the first error.
-async fn join_all<T: 'static>(tasks: &mut JoinSet<Result<T, Error>>) -> Result<Vec<T>, Error> {
+pub async fn join_all<T: 'static>(tasks: &mut JoinSet<Result<T, Error>>) -> Result<Vec<T>, Error> {
     let mut results = Vec::new();
     while let Some(joined) = tasks.join_next().await {
         let joined = joined.map_err(JoinError::into_panic);

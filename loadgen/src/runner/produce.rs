@@ -46,7 +46,13 @@ pub async fn connect(
     topic: &str,
     timeout: Duration,
 ) -> client::Result<Producer> {
-    let producer = (client.producer())
+    let producer = builder(client, workload, timeout).build()?;
+    producer.partition_count(topic).await?;
+    Ok(producer)
+}
+
+pub fn builder(client: &Client, workload: &Workload, timeout: Duration) -> client::ProducerBuilder {
+    (client.producer())
         .acks(match workload.acks {
             Acks::None => client::Acks::None,
             Acks::Leader => client::Acks::Leader,
@@ -65,9 +71,6 @@ pub async fn connect(
         .max_request_bytes(workload.largest_batch_bytes().max(8 * MIB) as usize)
         .delivery_timeout(timeout + workload.linger)
         .auto_create_topics(false)
-        .build()?;
-    producer.partition_count(topic).await?;
-    Ok(producer)
 }
 
 /// Returns once the run has ended and every record sent has its outcome.

@@ -13,16 +13,21 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub struct Partition {
+    name: String,
     leader: Option<i32>,
     leader_epoch: Option<i32>,
     /// Replicas that are not in sync.
     behind: Vec<i32>,
 }
 
-impl From<&PartitionDescription> for Partition {
-    fn from(partition: &PartitionDescription) -> Self {
+impl Partition {
+    fn new(topic: &str, index: usize, partition: &PartitionDescription) -> Self {
         let is_behind = |node: &i32| !partition.in_sync_replicas.contains(node);
         Self {
+            name: match topic {
+                TOPIC => format!("partition {index}"),
+                _ => format!("partition {index} of {topic}"),
+            },
             leader: partition.leader,
             leader_epoch: partition.leader_epoch,
             behind: partition
@@ -51,13 +56,25 @@ impl Snapshot {
         let asking = async {
             let quorum = admin.describe_quorum().await?;
             let live_nodes = admin.describe_cluster().await?.brokers.len();
-            let topic = admin.describe_topic(TOPIC).await?;
+            let mut topics = Vec::new();
+            for (name, _) in state.topics() {
+                topics.push(admin.describe_topic(name).await?);
+            }
+            // The coordinators' topics appear later, so they go last and shift no other.
+            if state.bank.is_some() {
+                let all = admin.list_topics().await?;
+                topics.extend(all.into_iter().filter(|topic| topic.internal));
+            }
+            let partitions = topics.iter().flat_map(|topic| {
+                let partitions = topic.partitions.iter().enumerate();
+                partitions.map(|(index, partition)| Partition::new(&topic.name, index, partition))
+            });
             Ok(Self {
                 controller: quorum.leader,
                 controller_epoch: quorum.epoch,
                 voters: quorum.voters.len(),
                 live_nodes,
-                partitions: topic.partitions.iter().map(Partition::from).collect(),
+                partitions: partitions.collect(),
             })
         };
         asking.await.map_err(Error::client("describe the cluster"))
@@ -71,10 +88,11 @@ impl Snapshot {
         if self.live_nodes < nodes {
             return Some(format!("{} of {nodes} nodes are live", self.live_nodes));
         }
-        (self.partitions.iter().enumerate()).find_map(|(index, partition)| {
+        self.partitions.iter().find_map(|partition| {
+            let name = &partition.name;
             match (partition.leader, partition.behind.first()) {
-                (None, _) => Some(format!("partition {index} has no leader")),
-                (_, Some(node)) => Some(format!("node {node} is out of sync in partition {index}")),
+                (None, _) => Some(format!("{name} has no leader")),
+                (_, Some(node)) => Some(format!("node {node} is out of sync in {name}")),
                 _ => None,
             }
         })
@@ -90,20 +108,20 @@ impl Snapshot {
             failovers.push(format!("the controller went from node {from} to node {to}"));
             (self.controller, self.controller_epoch) = (later.controller, later.controller_epoch);
         }
-        for (index, (known, now)) in self.partitions.iter_mut().zip(later.partitions).enumerate() {
+        for (known, now) in self.partitions.iter_mut().zip(later.partitions) {
             if now.leader_epoch < known.leader_epoch {
                 continue;
             }
             if now.leader_epoch > known.leader_epoch {
                 let (from, to) = (name(known.leader), name(now.leader));
-                failovers.push(format!("partition {index} went from {from} to {to}"));
+                failovers.push(format!("{} went from {from} to {to}", now.name));
             }
             for node in now
                 .behind
                 .iter()
                 .filter(|node| !known.behind.contains(node))
             {
-                failovers.push(format!("node {node} fell out of sync in partition {index}"));
+                failovers.push(format!("node {node} fell out of sync in {}", now.name));
             }
             *known = now;
         }
@@ -165,6 +183,7 @@ mod tests {
             controller_epoch: 1,
             live_nodes: 3,
             partitions: vec![Partition {
+                name: "partition 0".into(),
                 leader: Some(leader),
                 leader_epoch: Some(leader_epoch),
                 behind: behind.to_vec(),

@@ -3,7 +3,9 @@
 //!
 //! [`options`] give a plan. A [`trial`] starts the tasks that [`write`] and [`read`], and causes
 //! the faults of a [`schedule`]. The [`history`] judges what they saw, for the [`report`].
+//! With `--transactions`, a [`bank`] works on the same records.
 
+mod bank;
 mod health;
 mod history;
 mod options;
@@ -15,12 +17,13 @@ mod summary;
 mod trial;
 mod write;
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ringwake::client::Client;
 
+use self::bank::Bank;
+pub use self::bank::worker::{WorkerOptions, work};
 pub use self::options::VerifyOptions;
 use self::report::Report;
 use self::state::State;
@@ -28,21 +31,19 @@ use self::trial::Trial;
 use crate::error::{Error, Exit};
 use crate::local_cluster::LocalCluster;
 use crate::output;
-use crate::run::{STANDARD_OUTPUT, check_writable};
+use crate::output::destination::Destination;
 use crate::stop::Stop;
 
 pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
     let plan = options.to_plan()?;
-    let json_to_stdout = options.json.as_deref() == Some(Path::new(STANDARD_OUTPUT));
-    let json_file = options.json.as_deref().filter(|_| !json_to_stdout);
-    json_file.map(check_writable).transpose()?;
+    let destination = Destination::new(options.json.as_deref())?;
 
     let stop = Stop::on_signals()?;
     output::note(&format!("Seed {}", plan.seed));
     // The backlog, and as much again in segments that are only partly trimmed.
     let backlog_bytes = plan.workload.max_backlog_bytes.unwrap_or(0);
     let disk_bytes = backlog_bytes.saturating_mul(2 * u64::from(plan.replicas));
-    let starting = LocalCluster::start(&options.local_broker, plan.nodes, disk_bytes);
+    let starting = LocalCluster::start(&plan.local_broker, plan.nodes, disk_bytes);
     let mut cluster = stop.unless_requested(starting).await?;
     let client = Client::connect(&cluster.bootstrap()).await;
     let client = client.map_err(Error::client("connect to the cluster"))?;
@@ -66,25 +67,24 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
 
     report.seconds = state.started.elapsed().as_secs_f64();
     report.interrupted = stop.is_requested();
-    let exit = report.conclude(&state.take_errors());
+    report.transactions = state.bank.as_deref().map(Bank::report);
+    let exit = report.conclude(state.take_errors());
     if !report.passed {
-        match cluster.keep_logs(&format!("ringwake-verify-{}-", report.seed)) {
+        match keep_logs(&cluster, &state) {
             Ok(directory) => report.logs = Some(directory.display().to_string()),
             Err(error) => output::note(&format!("warning: {error}")),
         }
     }
 
-    output::note("");
-    if json_to_stdout {
-        output::note(&summary::render(&report));
-        let written = io::stdout().write_all(report.to_json().as_bytes());
-        written.map_err(Error::io("write the report"))?;
-    } else {
-        output::print(&summary::render(&report));
-    }
-    if let Some(path) = json_file {
-        std::fs::write(path, report.to_json())
-            .map_err(Error::io(format!("write {}", path.display())))?;
-    }
+    destination.deliver(&summary::render(&report), &report.to_json())?;
     Ok(exit)
+}
+
+fn keep_logs(cluster: &LocalCluster, state: &State) -> Result<PathBuf, Error> {
+    let directory = cluster.keep_logs(&format!("ringwake-verify-{}-", state.plan.seed))?;
+    if let Some(bank) = &state.bank {
+        std::fs::write(directory.join("workers.log"), bank.journal().text())
+            .map_err(Error::io("keep the workers' log"))?;
+    }
+    Ok(directory)
 }

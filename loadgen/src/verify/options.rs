@@ -5,24 +5,25 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
+use super::bank::BankPlan;
+use super::bank::worker::SESSION_TIMEOUT;
 use super::schedule::Kind;
 use crate::error::Error;
 use crate::options::{LocalBrokerOptions, parse_setting, parse_timeout};
-use crate::units::{self, KIB, MIB, Rate};
-use crate::workload::{Acks, Compression, Workload};
+use crate::units::{self, Rate};
+use crate::workload::{GroupProtocol, Workload};
 
 const EXAMPLES: &str = "\
 Examples:
   ringwake-loadgen verify
   ringwake-loadgen verify --faults kill,freeze --duration 10m --seed 7
   ringwake-loadgen verify --faults none --flat-out --duration 10m
+  ringwake-loadgen verify --transactions --duration 10m
 
 Exit codes: 0 passed, 1 wrong data or a false failover, 2 bad options, 3 a node died, the cluster
 did not recover or a delivery failed, 130 interrupted.";
 
 const DEFAULT_NODES: u16 = 3;
-const BATCH_BYTES: u64 = 256 * KIB;
-const BUFFER_BYTES: u64 = 16 * MIB;
 /// With fewer, no majority is left to take the emptied node back.
 const NODES_FOR_WIPE: u16 = 3;
 
@@ -83,8 +84,27 @@ pub struct VerifyOptions {
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = units::parse_size, help_heading = "Topic")]
     max_backlog: u64,
 
+    /// Also book each record as a transfer between accounts, in transactions, by workers that are
+    /// killed and frozen; and check that the books balance
+    #[arg(long, help_heading = "Transactions")]
+    transactions: bool,
+
+    /// Worker processes, which form one consumer group
+    #[arg(long, value_name = "N", default_value_t = 3, requires = "transactions", value_parser = value_parser!(u32).range(1..=64), help_heading = "Transactions")]
+    workers: u32,
+
+    /// How the group's members agree
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "classic",
+        requires = "transactions",
+        help_heading = "Transactions"
+    )]
+    group_protocol: GroupProtocol,
+
     #[command(flatten)]
-    pub local_broker: LocalBrokerOptions,
+    local_broker: LocalBrokerOptions,
 }
 
 #[derive(Clone)]
@@ -100,6 +120,8 @@ pub struct Plan {
     pub timeout: Duration,
     pub backlog_records: u64,
     pub workload: Workload,
+    pub bank: Option<BankPlan>,
+    pub local_broker: LocalBrokerOptions,
 }
 
 impl VerifyOptions {
@@ -118,7 +140,28 @@ impl VerifyOptions {
             timeout: self.timeout,
             backlog_records: self.max_backlog / workload.record_bytes(),
             workload,
+            bank: self.transactions.then_some(BankPlan {
+                workers: self.workers,
+                group_protocol: self.group_protocol,
+                ledger_partitions: self.partitions.max(2),
+            }),
+            local_broker: self.brokers(),
         })
+    }
+
+    /// Workers come and go every few seconds, so their group has to be quick to notice.
+    fn brokers(&self) -> LocalBrokerOptions {
+        let mut brokers = self.local_broker.clone();
+        for (name, time) in [
+            ("group.initial.rebalance.delay.ms", Duration::ZERO),
+            ("group.min.session.timeout.ms", SESSION_TIMEOUT),
+            ("group.consumer.session.timeout.ms", SESSION_TIMEOUT),
+        ] {
+            if self.transactions && brokers.broker_set.iter().all(|(given, _)| given != name) {
+                (brokers.broker_set).push((name.into(), time.as_millis().to_string()));
+            }
+        }
+        brokers
     }
 
     fn kinds(&self, survives_wipe: bool) -> Result<Vec<Kind>, Error> {
@@ -138,24 +181,13 @@ impl VerifyOptions {
             replication_factor: Some(replicas),
             topic_settings: self.topic_set.iter().cloned().collect(),
             producers: self.producers,
-            consumers: 1,
-            group: None,
-            value_bytes: self.record_size,
-            keys: 0,
-            compression: Compression::None,
-            compressibility: 0.0,
-            batch_bytes: BATCH_BYTES,
-            linger: Duration::from_millis(1),
-            buffer_bytes: BUFFER_BYTES.max(self.record_size.saturating_mul(2)),
-            in_flight_records: None,
-            acks: Acks::All,
             records_per_second: (!self.flat_out).then_some(match self.rate {
                 Rate::RecordsPerSecond(records) => records,
                 Rate::BytesPerSecond(bytes) => bytes / self.record_size as f64,
             }),
-            warm_up: Duration::ZERO,
             duration: self.duration,
             max_backlog_bytes: Some(self.max_backlog),
+            ..Workload::idempotent(self.record_size)
         }
     }
 }
@@ -207,6 +239,7 @@ pub mod tests {
             ("--faults wipe --nodes 1", "--faults"),
             ("--nodes 3 --replication-factor 4", "--nodes"),
             ("--flat-out --rate 5", "--rate"),
+            ("--workers 2", "--transactions"),
             ("--record-size 0", "--record-size"),
             ("--max-backlog 1kB", "--max-backlog"),
         ] {

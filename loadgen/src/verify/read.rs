@@ -10,6 +10,7 @@ use ringwake::client::{
 };
 use tokio::time::{sleep, timeout};
 
+use super::bank::auditor;
 use super::state::{State, TOPIC};
 use crate::error::Error;
 use crate::payload::Stamp;
@@ -20,18 +21,31 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Reads records as they appear, until it is dropped or fails.
 pub async fn follow(state: &State) -> Result<(), Error> {
-    let mut consumer = consumer(state)?;
-    for partition in 0..state.plan.workload.partitions {
-        start_at(&mut consumer, partition as usize, 0).await?;
-    }
-    let mut records = Vec::new();
-    loop {
-        receive(&mut consumer, &mut records).await?;
-        let stamps = stamps(state, &records);
+    let handle = |records: &[ConsumedRecord]| {
+        let stamps = stamps(state, records);
         let mut history = state.history();
         for (record, stamp) in records.iter().zip(stamps) {
             history.handle_seen(record.partition() as u32, record.offset(), stamp);
         }
+        Ok(())
+    };
+    follow_topic(state, TOPIC, state.plan.workload.partitions, handle).await
+}
+
+pub async fn follow_topic(
+    state: &State,
+    topic: &str,
+    partitions: u32,
+    handle: impl Fn(&[ConsumedRecord]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut consumer = consumer(state)?;
+    for partition in 0..partitions {
+        start_at(&mut consumer, topic, partition as usize, 0).await?;
+    }
+    let mut records = Vec::new();
+    loop {
+        receive(&mut consumer, &mut records).await?;
+        handle(&records)?;
     }
 }
 
@@ -42,7 +56,7 @@ pub async fn keep_trimming(state: &State) -> Result<(), Error> {
         if state.backlog_records() * 2 < state.plan.backlog_records {
             continue;
         }
-        let cuts: Vec<i64> = {
+        let mut cuts: Vec<i64> = {
             let history = state.history();
             let spans = history
                 .read_back_ends()
@@ -50,17 +64,28 @@ pub async fn keep_trimming(state: &State) -> Result<(), Error> {
                 .zip(history.seen_ends());
             spans.map(|(start, end)| start.midpoint(end + 1)).collect()
         };
-        read_back(state, &cuts).await?;
-        while let Err(error) = (state.client.admin())
-            .delete_records(TOPIC, (0..).zip(cuts.iter().copied()))
-            .await
-        {
-            if !error.is_retriable() {
-                return Err(Error::client("trim records that were read back")(error));
-            }
-            sleep(POLL_INTERVAL).await;
+        if state.bank.is_some() {
+            // An order has to stay until it is booked.
+            let committed = auditor::committed_offsets(state).await?;
+            (cuts.iter_mut().zip(committed)).for_each(|(cut, offset)| *cut = offset.min(*cut));
         }
-        (state.trimmed).store(cuts.iter().sum::<i64>() as u64, Relaxed);
+        read_back(state, &cuts).await?;
+        trim(state, TOPIC, &cuts).await?;
+        (state.trimmed).fetch_max(cuts.iter().sum::<i64>() as u64, Relaxed);
+    }
+    Ok(())
+}
+
+/// Deletes the records below `cuts`, which is by partition.
+pub async fn trim(state: &State, topic: &str, cuts: &[i64]) -> Result<(), Error> {
+    while let Err(error) = (state.client.admin())
+        .delete_records(topic, (0..).zip(cuts.iter().copied()))
+        .await
+    {
+        if !error.is_retriable() {
+            return Err(Error::client("trim records that were read back")(error));
+        }
+        sleep(POLL_INTERVAL).await;
     }
     Ok(())
 }
@@ -77,11 +102,34 @@ pub async fn end_offsets(state: &State) -> Result<Vec<i64>, Error> {
 
 /// Takes the read-back up to `ends`. Each call fetches afresh, from whichever nodes lead by then.
 pub async fn read_back(state: &State, ends: &[i64]) -> Result<(), Error> {
+    let starts = state.history().read_back_ends();
+    let handle = |records: &[ConsumedRecord]| {
+        if let Some(bank) = &state.bank {
+            let mut books = bank.books();
+            (records.iter()).for_each(|it| books.handle_order(it.value().unwrap_or_default()));
+        }
+        let stamps = stamps(state, records);
+        let mut history = state.history();
+        for (record, stamp) in records.iter().zip(stamps) {
+            history.handle_read_back(record.partition() as u32, record.offset(), stamp);
+        }
+        Ok(())
+    };
+    read_between(state, TOPIC, starts, ends, handle).await
+}
+
+/// Hands over the records from `positions` up to `ends`, which are by partition.
+pub async fn read_between(
+    state: &State,
+    topic: &str,
+    mut positions: Vec<i64>,
+    ends: &[i64],
+    handle: impl Fn(&[ConsumedRecord]) -> Result<(), Error>,
+) -> Result<(), Error> {
     let mut consumer = consumer(state)?;
-    let mut positions = state.history().read_back_ends();
     for (partition, (&position, &end)) in positions.iter().zip(ends).enumerate() {
         if position < end {
-            start_at(&mut consumer, partition, position).await?;
+            start_at(&mut consumer, topic, partition, position).await?;
         }
     }
     let mut records = Vec::new();
@@ -93,18 +141,15 @@ pub async fn read_back(state: &State, ends: &[i64]) -> Result<(), Error> {
             unread: units::count(unread),
             waited: units::span(patience.as_secs_f64()),
         })??;
-        let stamps = stamps(state, &records);
-        let mut history = state.history();
-        for (record, stamp) in records.iter().zip(stamps) {
-            let (partition, offset) = (record.partition() as usize, record.offset());
-            if offset < ends[partition] {
-                history.handle_read_back(partition as u32, offset, stamp);
-            }
-            positions[partition] = offset + 1;
+        for record in &records {
+            let partition = record.partition() as usize;
+            positions[partition] = record.offset() + 1;
             if positions[partition] >= ends[partition] {
-                consumer.unassign(TOPIC, record.partition());
+                consumer.unassign(topic, record.partition());
             }
         }
+        records.retain(|record| record.offset() < ends[record.partition() as usize]);
+        handle(&records)?;
     }
     Ok(())
 }
@@ -119,12 +164,18 @@ pub fn count_between(positions: &[i64], ends: &[i64]) -> u64 {
 
 fn consumer(state: &State) -> Result<Consumer, Error> {
     let builder = state.client.consumer().offset_reset(OffsetReset::Fail);
+    let builder = builder.read_committed(state.bank.is_some());
     builder.build().map_err(Error::client("start a consumer"))
 }
 
-async fn start_at(consumer: &mut Consumer, partition: usize, offset: i64) -> Result<(), Error> {
+async fn start_at(
+    consumer: &mut Consumer,
+    topic: &str,
+    partition: usize,
+    offset: i64,
+) -> Result<(), Error> {
     let (partitions, position) = ([partition as i32], Position::Offset(offset));
-    while let Err(error) = consumer.assign(TOPIC, partitions, position).await {
+    while let Err(error) = consumer.assign(topic, partitions, position).await {
         pause_after(error, "start a consumer").await?;
     }
     Ok(())

@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::bank::{BankReport, books};
 use super::history::{Findings, Wrong};
 use super::options::Plan;
 use super::schedule::Kind;
 use crate::error::{Error, Exit};
-use crate::machine::Machine;
+use crate::results::Header;
 use crate::workload::Workload;
 
 #[derive(Serialize)]
 pub struct Report {
-    format: &'static str,
-    version: u32,
-    loadgen_version: &'static str,
-    machine: Machine,
+    #[serde(flatten)]
+    header: Header,
     pub seed: u64,
     pub nodes: u16,
     pub local_broker_arguments: Vec<String>,
@@ -28,6 +27,8 @@ pub struct Report {
     pub seconds: f64,
     /// `None` if the run did not get to the end of the read-back.
     pub records: Option<Findings>,
+    /// `None` without `--transactions`.
+    pub transactions: Option<BankReport>,
     pub longest_pause_seconds: Pauses,
     pub faults: Vec<FaultReport>,
     pub false_failovers: Vec<FalseFailover>,
@@ -64,10 +65,7 @@ pub struct FalseFailover {
 impl Report {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            format: "ringwake-loadgen-verify",
-            version: 1,
-            loadgen_version: env!("CARGO_PKG_VERSION"),
-            machine: Machine::describe(),
+            header: Header::new("ringwake-loadgen-verify", 1),
             seed: plan.seed,
             nodes: plan.nodes,
             local_broker_arguments: Vec::new(),
@@ -77,6 +75,7 @@ impl Report {
             interrupted: false,
             seconds: 0.0,
             records: None,
+            transactions: None,
             longest_pause_seconds: Pauses::default(),
             faults: Vec::new(),
             false_failovers: Vec::new(),
@@ -103,9 +102,15 @@ impl Report {
     }
 
     /// Gives the verdict. Wrong data matters more than whatever else went wrong.
-    pub fn conclude(&mut self, errors: &[Error]) -> Exit {
+    pub fn conclude(&mut self, mut errors: Vec<Error>) -> Exit {
+        let bank = self.transactions.as_ref();
+        if bank.is_some_and(|bank| bank.tally.committed == 0) {
+            errors.push(Error::NothingCommitted);
+        }
+        let findings = bank.and_then(|bank| bank.books.as_ref());
         self.errors = errors.iter().map(Error::to_string).collect();
         let is_wrong = (self.records.iter()).any(|records| records.wrong != Wrong::default())
+            || findings.is_some_and(|findings| findings.wrong != books::Wrong::default())
             || errors.iter().any(|error| error.exit() == Exit::AuditFailed)
             || !self.false_failovers.is_empty();
         self.passed = !is_wrong && errors.is_empty();
@@ -125,6 +130,7 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::verify::bank::Bank;
     use crate::verify::options::tests::plan;
 
     fn clean() -> Report {
@@ -135,21 +141,36 @@ mod tests {
 
     #[test]
     fn only_a_run_with_nothing_wrong_passes() {
-        assert_eq!(clean().conclude(&[]), Exit::Success);
+        assert_eq!(clean().conclude(vec![]), Exit::Success);
 
-        let died = [Error::LocalBroker("2 ended".into())];
-        assert_eq!(clean().conclude(&died), Exit::RunFailed);
+        let died = || vec![Error::LocalBroker("2 ended".into())];
+        assert_eq!(clean().conclude(died()), Exit::RunFailed);
 
         let mut report = clean();
         report.records.as_mut().unwrap().wrong.vanished = 1;
-        assert_eq!(report.conclude(&died), Exit::AuditFailed);
+        assert_eq!(report.conclude(died()), Exit::AuditFailed);
 
         let mut report = clean();
         report.false_failovers.push(FalseFailover {
             at_seconds: 1.0,
             what: "partition 0 went from node 1 to node 2".into(),
         });
-        assert_eq!(report.conclude(&[]), Exit::AuditFailed);
+        assert_eq!(report.conclude(vec![]), Exit::AuditFailed);
         assert!(!report.passed);
+    }
+
+    #[test]
+    fn transactions_pass_only_with_a_commit_and_books_that_balance() {
+        let exit = |committed, half_booked| {
+            let mut bank = Bank::new(plan("--transactions").unwrap().bank.unwrap(), 1).report();
+            bank.tally.committed = committed;
+            bank.books.get_or_insert_default().wrong.half_booked = half_booked;
+            let mut report = clean();
+            report.transactions = Some(bank);
+            report.conclude(vec![])
+        };
+        assert_eq!(exit(1, 0), Exit::Success);
+        assert_eq!(exit(0, 0), Exit::RunFailed);
+        assert_eq!(exit(1, 1), Exit::AuditFailed);
     }
 }

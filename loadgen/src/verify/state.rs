@@ -1,11 +1,12 @@
 //! What the tasks of one verification share.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use ringwake::client::Client;
 
+use super::bank::{Bank, LEDGER};
 use super::history::History;
 use super::options::Plan;
 use crate::error::Error;
@@ -27,6 +28,8 @@ pub struct State {
     pub sent: AtomicU64,
     /// Records deleted after they were read back.
     pub trimmed: AtomicU64,
+    /// With `--transactions`.
+    pub bank: Option<Arc<Bank>>,
     history: Mutex<History>,
     progress: Mutex<Progress>,
     errors: Mutex<Vec<Error>>,
@@ -49,6 +52,7 @@ impl State {
             enough: Stop::default(),
             sent: AtomicU64::new(0),
             trimmed: AtomicU64::new(0),
+            bank: (plan.bank).map(|bank| Arc::new(Bank::new(bank, plan.workload.partitions))),
             history: Mutex::new(History::new(&plan.workload)),
             progress: Mutex::new(Progress {
                 settled_until: vec![started; plan.workload.producers as usize],
@@ -57,6 +61,12 @@ impl State {
             errors: Mutex::default(),
             plan,
         }
+    }
+
+    /// The topics of the run, each with its number of partitions.
+    pub fn topics(&self) -> impl Iterator<Item = (&'static str, u32)> + use<> {
+        let ledger = self.plan.bank.map(|bank| (LEDGER, bank.ledger_partitions));
+        std::iter::once((TOPIC, self.plan.workload.partitions)).chain(ledger)
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {
@@ -95,6 +105,6 @@ impl State {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("a task that panics ends the run")
 }

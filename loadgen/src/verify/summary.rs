@@ -1,6 +1,8 @@
 //! A verification in words: a line as each fault starts and ends, and the summary.
 
+use super::bank::BankReport;
 use super::report::{FaultReport, Report};
+use super::schedule::Kind;
 use crate::units::{count, counted, span};
 
 pub fn fault(fault: &FaultReport) -> String {
@@ -38,6 +40,10 @@ pub fn render(report: &Report) -> String {
             report.false_failovers.len() as u64,
         ));
     }
+    if let Some(bank) = &report.transactions {
+        lines.push(String::new());
+        lines.extend(transactions(report, bank));
+    }
     lines.push(String::new());
     lines.extend(report.errors.iter().map(|error| format!("error: {error}")));
     lines.push(match (report.passed, &report.records) {
@@ -50,6 +56,11 @@ pub fn render(report: &Report) -> String {
             report.seed
         ),
     });
+    let books = (report.transactions.as_ref()).and_then(|bank| bank.books.as_ref());
+    if let Some(books) = books.filter(|_| report.passed) {
+        let orders = counted(books.booked, "order");
+        lines.push(format!("The books balance: {orders} booked exactly once"));
+    }
     lines.extend((report.logs.iter()).map(|logs| format!("The nodes' logs are in {logs}")));
     lines.join("\n")
 }
@@ -90,6 +101,30 @@ fn records(report: &Report) -> Vec<String> {
     ];
     let totals = totals.into_iter().chain(records.wrong.counts());
     totals.map(|(name, number)| total(name, number)).collect()
+}
+
+fn transactions(report: &Report, bank: &BankReport) -> Vec<String> {
+    let kills = |fault: &&FaultReport| !matches!(fault.kind, Kind::Freeze | Kind::Stop);
+    let killed = report.faults.iter().filter(kills);
+    let (nodes_killed, tally) = (killed.map(|it| it.nodes.len() as u64).sum(), bank.tally);
+    let totals = [
+        ("committed", tally.committed),
+        ("aborted", tally.aborted),
+        ("cut short", tally.cut_short),
+        ("nodes killed", nodes_killed),
+        ("workers killed", tally.workers_killed),
+        ("workers frozen", tally.workers_frozen),
+        ("workers fenced", tally.workers_fenced),
+    ];
+    let mut lines = vec!["Transactions".to_owned()];
+    lines.extend(totals.map(|(name, number)| total(name, number)));
+    if let Some(books) = &bank.books {
+        lines.push(total("orders booked", books.booked));
+        lines.extend((books.wrong.counts()).map(|(name, number)| total(name, number)));
+    } else {
+        lines.push("  The ledger could not all be read again".into());
+    }
+    lines
 }
 
 fn total(name: &str, number: u64) -> String {

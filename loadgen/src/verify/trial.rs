@@ -11,10 +11,11 @@ use ringwake::client::{ErrorKind, NewTopic};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::bank::{auditor, crew};
 use super::health::{self, Snapshot};
 use super::report::{FalseFailover, FaultReport, Report};
 use super::schedule::{Fault, Kind, Schedule, Target};
-use super::state::{State, TOPIC};
+use super::state::State;
 use super::{read, summary, write};
 use crate::error::Error;
 use crate::local_cluster::LocalCluster;
@@ -38,7 +39,9 @@ impl Trial<'_> {
     pub async fn run(&mut self) -> Result<(), Error> {
         let state = Arc::clone(&self.state);
         let whole = watching(self.cluster, async {
-            create_topic(&state).await?;
+            for (name, partitions) in state.topics() {
+                create_topic(&state, name, partitions).await?;
+            }
             health::await_whole(&state).await
         });
         let whole = whole.await?;
@@ -55,6 +58,20 @@ impl Trial<'_> {
         self.spawn(&mut live_consumer, |state| async move {
             read::follow(&state).await
         });
+        let (mut workers, mut live_auditor) = (JoinSet::new(), JoinSet::new());
+        if let Some(bank) = &state.bank {
+            let bootstrap = self.cluster.bootstrap();
+            let [employer, follower, trimmer] = [bank; 3].map(Arc::clone);
+            self.spawn(&mut workers, |state| async move {
+                crew::employ(&state, &employer, &bootstrap).await
+            });
+            self.spawn(&mut live_auditor, |state| async move {
+                auditor::follow(&state, &follower).await
+            });
+            self.spawn(&mut load, |state| async move {
+                auditor::keep_trimming(&state, &trimmer).await
+            });
+        }
 
         if state.plan.kinds.is_empty() {
             self.look_for_false_failovers(whole).await?;
@@ -70,7 +87,15 @@ impl Trial<'_> {
             let ends = read::end_offsets(&state).await?;
             await_live_consumer(&state, &ends).await;
             live_consumer.shutdown().await;
-            read::read_back(&state, &ends).await
+            read::read_back(&state, &ends).await?;
+            let Some(bank) = &state.bank else {
+                return Ok(());
+            };
+            auditor::await_offsets(&state, &ends).await?;
+            workers.shutdown().await;
+            auditor::close_ledger(&state, bank).await?;
+            live_auditor.shutdown().await;
+            auditor::conclude(&state, bank, &ends).await
         };
         watching(self.cluster, finishing).await?;
         self.report.note_calm(state.take_longest_pause());
@@ -181,6 +206,9 @@ impl Trial<'_> {
         let recovering = async {
             health::await_whole(&self.state).await?;
             health::await_deliveries(&self.state).await?;
+            if let Some(bank) = &self.state.bank {
+                auditor::await_bookings(&self.state, bank).await;
+            }
             health::await_whole(&self.state).await
         };
         watching(self.cluster, recovering).await
@@ -230,10 +258,10 @@ async fn watching<T>(
     }
 }
 
-async fn create_topic(state: &State) -> Result<(), Error> {
+async fn create_topic(state: &State, name: &str, partitions: u32) -> Result<(), Error> {
     let workload = &state.plan.workload;
-    let mut topic = NewTopic::new(TOPIC)
-        .partitions(workload.partitions as i32)
+    let mut topic = NewTopic::new(name)
+        .partitions(partitions as i32)
         .replication_factor(state.plan.replicas as i16);
     for (setting, value) in workload.all_topic_settings() {
         topic = topic.config(setting, value);

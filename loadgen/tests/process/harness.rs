@@ -78,6 +78,11 @@ impl Loadgen {
         Self::spawn("verify", &options)
     }
 
+    pub fn transactions(broker: &Broker, options: &str) -> Self {
+        let options = format!("--bootstrap={} {options}", broker.address);
+        Self::spawn("transactions", &options)
+    }
+
     pub fn start(options: &str) -> Self {
         Self::spawn("run", options)
     }
@@ -115,6 +120,15 @@ impl Loadgen {
             self.stderr += &format!("{line}\n");
             if let Some((_, rest)) = line.split_once(text) {
                 return rest.to_owned();
+            }
+        }
+    }
+
+    /// Until each of `texts` has been on standard error, in any order.
+    pub fn wait_for_all(&mut self, texts: &[&str]) {
+        for text in texts {
+            if !self.stderr.contains(text) {
+                self.wait_for(text);
             }
         }
     }

@@ -5,4 +5,5 @@ mod local;
 mod matrix;
 mod remote;
 mod scenarios;
+mod transactions;
 mod verify;

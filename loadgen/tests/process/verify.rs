@@ -28,6 +28,27 @@ fn a_cluster_loses_nothing_to_a_fault_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn the_books_balance_though_a_node_and_workers_are_killed() {
+    // The backlog is small, so that the ledger is also read again and trimmed during the run.
+    let mut loadgen = Loadgen::verify(
+        "--transactions --faults kill --seed 1 --duration 1h --rate 200 --partitions 3 \
+         --max-backlog 1MiB --broker-set offsets.topic.num.partitions=3 \
+         --broker-set transaction.state.log.num.partitions=3",
+    );
+    loadgen.wait_for_all(&["recovered in", "kill worker", "freeze worker"]);
+    loadgen.signal(Signal::INT);
+    let report = loadgen.expect_exit(130).json;
+
+    assert_eq!(report["passed"], true);
+    let transactions = &report["transactions"];
+    for count in ["committed", "aborted", "workers_killed", "workers_frozen"] {
+        assert!(transactions[count].as_u64().unwrap() > 0, "{count}");
+    }
+    let booked = &transactions["books"]["booked"];
+    assert_eq!(*booked, report["records"]["acknowledged"]);
+}
+
+#[test]
 fn a_node_that_dies_by_itself_fails_the_run_and_its_log_is_kept() {
     let mut loadgen = Loadgen::verify("--nodes 1 --faults none --duration 1h --rate 100");
     signal(loadgen.wait_for_broker_process(), Signal::KILL);
