@@ -42,7 +42,7 @@ impl History {
             return Ok(None);
         }
         let last = transactions.last_markers().get(&producer);
-        if !clearance.is_some_and(|it| last.is_none_or(|last| last.decided_ms <= it.after_ms)) {
+        if clearance.is_none_or(|it| last.is_some_and(|last| last.decided_ms > it.after_ms)) {
             return Err(ErrorCode::INVALID_TXN_STATE);
         }
         match transactions.has_room() {

@@ -25,7 +25,7 @@ mod trash;
 
 pub use archive::ArchiveError;
 pub use checkpoint::Manifest;
-pub use cleaner::{CompactionPolicy, Pass, Reach};
+pub use cleaner::{CompactionPolicy, Pass, Purpose, Reach};
 pub use data_directory::{DataDirectory, DataDirectoryError, DirectoryFault};
 pub use error::{Printable, StorageError};
 pub use layout::Layout;

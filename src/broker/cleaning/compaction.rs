@@ -1,4 +1,6 @@
 //! Every replica compacts its own log. The logs that are due take turns, one pass each.
+//!
+//! The same passes keep the shard's lists of aborted transactions short, by removing their records.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -13,7 +15,7 @@ use crate::broker::shard::Shard;
 use crate::metadata::TopicSettings;
 use crate::protocol::PartitionId;
 use crate::runtime;
-use crate::storage::{CompactionPolicy, Log, Pacer, Pass, Reach, StorageError};
+use crate::storage::{CompactionPolicy, Log, Pacer, Pass, Purpose, Reach, StorageError};
 
 /// While producers are at work, the cleaner leaves the drive and the core alone for most of the time.
 const REST_PER_WORK: u32 = 3;
@@ -24,6 +26,8 @@ const RETRY_AFTER_ERROR: Duration = Duration::from_secs(600);
 const MERGE_SPANS_PER_RETENTION: i64 = 8;
 /// A shorter pass is not worth a line in the log.
 const NOTABLE_PASS: Duration = Duration::from_millis(100);
+/// They take about 12 MB of memory, and 6 MB of each checkpoint.
+const MAX_ABORTED_PER_SHARD: usize = 250_000;
 
 pub async fn run(shard: Rc<Shard>) {
     let mut rounds = Rounds::default();
@@ -34,10 +38,11 @@ pub async fn run(shard: Rc<Shard>) {
             rounds.wait(&shard, |it| it.cleaner_backoff_ms).await;
         }
         resting_until.retain(|_, until| Instant::now() < *until);
+        let most_aborted = aborted_allowance(&shard).await;
         for page in pages(&shard) {
             for log in &page {
                 let is_resting = resting_until.contains_key(&log.id());
-                let Some(pass) = plan(&shard, log).filter(|_| !is_resting) else {
+                let Some(pass) = plan(&shard, log, most_aborted).filter(|_| !is_resting) else {
                     continue;
                 };
                 match clean(&shard, log, &pass).await {
@@ -53,11 +58,31 @@ pub async fn run(shard: Rc<Shard>) {
     }
 }
 
-/// What a log is to be compacted by, if it is to be at all.
-fn terms(shard: &Shard, log: &Log) -> Option<(CompactionPolicy, Reach)> {
+/// How many aborted transactions a log may list: an equal share, once the shard has too many.
+async fn aborted_allowance(shard: &Shard) -> usize {
+    let (mut total, mut logs) = (0, 0);
+    for page in pages(shard) {
+        for count in page.iter().map(|log| aborted_count(log)) {
+            (total, logs) = (total + count, logs + usize::from(count > 0));
+        }
+        runtime::yield_if_needed().await;
+    }
+    match total > MAX_ABORTED_PER_SHARD {
+        true => MAX_ABORTED_PER_SHARD / logs,
+        false => usize::MAX,
+    }
+}
+
+fn aborted_count(log: &Log) -> usize {
+    log.history().transactions.aborted.count()
+}
+
+/// What a log is to be cleaned by, if it is to be at all.
+fn terms(shard: &Shard, log: &Log, purpose: Purpose) -> Option<(CompactionPolicy, Reach)> {
     let is_enabled = shard.cluster.settings().cleaner_enabled && !shard.replicas.is_retired();
     let terms = shard.replicas.with(log.id(), |replica| {
-        Ok((is_enabled && replica.settings().compact).then(|| {
+        let applies = replica.settings().compact || purpose == Purpose::DropAborted;
+        Ok((is_enabled && applies).then(|| {
             let reach = Reach {
                 end: log.high_watermark(),
                 everywhere: replica.synced_everywhere(),
@@ -80,9 +105,15 @@ fn policy(settings: &TopicSettings) -> CompactionPolicy {
     }
 }
 
-fn plan(shard: &Shard, log: &Log) -> Option<Pass> {
-    let (policy, reach) = terms(shard, log)?;
-    shard.store.plan_cleaning(log, &policy, reach, now_ms())
+fn plan(shard: &Shard, log: &Log, most_aborted: usize) -> Option<Pass> {
+    let plan = |purpose| {
+        let (policy, reach) = terms(shard, log, purpose)?;
+        shard
+            .store
+            .plan_cleaning(log, (purpose, &policy), reach, now_ms())
+    };
+    plan(Purpose::Compact)
+        .or_else(|| (aborted_count(log) > most_aborted).then(|| plan(Purpose::DropAborted))?)
 }
 
 /// Returns whether the key map was too small for all of the pass.
@@ -91,6 +122,7 @@ async fn clean(shard: &Shard, log: &Rc<Log>, pass: &Pass) -> Result<bool, Storag
     let mut pace = Pace {
         shard,
         log,
+        purpose: pass.purpose,
         rested_at: began,
     };
     let map = (shard.store.key_map_bytes(), RandomState::default());
@@ -99,7 +131,11 @@ async fn clean(shard: &Shard, log: &Rc<Log>, pass: &Pass) -> Result<bool, Storag
     };
     if began.elapsed() >= NOTABLE_PASS {
         tracing::info!(
-            "compacted {} up to offset {end} of {} in {:.1?}",
+            "{} {} up to offset {end} of {} in {:.1?}",
+            match pass.purpose {
+                Purpose::Compact => "compacted",
+                Purpose::DropAborted => "removed the aborted records of",
+            },
             name(shard, log),
             pass.dirty.end,
             began.elapsed()
@@ -132,6 +168,7 @@ fn name(shard: &Shard, log: &Log) -> String {
 struct Pace<'a> {
     shard: &'a Shard,
     log: &'a Log,
+    purpose: Purpose,
     rested_at: Instant,
 }
 
@@ -142,7 +179,7 @@ impl Pacer for Pace<'_> {
         }
         runtime::yield_if_needed().await;
         self.rested_at = Instant::now();
-        terms(self.shard, self.log).is_some()
+        terms(self.shard, self.log, self.purpose).is_some()
     }
 
     fn now_ms(&self) -> i64 {

@@ -3,6 +3,7 @@
 mod acknowledgements;
 mod membership;
 mod tombstones;
+mod transactions;
 mod truncation;
 
 use std::time::{Duration, Instant};

@@ -3,8 +3,10 @@
 
 mod key_map;
 mod plan;
+mod remains;
 mod rule;
 
 pub use key_map::KeyMap;
-pub use plan::{CompactionPolicy, Pass, Reach};
+pub use plan::{CompactionPolicy, Pass, Purpose, Reach};
+pub use remains::Remains;
 pub use rule::{BatchFate, Rule};

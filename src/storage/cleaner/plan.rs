@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::partition::Aborted;
 use crate::protocol::Offset;
 use crate::storage::log::{Cleaned, Extent, RollPolicy, Segment};
 
@@ -28,8 +29,16 @@ pub struct Reach {
     pub everywhere: Offset,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Compact,
+    /// Only removes aborted records, from a log of any kind, so that they need not be listed.
+    DropAborted,
+}
+
 #[derive(Clone, Debug)]
 pub struct Pass {
+    pub purpose: Purpose,
     /// The offsets whose keys are to be mapped, as far as the map has room.
     pub dirty: Range<Offset>,
     pub purge_below: Offset,
@@ -51,13 +60,11 @@ impl CompactionPolicy {
         now_ms: i64,
     ) -> Option<Pass> {
         let age_ms = |time_ms: i64| now_ms.saturating_sub(time_ms);
-        let closed = segments.len() - usize::from(!segments.last()?.is_closed);
         let is_cleanable = |extent: &Extent| {
             let is_young = self.min_lag_ms > 0 && age_ms(extent.latest_ms()) < self.min_lag_ms;
             extent.end.offset <= reach.end && (extent.end.offset <= cleaned.end || !is_young)
         };
-        let extents = segments[..closed].iter().map(|segment| segment.extent);
-        let cleanable = extents.take_while(is_cleanable);
+        let cleanable = closed(segments).take_while(is_cleanable);
         let end = cleanable.clone().last()?.end.offset;
         let all_bytes: u64 = cleanable.clone().map(|extent| extent.end.position).sum();
         let dirty = cleanable.filter(|extent| extent.end.offset > cleaned.end);
@@ -72,8 +79,28 @@ impl CompactionPolicy {
             end.min(reach.everywhere),
         );
         (is_due || expired_below.is_some()).then(|| Pass {
+            purpose: Purpose::Compact,
             dirty: cleaned.end.max(start).min(end)..end,
             purge_below: expired_below.unwrap_or(Offset::ZERO),
+            policy: *self,
+        })
+    }
+
+    /// A pass over the closed segments below `end`, if that takes something off the list.
+    pub(in crate::storage) fn plan_dropping(
+        &self,
+        segments: &[Segment],
+        aborted: &Aborted,
+        end: Offset,
+    ) -> Option<Pass> {
+        let within = closed(segments).take_while(|extent| extent.end.offset <= end);
+        let end = within.last()?.end.offset;
+        let whole = aborted.iter().filter(|abort| abort.marker_offset < end);
+        let first = whole.map(|abort| abort.first_offset).min()?;
+        Some(Pass {
+            purpose: Purpose::DropAborted,
+            dirty: first..end,
+            purge_below: Offset::ZERO,
             policy: *self,
         })
     }
@@ -89,6 +116,11 @@ impl CompactionPolicy {
         let fitting = extents.iter().take(MAX_MERGED_SEGMENTS).take_while(fits);
         fitting.count().max(1)
     }
+}
+
+fn closed(segments: &[Segment]) -> impl Iterator<Item = Extent> + Clone {
+    let open = usize::from(segments.last().is_some_and(|last| !last.is_closed));
+    segments[..segments.len() - open].iter().map(|it| it.extent)
 }
 
 #[cfg(test)]

@@ -33,7 +33,12 @@ impl Cleaned {
         Some(self.marks.iter().take_while(has_expired).last()?.end)
     }
 
-    /// Takes note that the stretch that has just been cleaned holds tombstones.
+    /// Whether a pass is going to be due for a tombstone or a marker at this offset.
+    pub fn is_marked(&self, offset: Offset) -> bool {
+        self.marks.last().is_some_and(|mark| offset < mark.end)
+    }
+
+    /// Takes note that the stretch that has just been cleaned holds tombstones or spent markers.
     pub fn mark_tombstones(&mut self, now_ms: i64) {
         self.marks.push(Mark {
             end: self.end,

@@ -13,7 +13,9 @@ use super::staged::Staged;
 use crate::protocol::Offset;
 use crate::protocol::batch::{Batch, BatchError, Key, RecordHead, Sieve};
 use crate::runtime;
-use crate::storage::cleaner::{BatchFate, CompactionPolicy, KeyMap, Pass, Reach, Rule};
+use crate::storage::cleaner::{
+    BatchFate, CompactionPolicy, KeyMap, Pass, Purpose, Reach, Remains, Rule,
+};
 use crate::storage::disk::Disk;
 use crate::storage::log::{Extent, Log, ReadLimit, Swap};
 use crate::storage::{StorageError, layout};
@@ -48,20 +50,26 @@ impl<D: Disk> Store<D> {
     pub fn plan_cleaning(
         &self,
         log: &Log,
-        policy: &CompactionPolicy,
+        (purpose, policy): (Purpose, &CompactionPolicy),
         reach: Reach,
         now_ms: i64,
     ) -> Option<Pass> {
         let state = &mut *log.state_mut();
         let last = state.segments.last_mut()?;
-        last.is_closed |= policy.closes(&last.extent, now_ms);
+        last.is_closed |= purpose == Purpose::DropAborted || policy.closes(&last.extent, now_ms);
         let plan = |end: Offset| {
-            let segments = (state.start, state.live_segments());
-            policy.plan(segments, &state.cleaned, Reach { end, ..reach }, now_ms)
+            let (segments, aborted) = (state.live_segments(), &state.history.transactions.aborted);
+            let reach = Reach { end, ..reach };
+            match purpose {
+                Purpose::Compact => {
+                    policy.plan((state.start, segments), &state.cleaned, reach, now_ms)
+                }
+                Purpose::DropAborted => policy.plan_dropping(segments, aborted, end),
+            }
         };
-        let committed = reach.end.min(state.history.last_stable_offset(state.start));
-        plan(committed).filter(|_| state.is_sound())?;
-        let pass = plan(committed.min(state.checkpointed).min(state.stored()));
+        let stable = reach.end.min(state.history.last_stable_offset(state.start));
+        plan(stable).filter(|_| state.is_sound())?;
+        let pass = plan(stable.min(state.checkpointed).min(state.stored()));
         if pass.is_none() {
             self.want_checkpoint();
         }
@@ -83,19 +91,30 @@ impl<D: Disk> Store<D> {
         pacer: &mut impl Pacer,
     ) -> Result<Option<Offset>, StorageError> {
         let most_keys = (pass.dirty.end - pass.dirty.start) as usize;
+        let map_bytes = if pass.purpose == Purpose::Compact {
+            map_bytes
+        } else {
+            0
+        };
         let mut cleaning = Cleaning {
             store: self,
             log,
             cuts: log.state().cuts,
             pacer,
             rule: Rule {
+                purpose: pass.purpose,
+                remains: Remains::default(),
                 latest: KeyMap::new(map_bytes, most_keys, hasher),
                 mapped_end: pass.dirty.end,
                 purge_below: pass.purge_below,
             },
             turn: Turn::default(),
         };
-        match cleaning.run(pass).await {
+        let outcome = match pass.purpose {
+            Purpose::Compact => cleaning.compact(pass).await,
+            Purpose::DropAborted => cleaning.drop_aborted(pass.dirty.start).await,
+        };
+        match outcome {
             Ok(()) => Ok(Some(cleaning.rule.mapped_end)),
             Err(Stop::Abandoned) => Ok(None),
             Err(Stop::Failed(error)) => Err(error),
@@ -113,16 +132,13 @@ struct Cleaning<'a, D: Disk, H, P> {
 }
 
 impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
-    async fn run(&mut self, pass: &Pass) -> Result<(), Stop> {
+    async fn compact(&mut self, pass: &Pass) -> Result<(), Stop> {
         {
             let history = &mut self.log.state_mut().history;
             history.purged_below = history.purged_below.max(pass.purge_below);
         }
         let has_tombstones = self.map_keys(pass.dirty.clone()).await?;
-        let extents: Vec<_> = (self.log.state().live_segments().iter())
-            .map(|segment| segment.extent)
-            .take_while(|extent| extent.base < self.rule.mapped_end)
-            .collect();
+        let extents = self.extents_from(Offset::ZERO);
         let mut left = &extents[..];
         while let Some(group) = left.split_off(..pass.policy.merges(left)) {
             if group.len() > 1 || self.would_change(group[0]).await? {
@@ -130,16 +146,42 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
             }
         }
 
-        self.check_log()?;
+        self.finish()?;
         let cleaned = &mut self.log.state_mut().cleaned;
         cleaned.end = cleaned.end.max(self.rule.mapped_end);
         if cleaned.goal <= pass.dirty.start {
             cleaned.goal = pass.dirty.end;
         }
         cleaned.forget_tombstones_below(pass.purge_below);
-        if has_tombstones {
+        let spent_marker = self.rule.remains.last_spent_marker;
+        if has_tombstones || spent_marker.is_some_and(|offset| !cleaned.is_marked(offset)) {
             cleaned.mark_tombstones(self.pacer.now_ms());
         }
+        Ok(())
+    }
+
+    async fn drop_aborted(&mut self, from: Offset) -> Result<(), Stop> {
+        for extent in self.extents_from(from) {
+            if self.would_change(extent).await? {
+                self.replace(&[extent]).await?;
+            }
+        }
+        self.finish()
+    }
+
+    /// The segments from the one that holds `offset` to the end of the pass.
+    fn extents_from(&self, offset: Offset) -> Vec<Extent> {
+        (self.log.state().live_segments().iter())
+            .map(|segment| segment.extent)
+            .filter(|extent| extent.end.offset > offset && extent.base < self.rule.mapped_end)
+            .collect()
+    }
+
+    fn finish(&self) -> Result<(), Stop> {
+        self.check_log()?;
+        self.log
+            .state_mut()
+            .forget_aborted_below(self.rule.mapped_end);
         // So that even an idle shard takes a checkpoint, which saves this.
         self.store.count_against_checkpoint(1);
         Ok(())
@@ -149,8 +191,12 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
     async fn map_keys(&mut self, mut unread: Range<Offset>) -> Result<bool, Stop> {
         let (from, mut has_tombstones) = (unread.start, false);
         while let Some(batches) = self.read(&mut unread).await? {
-            for batch in batches.iter().filter(|it| Rule::<H>::maps(&it.header)) {
-                let (log, latest) = (self.log, &mut self.rule.latest);
+            let log = self.log;
+            for batch in batches
+                .iter()
+                .filter(|it| Rule::<H>::maps(&it.header, &log.history()))
+            {
+                let latest = &mut self.rule.latest;
                 let is_full = |record: RecordHead<'_>| match record.key {
                     Key::Bytes(key) if record.offset >= from => {
                         let is_taken = latest.insert(key, record.offset);
@@ -172,11 +218,14 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
     /// Reading a segment costs less than writing it again as it was.
     async fn would_change(&mut self, extent: Extent) -> Result<bool, Stop> {
         let mut unread = extent.base..extent.end.offset;
+        let remains = self.rule.remains.clone();
         while let Some(batches) = self.read(&mut unread).await? {
             for batch in batches.iter().filter(|batch| !batch.header.is_gap()) {
                 if self.fate(batch).await? != BatchFate::Keep {
+                    self.rule.remains = remains;
                     return Ok(true);
                 }
+                self.rule.observe(&batch.header, true, &self.log.history());
             }
         }
         Ok(false)
@@ -184,7 +233,7 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
 
     /// The rule's verdict, but a batch that would lose nothing is kept as it is.
     async fn fate(&mut self, batch: &Batch) -> Result<BatchFate, Stop> {
-        let fate = (self.rule).fate(&batch.header, &self.log.history().producers);
+        let fate = (self.rule).fate(&batch.header, &self.log.history());
         if fate != BatchFate::Sift {
             return Ok(fate);
         }
@@ -229,15 +278,22 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
     ) -> Result<(), Stop> {
         while let Some(batches) = self.read(&mut unread).await? {
             for mut batch in batches {
-                let mut fate = self.fate(&batch).await?;
+                let (header, mut fate) = (batch.header, self.fate(&batch).await?);
                 if fate == BatchFate::Sift {
                     let sifted = self.turn.sift(&batch, |it| self.rule.keeps(it)).await;
                     batch = sifted.map_err(damage(self.log, &batch))?;
-                    fate = (self.rule).fate(&batch.header, &self.log.history().producers);
+                } else if fate == BatchFate::Empty {
+                    batch = Batch::emptied(header);
                 }
-                match fate {
-                    BatchFate::Drop => staged.leave_out(&batch.header).await?,
-                    BatchFate::Keep | BatchFate::Sift => staged.keep(&batch).await?,
+                let has_records = batch.header.record_count() > 0;
+                if !has_records {
+                    fate = self.rule.fate(&batch.header, &self.log.history());
+                }
+                let is_kept = fate != BatchFate::Drop;
+                (self.rule).observe(&header, is_kept && has_records, &self.log.history());
+                match is_kept {
+                    true => staged.keep(&batch).await?,
+                    false => staged.leave_out(&header).await?,
                 }
             }
         }

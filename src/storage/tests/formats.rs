@@ -136,6 +136,40 @@ fn a_data_directory_opens_with_its_records_and_producers() {
 }
 
 #[test]
+fn a_checkpoint_opens_with_its_open_aborted_and_unsettled_transactions() {
+    let mut node = Node::fresh(0, Setup::default());
+    node.max_high_watermark = Offset(3);
+    for (producer, is_marker) in [(1, false), (1, true), (1, false), (2, false), (1, true)] {
+        let sample = Sample::at(node.log(0).end()).producer(producer, 0, 0);
+        match is_marker {
+            true => node.append_batch(0, sample.marker(false)),
+            false => node.append_batch(0, sample.transactional().batch()),
+        }
+    }
+    node.sync(0);
+    node.checkpoint().unwrap();
+    let files = [
+        ("manifest-v1", layout().manifest(), 4096),
+        (
+            "transactions-checkpoint-v1",
+            layout().checkpoint(0, 1),
+            4096,
+        ),
+        ("transactions-journal-v1", layout().journal(0), 2 << 20),
+        (
+            "transactions-segment-v1",
+            node.segment_files().remove(0),
+            4096,
+        ),
+    ];
+    let opened = Node::start(golden_disk(&node.disk, files), Setup::default(), false).unwrap();
+    let history = opened.log(0).history();
+    assert_eq!(*history, *node.log(0).history());
+    assert_eq!(history.last_stable_offset(Offset::ZERO), Offset(2));
+    assert_eq!(history.transactions.aborted.count(), 2);
+}
+
+#[test]
 fn an_index_file_loads() {
     let entry = Cursor {
         offset: Offset(12),

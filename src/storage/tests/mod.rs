@@ -8,3 +8,4 @@ mod limits;
 mod node;
 mod reads;
 mod retention;
+mod transactions;

@@ -63,10 +63,12 @@ pub struct Node {
     pub setup: Setup,
     pub expected: Vec<Expected>,
     pub failure: Option<StorageError>,
+    /// What the other replicas are said to have.
+    pub max_high_watermark: Offset,
     running: Vec<Running>,
     stores: Vec<Rc<Store<SimulatedDisk>>>,
     logs: Vec<Rc<Log>>,
-    epoch: LeaderEpoch,
+    pub epoch: LeaderEpoch,
 }
 
 pub fn layout() -> Layout {
@@ -90,6 +92,7 @@ impl Node {
         Ok(Self {
             expected: vec![Expected::default(); setup.partitions],
             failure: None,
+            max_high_watermark: Offset(i64::MAX),
             running: stores.iter().map(run).collect(),
             epoch: LeaderEpoch(
                 logs.iter()
@@ -184,7 +187,15 @@ impl Node {
                 .map_or(expected.start.0, |last| last.header.end_offset());
             expected.promised = log.progress();
             assert!(expected.promised.written <= end.max(log.end()));
-            log.raise_high_watermark(expected.promised.written);
+            let Progress { written, synced } = expected.promised;
+            let unsynced = expected.batches.iter().rev().map(|batch| &batch.header);
+            let markers = unsynced
+                .take_while(|it| it.end_offset() > synced)
+                .filter(|it| it.is_control());
+            let committed = markers
+                .map(|it| it.base_offset())
+                .fold(written, Offset::min);
+            log.raise_high_watermark(committed.min(self.max_high_watermark));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Single requests on a bare socket, for what a client's interface hides.
 
 mod fetching;
+mod isolation;
 mod moving;
 mod offsets;
 mod pressure;

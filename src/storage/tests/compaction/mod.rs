@@ -11,7 +11,7 @@ use fastrand::Rng;
 use self::model::{DELETE_RETENTION_MS, Model, setup};
 use super::node::Node;
 use crate::protocol::{Batch, Compression, Offset};
-use crate::storage::{ReadLimit, StorageError};
+use crate::storage::{Purpose, ReadLimit, StorageError};
 
 type Running = Pin<Box<dyn Future<Output = Result<Option<Offset>, StorageError>>>>;
 
@@ -77,7 +77,11 @@ fn work(model: &mut Model, seed: u64, actions: usize) -> Result<(), StorageError
             14 => model.everywhere = model.everywhere.max(offset),
             _ if running.is_none() => {
                 model.now_ms += random.i64(1..DELETE_RETENTION_MS);
+                if random.u8(..8) == 0 {
+                    model.purpose = Purpose::DropAborted;
+                }
                 *running = model.begin_pass().map(|pass| Box::pin(pass) as Running);
+                model.purpose = Purpose::Compact;
             }
             _ => {}
         }
@@ -91,8 +95,12 @@ fn work(model: &mut Model, seed: u64, actions: usize) -> Result<(), StorageError
 
 /// Left to finish, the cleaner arrives at exactly the last value of each key.
 fn settle(model: &mut Model) {
+    let history = model.node.log(0).history().clone();
+    for producer in history.transactions.open().keys() {
+        model.decide(producer.0, producer.0 % 2 == 0);
+    }
     model.everywhere = model.node.log(0).end();
-    for _ in 0..2 {
+    for _ in 0..3 {
         model.now_ms += DELETE_RETENTION_MS;
         model.clean().unwrap();
     }
@@ -100,6 +108,7 @@ fn settle(model: &mut Model) {
     let mut expected = model.latest();
     expected.retain(|record| record.value.is_some());
     assert_eq!(model.stored(), expected);
+    assert_eq!(model.node.log(0).history().transactions.aborted.count(), 0);
     let segments = model.node.log(0).state().segments.len();
     assert_eq!(model.node.segment_files().len(), segments);
 }

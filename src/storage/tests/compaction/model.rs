@@ -7,10 +7,12 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use crate::partition::History;
+use crate::protocol::batch::sample::Sample;
 use crate::protocol::batch::{BatchBuilder, Marker, Record};
 use crate::protocol::{Batch, Compression, LeaderEpoch, Offset, ProducerId};
 use crate::storage::tests::node::{Node, Setup};
-use crate::storage::{CompactionPolicy, Pacer, Reach, RollPolicy, StorageError};
+use crate::storage::tests::transactions::{check_stable, outcome, read_committed};
+use crate::storage::{CompactionPolicy, Pacer, Purpose, Reach, RollPolicy, StorageError};
 
 const SEGMENT_BYTES: u64 = 700;
 pub const DELETE_RETENTION_MS: i64 = 10;
@@ -69,15 +71,20 @@ pub struct Model {
     pub now_ms: i64,
     /// What the other replicas are said to have.
     pub everywhere: Offset,
+    pub purpose: Purpose,
     epoch: LeaderEpoch,
 }
 
 impl Model {
+    /// This producer and the next write only in transactions.
+    pub const FIRST_TRANSACTIONAL: i64 = 100;
+
     pub fn new(seed: u64) -> Self {
         Self {
             node: Node::fresh(seed, setup()),
             now_ms: 1,
             everywhere: Offset::ZERO,
+            purpose: Purpose::Compact,
             epoch: LeaderEpoch(0),
         }
     }
@@ -92,8 +99,16 @@ impl Model {
         if producer > 0 {
             batch.set_producer(ProducerId(producer), 0, end.0 as i32);
         }
+        if producer >= Self::FIRST_TRANSACTIONAL {
+            batch.set_transactional();
+        }
         batch.stamp(end, self.epoch);
         self.node.append_batch(0, batch);
+    }
+
+    pub fn decide(&mut self, producer: i64, is_commit: bool) {
+        let sample = Sample::at(self.node.log(0).end()).epoch(self.epoch);
+        (self.node).append_batch(0, sample.producer(producer, 0, 0).marker(is_commit));
     }
 
     pub fn append_any(&mut self, random: &mut Rng) {
@@ -108,7 +123,14 @@ impl Model {
         let records: Vec<_> = (0..count).map(record).collect();
         self.epoch.0 += i32::from(random.u8(..10) == 0);
         let codec = random.choice(Compression::ALL).unwrap();
-        self.append(&records, codec, random.i64(-1..3));
+        let writer = Self::FIRST_TRANSACTIONAL + random.i64(0..2);
+        match random.u8(..5) {
+            0..3 => self.append(&records, codec, random.i64(-1..3)),
+            _ => self.append(&records, codec, writer),
+        }
+        if random.bool() {
+            self.decide(Self::FIRST_TRANSACTIONAL + random.i64(0..2), random.bool());
+        }
     }
 
     /// Cuts the log as after an unclean election.
@@ -126,7 +148,7 @@ impl Model {
             end: log.high_watermark(),
             everywhere: self.everywhere,
         };
-        let pass = store.plan_cleaning(&log, &POLICY, reach, self.now_ms)?;
+        let pass = store.plan_cleaning(&log, (self.purpose, &POLICY), reach, self.now_ms)?;
         let (map, mut clock) = (
             (MAP_BYTES, BuildHasherDefault::<Parity>::new()),
             Clock(self.now_ms),
@@ -167,15 +189,30 @@ impl Model {
         self.epoch.0 += 1;
     }
 
-    /// The records from the log's start on.
+    /// The records from the log's start on, aborted ones too.
     pub fn stored(&mut self) -> Vec<Record> {
-        let batches = self.node.read_all(0).unwrap();
+        let mut batches = self.node.read_all(0).unwrap();
+        batches.retain(|batch| !batch.header.is_control());
         self.visible(&batches)
     }
 
-    /// The last record that each key was given, in order.
+    /// The committed records that it was given.
+    fn committed(&self) -> Vec<Record> {
+        let given = &self.node.expected[0].batches;
+        let is_committed = |&place: &usize| {
+            !given[place].header.is_control() && outcome(given, place) == Some(true)
+        };
+        let committed = (0..given.len()).filter(is_committed);
+        self.visible(
+            &committed
+                .map(|place| given[place].clone())
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// The last committed record of each key, in order.
     pub fn latest(&self) -> Vec<Record> {
-        let given = self.visible(&self.node.expected[0].batches);
+        let given = self.committed();
         let by_key: BTreeMap<Option<Bytes>, _> =
             given.into_iter().map(|it| (it.key.clone(), it)).collect();
         let mut latest: Vec<_> = by_key.into_values().collect();
@@ -185,6 +222,8 @@ impl Model {
 
     /// What holds at any moment, however far the cleaner has got.
     pub fn check(&mut self) {
+        self.node.sync(0);
+        self.node.step();
         let (batches, log) = (self.node.read_all(0).unwrap(), self.node.log(0).clone());
         let given = &self.node.expected[0].batches;
         let mut rebuilt = History::default();
@@ -199,7 +238,12 @@ impl Model {
 
         // A follower that is built from these batches learns the same epochs and producers.
         let mut later_batches = BTreeMap::new();
-        for original in given.iter().rev().map(|batch| batch.header) {
+        for original in given
+            .iter()
+            .rev()
+            .map(|batch| batch.header)
+            .filter(|it| !it.is_control())
+        {
             let (last, producer) = (original.end_offset() + -1, original.producer_id());
             let later = later_batches.entry(producer).or_insert(0);
             if last >= log.start() {
@@ -211,7 +255,22 @@ impl Model {
             *later += 1;
         }
 
-        let (stored, given) = (self.visible(&batches), self.visible(given));
+        // It also hides the same records from consumers, and holds back no more of them.
+        rebuilt.raise_high_watermark(log.end());
+        rebuilt.trim(log.start());
+        check_stable(&rebuilt, given, log.start());
+        check_stable(&log.history(), given, log.start());
+        let mut decided = batches.clone();
+        decided.retain(|batch| {
+            let open = rebuilt.transactions.open().get(&batch.header.producer_id());
+            open.is_none_or(|open| batch.header.base_offset() < open.first_offset)
+        });
+        let read = |history| self.visible(&read_committed(history, &decided, log.end()));
+        let (stored, given) = (read(&rebuilt), self.committed());
+        assert_eq!(
+            stored,
+            self.visible(&read_committed(&log.history(), &decided, log.end()))
+        );
         let mut unmatched = given.iter();
         assert!(stored.iter().all(|record| unmatched.any(|it| it == record)));
         for latest in self.latest() {

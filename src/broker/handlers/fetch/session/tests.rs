@@ -95,6 +95,21 @@ fn records_are_sent_again_until_the_client_moves_on_and_catching_up_costs_no_rea
 }
 
 #[test]
+fn a_new_last_stable_offset_is_news_and_a_new_isolation_level_has_all_read_again() {
+    let mut session = idle_session();
+    session.handle_change(1);
+    let stable = Fetched {
+        last_stable_offset: Some(Offset(0)),
+        ..nothing(0)
+    };
+    assert_eq!(fetch(&mut session, &[], |_| Ok(stable.clone())).1, [1]);
+    let mut request = request(&[], &[]);
+    request.isolation_level = 1;
+    session.handle_request(&request, usize::MAX).unwrap();
+    assert_eq!(session.take_due(), [0, 1, 2]);
+}
+
+#[test]
 fn a_new_leader_epoch_is_checked_even_at_the_end_of_the_log() {
     let mut session = idle_session();
     let mut request = request(&[(1, 0)], &[]);
