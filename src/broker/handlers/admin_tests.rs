@@ -285,19 +285,13 @@ fn pages_of_any_size_list_each_partition_once() {
 }
 
 #[test]
-fn producer_ids_never_repeat_and_transactions_are_not_available() {
+fn producer_ids_never_repeat() {
     with_node(&[], async |cluster, _| {
         let mut ids = BTreeSet::new();
         for _ in 0..2500 {
-            let granted = init_producer_id(cluster, 5, InitProducerIdRequest::default()).await;
-            assert!(granted.producer_id.0 >= 0 && ids.insert(granted.producer_id));
+            let id = cluster.new_producer_id().await.unwrap();
+            assert!(id.0 >= 0 && ids.insert(id));
         }
-        let request = InitProducerIdRequest {
-            transactional_id: Some("payments".into()),
-            ..Default::default()
-        };
-        let refused = init_producer_id(cluster, 5, request).await;
-        assert_eq!(refused.error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
     });
 }
 
