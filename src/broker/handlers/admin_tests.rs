@@ -18,7 +18,6 @@ use crate::protocol::messages::describe_quorum::{
 };
 use crate::protocol::messages::describe_topic_partitions::*;
 use crate::protocol::messages::incremental_alter_configs::*;
-use crate::protocol::messages::init_producer_id::*;
 use crate::protocol::messages::metadata::*;
 use crate::protocol::{ErrorCode, NodeId, Str, TopicId};
 use crate::runtime;
