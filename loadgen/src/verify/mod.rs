@@ -83,7 +83,7 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
 fn keep_logs(cluster: &LocalCluster, state: &State) -> Result<PathBuf, Error> {
     let directory = cluster.keep_logs(&format!("ringwake-verify-{}-", state.plan.seed))?;
     if let Some(bank) = &state.bank {
-        std::fs::write(directory.join("workers.log"), bank.journal().text())
+        std::fs::write(directory.join("workers.log"), bank.log())
             .map_err(Error::io("keep the workers' log"))?;
     }
     Ok(directory)

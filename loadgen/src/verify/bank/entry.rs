@@ -16,7 +16,7 @@ pub struct OrderId {
 /// The transaction that wrote an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
-    /// No other transaction of the run has it.
+    /// The worker's number in the upper half, and its count of transactions in the lower.
     pub transaction: u64,
     /// The worker means to abort it.
     pub is_doomed: bool,

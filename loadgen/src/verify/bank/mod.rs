@@ -67,6 +67,22 @@ impl Bank {
         lock(&self.journal)
     }
 
+    /// What befell the workers, and who wrote the entries that should not be there.
+    pub fn log(&self) -> String {
+        let mut text = self.journal().text();
+        for entry in &self.books().live.suspects {
+            let (order, transaction) = (entry.order, entry.origin.transaction);
+            text += &format!(
+                "wrong entry for offset {} of partition {}, by transaction {} of worker {}\n",
+                order.offset,
+                order.partition,
+                transaction as u32,
+                transaction >> 32
+            );
+        }
+        text
+    }
+
     pub fn report(&self) -> BankReport {
         BankReport {
             plan: self.plan,

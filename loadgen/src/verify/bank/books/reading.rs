@@ -12,6 +12,8 @@ use crate::verify::bank::entry::{Accounts, Entry, OrderId};
 /// One takes about 100 bytes. So many pile up only behind a partition that is stuck.
 const MAX_HALVES: usize = 1 << 19;
 
+const MAX_SUSPECTS: usize = 1_000;
+
 pub struct Reading {
     accounts: Accounts,
     halves: HashMap<OrderId, Entry>,
@@ -31,6 +33,8 @@ pub struct Reading {
     pub(super) doubled: u64,
     pub(super) aborted: u64,
     pub(super) damaged: u64,
+    /// The first entries that were counted as torn, doubled or aborted.
+    pub suspects: Vec<Entry>,
 }
 
 impl Reading {
@@ -49,6 +53,7 @@ impl Reading {
             doubled: 0,
             aborted: 0,
             damaged: 0,
+            suspects: Vec::new(),
         }
     }
 
@@ -73,6 +78,7 @@ impl Reading {
 
     fn handle_entry(&mut self, entry: Entry) {
         self.balances[entry.account as usize] += entry.amount;
+        let faults = self.torn + self.doubled + self.aborted;
         let (order, offset) = (entry.order, entry.order.offset);
         let booked = &mut self.booked[order.partition as usize];
         match self.halves.get(&order) {
@@ -85,6 +91,9 @@ impl Reading {
             }
             None if booked.count_within(offset..offset.saturating_add(1)) > 0 => self.doubled += 1,
             None => _ = self.halves.insert(order, entry),
+        }
+        if self.torn + self.doubled + self.aborted > faults && self.suspects.len() < MAX_SUSPECTS {
+            self.suspects.push(entry);
         }
     }
 
