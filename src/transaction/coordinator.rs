@@ -177,12 +177,13 @@ impl<T> Coordinator<T> {
             known.transactional_id.clone(),
             known.phase == Phase::Ongoing,
         );
-        if self.edit(&id, event)? == Change::Made {
+        let change = self.edit(&id, event)?;
+        if change != Change::None {
             self.save(&id);
-            // More partitions do not move an open transaction's deadline.
-            if !was_open || self.producers[&id].phase != Phase::Ongoing {
-                self.pursue(&id, now);
-            }
+        }
+        // More partitions do not move an open transaction's deadline.
+        if change == Change::Made && !(was_open && self.producers[&id].phase == Phase::Ongoing) {
+            self.pursue(&id, now);
         }
         Ok(&self.producers[&id])
     }

@@ -43,6 +43,8 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     None,
+    /// Nothing has changed, but the answer may come only from a coordinator that can still write.
+    Restated,
     Made,
 }
 
@@ -175,7 +177,8 @@ impl Producer {
     ) -> Result<Change, ErrorCode> {
         self.check(caller)?;
         if self.phase != Phase::Ongoing {
-            return self.repeat_end(is_commit);
+            // One that has been deposed unawares would say so of a transaction it never saw begin.
+            return self.repeat_end(is_commit).map(|_| Change::Restated);
         }
         self.decide(is_commit, now_ms);
         Ok(Change::Made)

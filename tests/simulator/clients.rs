@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
 use ringwake::internals::partition::Acks;
-use ringwake::internals::protocol::batch::{Batch, BatchBuilder};
+use ringwake::internals::protocol::batch::{Batch, BatchBuilder, Clearance};
 use ringwake::internals::protocol::{
     Compression, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId,
 };
@@ -15,6 +15,7 @@ use crate::groups::GroupEvent;
 use crate::node::{Edit, Entry, Node};
 use crate::scenario::pick;
 use crate::surroundings::{Condition, Surroundings};
+use crate::transactions::{TransactionEvent, Waiter};
 
 const MAX_IN_FLIGHT: usize = 5;
 const REQUEST_TIMEOUT: Micros = SECOND;
@@ -29,6 +30,7 @@ pub enum ClientEvent {
     /// Send again, unless the producer has since begun a later attempt than this.
     Retry(usize, u32),
     Group(GroupEvent),
+    Transaction(TransactionEvent),
 }
 
 pub struct Produce {
@@ -36,10 +38,21 @@ pub struct Produce {
     pub acks: Acks,
     pub batch: Batch,
     pub content: u32,
-    /// `None` if nobody waits for an answer.
-    attempt: Option<u32>,
-    /// Every earlier batch of its producer had been acknowledged when it was sent.
-    is_next: bool,
+    pub clearance: Option<Clearance>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    /// The partition's own coordinator, which watches the high watermark.
+    Coordinator,
+    /// A producer that waits for no answer.
+    Heedless,
+    Idempotent {
+        attempt: u32,
+        /// Every earlier batch of its producer had been acknowledged when it was sent.
+        is_next: bool,
+    },
+    Transaction(Waiter),
 }
 
 #[derive(Debug)]
@@ -71,8 +84,25 @@ impl Produce {
             acks: Acks::All,
             batch,
             content: around.bodies.len() as u32 - 1,
-            attempt: None,
-            is_next: false,
+            clearance: None,
+            origin: Origin::Coordinator,
+        }
+    }
+
+    pub fn in_transaction(
+        partition: usize,
+        batch: Batch,
+        content: usize,
+        clearance: Option<Clearance>,
+        waiter: Waiter,
+    ) -> Self {
+        Self {
+            partition,
+            acks: Acks::All,
+            batch,
+            content: content as u32,
+            clearance,
+            origin: Origin::Transaction(waiter),
         }
     }
 
@@ -81,16 +111,18 @@ impl Produce {
     }
 
     pub fn answer(self, code: ErrorCode, epoch: LeaderEpoch, around: &mut Surroundings) {
-        let is_lost = around.is_stormy() && around.one_in(30);
-        let Some(attempt) = self.attempt.filter(|_| !is_lost) else {
-            return;
+        let (attempt, is_next) = match self.origin {
+            Origin::Coordinator | Origin::Heedless => return,
+            Origin::Transaction(waiter) => return waiter.answer(code, epoch, around),
+            Origin::Idempotent { .. } if around.is_stormy() && around.one_in(30) => return,
+            Origin::Idempotent { attempt, is_next } => (attempt, is_next),
         };
         let reply = Reply {
             content: self.content,
             attempt,
             code,
             is_fatal: code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
-                && self.is_next
+                && is_next
                 && epoch == around.audit.epoch(self.partition),
         };
         let delay = around.delay(around.scenario.network_delay);
@@ -295,8 +327,14 @@ impl Clients {
             acks,
             batch,
             content,
-            attempt: (acks == Acks::All).then_some(self.attempt),
-            is_next: (self.producer.window.front()).is_some_and(|it| it.content == content),
+            clearance: None,
+            origin: match acks {
+                Acks::All => Origin::Idempotent {
+                    attempt: self.attempt,
+                    is_next: (self.producer.window.front()).is_some_and(|it| it.content == content),
+                },
+                _ => Origin::Heedless,
+            },
         };
         let arrival = around.time + around.delay(around.scenario.network_delay);
         self.last_arrival = self.last_arrival.max(arrival);

@@ -11,6 +11,7 @@ use crate::clients::{ClientEvent, Produce};
 use crate::groups::Call;
 use crate::network::ConnectionId;
 use crate::node::Entry;
+use crate::transactions;
 
 /// A span of simulated time, or a moment counted from the start.
 pub type Micros = u64;
@@ -52,6 +53,7 @@ pub enum Input {
 pub enum ShardInput {
     Produce(Produce),
     Group(Box<Call>),
+    Transaction(Box<transactions::Message>),
     /// A coordinator may have something due.
     SeatAlarm,
     Alarm(usize, Micros),

@@ -70,7 +70,7 @@ impl World {
             _ => (around.audit.state(partition)).and_then(|state| state.leader),
         };
         around.schedule(0, Event::Client(ClientEvent::Burst(partition)));
-        let window = 3 * (around.scenario.network_delay + around.scenario.disk_delay);
+        let window = around.scenario.commit_time();
         let delay = around.random.u64(..window);
         around.schedule(delay, Event::Strike(victim.unwrap_or(anyone)));
         let pause = around.random.u64(..around.scenario.between_faults);

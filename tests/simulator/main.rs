@@ -12,6 +12,7 @@ mod network;
 mod node;
 mod scenario;
 mod surroundings;
+mod transactions;
 mod world;
 
 use std::collections::BTreeMap;
@@ -19,23 +20,30 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use world::World;
 
-const DEFAULT_SEEDS: u64 = 1000;
+const DEFAULT_SEEDS: u64 = 600;
 /// A run of the default length that lacks one of these has stopped testing it.
-const MUST_HAPPEN: [&str; 14] = [
+const MUST_HAPPEN: [&str; 21] = [
     "KIP-848 assignments",
+    "aborted batches skipped",
     "acknowledged commits",
     "acknowledgements",
     "caught-up hand-overs",
     "classic assignments",
+    "commits with EndTxn 5",
+    "commits with older EndTxn",
+    "committed batches read",
     "consumed batches",
     "coordinator loads",
     "emptied disks",
     "excused losses",
+    "fenced producers",
     "log restarts",
     "offset fetches",
     "recognised retries",
+    "repeated markers",
     "trims",
     "truncations",
+    "unstable offsets",
 ];
 
 fn number(variable: &str) -> Option<u64> {

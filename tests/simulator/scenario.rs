@@ -10,11 +10,15 @@ use ringwake::internals::protocol::NodeId;
 use crate::event::{MILLISECOND, Micros, SECOND};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
 #[derive(Debug)]
 pub struct Scenario {
     pub nodes: Vec<NodeId>,
-    /// Each has one partition. Everywhere else a partition goes by its place here.
+    /// How far each node's wall clock is ahead.
+    pub clock_leads_ms: Vec<i64>,
+    /// Each has one partition, and the internal ones come last. Everywhere else a partition goes by
+    /// its place here.
     pub topics: Vec<Topic>,
     pub settings: Arc<NodeSettings>,
     /// How long faults go on once the topics exist.
@@ -42,7 +46,12 @@ impl Scenario {
     pub fn draw(random: &mut Rng) -> Self {
         let nodes: Vec<_> = (0..pick(random, [3, 3, 3, 4, 5])).map(NodeId).collect();
         let lowest_minimum = random.usize(1..=2);
-        let topics = (0..random.usize(1..=3)).map(|place| {
+        let (internal, count): (&[&str], _) = match random.u8(..3) {
+            0 => (&[], random.usize(1..=3)),
+            1 => (&[OFFSETS_TOPIC], random.usize(1..=3)),
+            _ => (&[OFFSETS_TOPIC, TRANSACTIONS_TOPIC], random.usize(3..=4)),
+        };
+        let topics = (0..count).map(|place| {
             let mut replicas = nodes.clone();
             random.shuffle(&mut replicas);
             replicas.truncate(pick(random, [2, 3, 3]));
@@ -55,15 +64,15 @@ impl Scenario {
             }
         });
         let mut topics: Vec<_> = topics.collect();
-        if random.bool() {
-            let last = topics.last_mut().expect("there is at least one");
-            (last.name, last.write_caching) = (OFFSETS_TOPIC.into(), false);
+        for (topic, &name) in topics[count - internal.len()..].iter_mut().zip(internal) {
+            (topic.name, topic.write_caching) = (name.into(), false);
         }
         let settings = [
             ("replica.lag.time.max.ms", ["200", "1000", "10000"]),
             ("broker.session.timeout.ms", ["600", "1200", "1200"]),
             ("leader.imbalance.check.interval.seconds", ["1", "2", "5"]),
             ("group.initial.rebalance.delay.ms", ["0", "0", "200"]),
+            ("transactional.id.expiration.ms", ["1500", "60000", "60000"]),
             ("group.min.session.timeout.ms", ["1000"; 3]),
             (
                 "group.consumer.session.timeout.ms",
@@ -71,18 +80,31 @@ impl Scenario {
             ),
         ];
         let settings = settings.map(|(name, values)| (name, pick(random, values)));
+        // A transaction needs three or four partitions to be available at once.
+        let calm = if internal.len() == 2 { 2 } else { 1 };
+        let skew_ms = pick(random, [1, 50, 3000]);
         Self {
+            clock_leads_ms: nodes.iter().map(|_| random.i64(0..skew_ms)).collect(),
             nodes,
             topics,
             settings: Arc::new(NodeSettings::parse(settings).unwrap()),
             storm: random.u64(3 * SECOND..8 * SECOND),
-            between_faults: pick(random, [600, 1200, 2400]) * MILLISECOND,
+            between_faults: pick(random, [600, 1200, 2400]) * MILLISECOND * calm,
             has_faults_while_forming: random.u8(..8) == 0,
             changes_minimum: random.u8(..6) == 0,
             network_delay: pick(random, [200, 2000, 10_000]),
             disk_delay: pick(random, [200, 2000, 20_000]),
             lost_messages: pick(random, [0, 0, 2, 10]),
         }
+    }
+
+    /// About as long as it takes to commit a write, without faults.
+    pub fn commit_time(&self) -> Micros {
+        3 * (self.network_delay + self.disk_delay)
+    }
+
+    pub fn user_topics(&self) -> usize {
+        self.topics.iter().filter(|it| !it.is_internal()).count()
     }
 
     pub fn place_of(&self, topic: &str) -> Option<usize> {

@@ -32,6 +32,8 @@ pub struct Surroundings {
     pub audit: Audit,
     /// The records of the batches that brokers write, by their content.
     pub bodies: Vec<Bytes>,
+    /// How many the coordinators have asked for.
+    pub errands: usize,
     pub trace: Option<String>,
     agenda: Agenda,
 }
@@ -67,6 +69,7 @@ impl Surroundings {
             network: Network::new(scenario.nodes.len()),
             audit: Audit::new(&scenario),
             bodies: Vec::new(),
+            errands: 0,
             trace: is_traced.then(|| format!("seed {seed}: {scenario:?}\n")),
             agenda: Agenda::default(),
             scenario,
@@ -79,10 +82,11 @@ impl Surroundings {
         event
     }
 
-    pub fn clock(&self) -> Now {
+    pub fn clock(&self, node: NodeId) -> Now {
         Now {
             instant: self.now,
-            unix_ms: (self.time / MILLISECOND) as i64,
+            unix_ms: (self.time / MILLISECOND) as i64
+                + self.scenario.clock_leads_ms[node.0 as usize],
         }
     }
 
@@ -142,7 +146,7 @@ impl Surroundings {
     /// Something delicate has begun on `node`. Faults at random moments would seldom land in it.
     pub fn tempt_fate(&mut self, node: NodeId, partition: usize) {
         if self.is_stormy() && self.one_in(3) {
-            let window = 3 * (self.scenario.network_delay + self.scenario.disk_delay);
+            let window = self.scenario.commit_time();
             let (load, strike) = (self.random.u64(..window), self.random.u64(..2 * window));
             self.schedule(load, Event::Client(ClientEvent::Burst(partition)));
             if self.one_in(3) {

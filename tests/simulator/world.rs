@@ -5,8 +5,9 @@ use crate::clients::{ClientEvent, Clients};
 use crate::event::{Event, Input, MILLISECOND, Micros, SECOND, ShardInput};
 use crate::groups::Group;
 use crate::node::Node;
-use crate::scenario::{OFFSETS_TOPIC, Topic, pick};
+use crate::scenario::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, pick};
 use crate::surroundings::Surroundings;
+use crate::transactions::Workers;
 
 const REVIEW_INTERVAL: Micros = 100 * MILLISECOND;
 /// For forming, and for healing. It leaves room for a silent link, a lagging follower, a planned
@@ -21,6 +22,7 @@ pub struct World {
     /// By partition, but for the coordinators', which come last.
     clients: Vec<Clients>,
     group: Option<Group>,
+    workers: Option<Workers>,
     is_set_up: bool,
     is_over: bool,
 }
@@ -34,6 +36,7 @@ impl World {
             around,
             clients: Vec::new(),
             group: None,
+            workers: None,
             is_set_up: false,
             is_over: false,
         }
@@ -102,6 +105,10 @@ impl World {
                 let group = self.group.as_mut().expect("it has members");
                 group.handle(event, nodes, around)
             }
+            ClientEvent::Transaction(event) => {
+                let workers = self.workers.as_mut().expect("there are some");
+                workers.handle(event, nodes, around)
+            }
             ClientEvent::Burst(partition) if partition >= clients.len() => {}
             ClientEvent::Round(partition) => clients[partition].round(nodes, around),
             ClientEvent::Burst(partition) => clients[partition].burst(nodes, around),
@@ -149,18 +156,19 @@ impl World {
             return Some("the topics have not been made".to_owned());
         }
         around.calm_at = around.time + scenario.storm;
-        let user_topics = scenario.topics.iter().filter(|it| !it.is_internal());
-        for partition in 0..user_topics.count() {
+        let has_transactions = scenario.place_of(TRANSACTIONS_TOPIC).is_some();
+        for partition in 0..scenario.user_topics() {
             self.clients.push(Clients::new(partition, around));
             around.schedule(0, Event::Client(ClientEvent::Round(partition)));
         }
         self.group = has_group.then(|| Group::new(around));
+        self.workers = has_transactions.then(|| Workers::new(around));
         self.is_set_up = true;
         around.schedule(REVIEW_INTERVAL, Event::Storm);
         None
     }
 
-    fn shortfall(&self) -> Option<String> {
+    fn shortfall(&mut self) -> Option<String> {
         let audit = &self.around.audit;
         let is_absent = |node: &&Node| !node.is_serving() || !audit.image.is_active(node.id);
         if let Some(node) = self.nodes.iter().find(is_absent) {
@@ -174,6 +182,10 @@ impl World {
         };
         let of_group = self.group.as_ref().and_then(Group::shortfall);
         let partitions = 0..self.around.scenario.topics.len();
-        (partitions.into_iter().find_map(of_partition)).or(of_group.map(str::to_owned))
+        if let Some(shortfall) = partitions.into_iter().find_map(of_partition) {
+            return Some(shortfall);
+        }
+        let of_workers = || (self.workers.as_ref()?).shortfall(&self.nodes, &mut self.around);
+        of_group.or_else(of_workers).map(str::to_owned)
     }
 }

@@ -11,18 +11,20 @@ use std::sync::Arc;
 
 use ringwake::internals::metadata::{Image, PartitionState};
 use ringwake::internals::partition::Acks;
-use ringwake::internals::protocol::batch::BatchHeader;
+use ringwake::internals::protocol::batch::{Batch, Marker};
 use ringwake::internals::protocol::{LeaderEpoch, NodeId, Offset, ProducerId};
 
 use crate::groups::GroupAudit;
 use crate::node::{Ending, Entry, Log};
 use crate::scenario::Scenario;
+use crate::transactions::TransactionAudit;
 
 pub struct Audit {
     /// The newest that any node has applied.
     pub image: Arc<Image>,
     pub counts: BTreeMap<&'static str, u64>,
     pub group: GroupAudit,
+    pub transactions: TransactionAudit,
     partitions: Vec<Partition>,
     /// By [`Entry::append`].
     fates: Vec<Fate>,
@@ -92,6 +94,7 @@ impl Audit {
             image: Arc::default(),
             counts: BTreeMap::new(),
             group: GroupAudit::default(),
+            transactions: TransactionAudit::default(),
             partitions: (0..scenario.topics.len()).map(partition).collect(),
             fates: Vec::new(),
             forgotten_producers: BTreeSet::new(),
@@ -176,13 +179,15 @@ impl Audit {
         &mut self,
         place: usize,
         content: u32,
-        header: BatchHeader,
+        batch: &Batch,
         asks_for_sync: bool,
     ) -> Entry {
+        let header = batch.header;
         let entry = Entry {
             append: self.fates.len(),
             content,
             header,
+            marker: Marker::parse(batch),
             base: header.base_offset(),
             end: header.end_offset(),
         };
@@ -275,11 +280,15 @@ impl Audit {
     /// Each batch of an idempotent producer follows its last: none is repeated or overtaken.
     fn check_sequence(&self, partition: usize, entry: &Entry) {
         let (producer, sequence) = (entry.header.producer_id(), entry.header.base_sequence());
-        if producer == ProducerId::NONE || self.may_have_forgotten(producer) {
+        if sequence < 0 || self.may_have_forgotten(producer) {
             return;
         }
         let mut lineage = self.partitions[partition].lineage.iter();
-        let last = lineage.rfind(|it| it.header.producer_id() == producer);
+        let last = lineage.rfind(|Entry { header, .. }| {
+            (header.producer_id(), header.producer_epoch())
+                == (producer, entry.header.producer_epoch())
+                && !header.is_control()
+        });
         let expected = last.map_or(0, |last| last.header.last_sequence() + 1);
         assert!(
             sequence == expected,

@@ -4,6 +4,8 @@
 mod audit;
 mod member;
 
+use std::convert::Infallible;
+
 use ringwake::internals::controller::{Change, Layout, NewTopic};
 use ringwake::internals::group::{Caller, Coordinator, Request, Response};
 use ringwake::internals::protocol::LeaderEpoch;
@@ -15,12 +17,19 @@ use crate::clients::ClientEvent;
 use crate::event::{Event, Micros};
 use crate::node::{Node, Seat, Shard, Simulated};
 use crate::surroundings::Surroundings;
+use crate::transactions::Waiter;
 
 /// What the group shares out. No node needs to store it.
-const TOPIC: &str = "shared";
+pub const TOPIC: &str = "shared";
 const PARTITIONS: i32 = 5;
 
-pub type Groups = Coordinator<Ticket>;
+pub type Groups = Coordinator<Asker>;
+
+pub enum Asker {
+    Member(Ticket),
+    /// On a transaction's behalf.
+    Other(Waiter),
+}
 
 #[derive(Debug)]
 pub struct Ticket {
@@ -96,7 +105,7 @@ impl Call {
         match shard.admit::<Groups>(&request) {
             Ok(epoch) => {
                 around.audit.group.handle(&mut self.ticket.purpose, epoch);
-                shard.coordinate::<Groups>(request, self.ticket, around);
+                shard.coordinate::<Groups>(request, Asker::Member(self.ticket), around);
             }
             Err(code) => (self.ticket).answer(request.0.refusal(code, request.1.version), around),
         }
@@ -118,11 +127,19 @@ impl Simulated for Groups {
         &mut shard.groups
     }
 
-    fn deliver(ticket: Ticket, response: Response, epoch: LeaderEpoch, around: &mut Surroundings) {
+    fn deliver(asker: Asker, response: Response, epoch: LeaderEpoch, around: &mut Surroundings) {
+        let ticket = match asker {
+            Asker::Member(ticket) => ticket,
+            Asker::Other(waiter) => return waiter.hear_groups(response, epoch, around),
+        };
         let audit = &mut around.audit;
         if let Some(what) = audit.group.check(&ticket, &response, (epoch, around.time)) {
             audit.count(what);
         }
         ticket.answer(response, around);
+    }
+
+    fn start(errand: Infallible, _: LeaderEpoch, _: &mut Shard, _: &mut Surroundings) {
+        match errand {}
     }
 }

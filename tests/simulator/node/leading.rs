@@ -10,10 +10,11 @@ use ringwake::internals::partition::{
     Urgency,
 };
 use ringwake::internals::protocol::NodeId;
+use ringwake::internals::protocol::batch::Marker;
 
 use super::log::Entry;
 use super::shard::{Replica, Role, Shard};
-use crate::clients::Produce;
+use crate::clients::{Origin, Produce};
 use crate::event::{Frame, MILLISECOND, Micros, ShardInput};
 use crate::network::ConnectionId;
 use crate::surroundings::Surroundings;
@@ -21,8 +22,8 @@ use crate::surroundings::Surroundings;
 const PRODUCE_TIMEOUT: Duration = Duration::from_millis(800);
 const WATERMARK_DELAY: Micros = 20 * MILLISECOND;
 
-/// A request, and the batch in the log that it waits for.
-type Waiter = (Produce, Entry);
+/// A request, and the batch in the log that it waits for. A stale marker may have none.
+type Waiter = (Produce, Option<Entry>);
 
 pub struct Leading {
     pub rules: Leader<Waiter>,
@@ -90,7 +91,7 @@ impl Shard {
                     around.audit.commit(partition, passed);
                 }
                 LeaderAction::Answer((request, entry), code) => {
-                    if !code.is_error() {
+                    if let Some(entry) = entry.filter(|_| !code.is_error()) {
                         around.audit.acknowledge(partition, &entry, request.acks);
                     }
                     request.answer(code, leading.rules.epoch(), around);
@@ -127,46 +128,61 @@ impl Shard {
         Some(outcome)
     }
 
-    pub(super) fn produce(&mut self, request: Produce, around: &mut Surroundings) {
+    pub fn produce(&mut self, request: Produce, around: &mut Surroundings) {
         let (partition, acks, now) = (request.partition, request.acks, around.now);
         let Replica { role, log, .. } = &mut self.replicas[partition];
         let Role::Leading(leading) = role else {
             return request.turn_away(around);
         };
-        let (epoch, mut batch) = (leading.rules.epoch(), request.batch.clone());
-        let entry = match leading.rules.admit(&batch.header, acks, None, &log.history) {
+        let (leader, mut batch) = (&leading.rules, request.batch.clone());
+        let (epoch, marker) = (leader.epoch(), Marker::parse(&batch));
+        let original = match (&request.origin, &marker) {
+            (Origin::Coordinator, _) => leader.check_append(acks).map(|()| None),
+            (_, Some(marker)) => leader.admit_marker(marker, &log.history),
+            (_, None) => (leader.admit(&batch.header, acks, request.clearance, &log.history))
+                .map(|original| original.map(|it| it.base_offset..it.end_offset)),
+        };
+        let (offsets, entry) = match original {
             Err(code) => return request.answer(code, epoch, around),
-            Ok(Some(original)) => {
+            Ok(Some(offsets)) if marker.is_some() => {
+                around.audit.count("repeated markers");
+                let entry = log.between(offsets.start, offsets.end).first().copied();
+                (offsets, entry)
+            }
+            Ok(Some(offsets)) => {
                 around.audit.count("recognised retries");
-                let entry = log.from(original.base_offset).first();
-                *entry.filter(|it| it.content == request.content).unwrap_or_else(|| {
-                    panic!(
-                        "t{partition}: batch {} is taken for a retry of offset {}, where the log has {entry:?}",
-                        request.content, original.base_offset
-                    )
-                })
+                let entry = log.from(offsets.start).first().copied();
+                assert!(
+                    entry.is_some_and(|it| it.content == request.content),
+                    "t{partition}: batch {} is taken for a retry of {offsets:?}, where the log has {entry:?}",
+                    request.content
+                );
+                (offsets, entry)
             }
             Ok(None) => {
                 batch.stamp(log.end, epoch);
                 let is_caching = around.scenario.topics[partition].write_caching;
-                let asks_for_sync = acks == Acks::All && !is_caching;
+                let asks_for_sync = marker.is_some() || (acks == Acks::All && !is_caching);
                 let entry =
-                    (around.audit).append(partition, request.content, batch.header, asks_for_sync);
+                    (around.audit).append(partition, request.content, &batch, asks_for_sync);
                 around.note(format_args!(
                     "node {} appends to t{partition} {entry:?}",
                     self.node
                 ));
                 log.append(entry);
-                entry
+                (entry.base..entry.end, Some(entry))
             }
         };
         let append = Append {
-            offsets: entry.base..entry.end,
+            offsets,
             acks,
             deadline: now + PRODUCE_TIMEOUT,
             waiter: (request, entry),
         };
-        self.lead(partition, around, |it| it.handle_append(append, now));
+        self.lead(partition, around, |leader| match marker {
+            Some(_) => leader.handle_marker(append, now),
+            None => leader.handle_append(append, now),
+        });
     }
 
     pub(super) fn accept(&mut self, connection: ConnectionId, node: NodeId, incarnation: u64) {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use ringwake::internals::partition::{History, LogView, Progress};
 use ringwake::internals::protocol::Offset;
-use ringwake::internals::protocol::batch::BatchHeader;
+use ringwake::internals::protocol::batch::{BatchHeader, Marker};
 
 /// A batch in a log.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub struct Entry {
     /// Stands for its records. A retry has the same.
     pub content: u32,
     pub header: BatchHeader,
+    pub marker: Option<Marker>,
     pub base: Offset,
     pub end: Offset,
 }
@@ -23,7 +24,10 @@ impl fmt::Debug for Entry {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (content, base, end) = (self.content, self.base, self.end);
         let epoch = self.header.leader_epoch();
-        write!(out, "batch {content} at {base}..{end} of epoch {epoch}")
+        match self.marker {
+            Some(marker) => write!(out, "{marker:?} at {base} of epoch {epoch}"),
+            None => write!(out, "batch {content} at {base}..{end} of epoch {epoch}"),
+        }
     }
 }
 
@@ -76,7 +80,7 @@ impl Log {
 
     pub fn append(&mut self, entry: Entry) {
         assert_eq!(entry.base, self.end, "{entry:?} does not continue the log");
-        self.history.observe(&entry.header, None, 0);
+        self.history.observe(&entry.header, entry.marker, 0);
         self.end = entry.end;
         self.entries.push(entry);
     }
@@ -84,7 +88,7 @@ impl Log {
     /// Returns the batches that it passes.
     pub fn raise_high_watermark(&mut self, offset: Offset) -> &[Entry] {
         let before = self.history.high_watermark;
-        self.history.high_watermark = offset.clamp(before, self.end);
+        self.history.raise_high_watermark(offset.min(self.end));
         self.between(before, self.history.high_watermark)
     }
 
@@ -147,7 +151,7 @@ impl Log {
     pub fn recover(&mut self) {
         let mut history = self.checkpoint.1.clone();
         for entry in self.from(self.checkpoint.0) {
-            history.observe(&entry.header, None, 0);
+            history.observe(&entry.header, entry.marker, 0);
         }
         history.trim(self.start);
         self.history = history;

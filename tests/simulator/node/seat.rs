@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ringwake::internals::coordination::{Active, Machine, Release};
+use ringwake::internals::coordination::{Active, Machine, Now, Release};
 use ringwake::internals::metadata::BrokerSettings;
 use ringwake::internals::partition::Acks;
 use ringwake::internals::protocol::{Batch, ErrorCode, LeaderEpoch};
@@ -23,11 +23,19 @@ pub trait Simulated: Machine {
         epoch: LeaderEpoch,
         around: &mut Surroundings,
     );
+
+    /// The host of the coordinator of `epoch` sets out on an errand.
+    fn start(
+        errand: Self::Errand,
+        epoch: LeaderEpoch,
+        shard: &mut Shard,
+        around: &mut Surroundings,
+    );
 }
 
 pub struct Seat<M: Machine> {
     partition: usize,
-    epoch: LeaderEpoch,
+    pub epoch: LeaderEpoch,
     /// `None` until all of the log is committed and replayed.
     active: Option<Active<M>>,
     /// What is left to append of the round that is being committed, if there is one.
@@ -57,11 +65,27 @@ impl Shard {
         ticket: M::Ticket,
         around: &mut Surroundings,
     ) {
-        let seat = M::seat(self).as_mut().expect("it was admitted");
-        let (active, now) = (seat.active.as_mut().expect("it is loaded"), around.clock());
-        active.tell(now, |machine| machine.handle_request(request, ticket, now));
-        if around.one_in(20) {
-            around.tempt_fate(self.node, M::seat(self).as_ref().unwrap().partition);
+        let epoch = M::seat(self).as_ref().expect("it was admitted").epoch;
+        self.tell_seat::<M>(epoch, around, |it, now| {
+            it.handle_request(request, ticket, now)
+        });
+    }
+
+    /// Gives an event to the coordinator of `epoch`, if that is still here.
+    pub fn tell_seat<M: Simulated>(
+        &mut self,
+        epoch: LeaderEpoch,
+        around: &mut Surroundings,
+        event: impl FnOnce(&mut M, Now),
+    ) {
+        let (node, now) = (self.node, around.clock(self.node));
+        let Some(seat) = M::seat(self).as_mut().filter(|it| it.epoch == epoch) else {
+            return;
+        };
+        let active = seat.active.as_mut().expect("it is loaded");
+        active.tell(now, |machine| event(machine, now));
+        if around.one_in(30) {
+            around.tempt_fate(node, seat.partition);
         }
     }
 
@@ -106,11 +130,11 @@ impl Shard {
             };
             machine.replay(&batch).expect("a coordinator wrote it");
         }
-        Active::new(machine, image, &settings, around.clock())
+        Active::new(machine, image, &settings, around.clock(self.node))
     }
 
     fn run_seat<M: Simulated>(&mut self, seat: &mut Seat<M>, around: &mut Surroundings) {
-        let (Some(active), now) = (&mut seat.active, around.clock()) else {
+        let (Some(active), now) = (&mut seat.active, around.clock(self.node)) else {
             return;
         };
         let image = self.image.clone().expect("it leads");
@@ -136,8 +160,13 @@ impl Shard {
             let request = Produce::from_broker(seat.partition, batch, around);
             self.produce(request, around);
         }
-        while let Some(Release::Reply(ticket, response)) = active.poll_release() {
-            M::deliver(ticket, response, seat.epoch, around);
+        while let Some(release) = active.poll_release() {
+            match release {
+                Release::Reply(ticket, response) => {
+                    M::deliver(ticket, response, seat.epoch, around)
+                }
+                Release::Errand(errand) => M::start(errand, seat.epoch, self, around),
+            }
         }
         if let Some(at) = around.advance_alarm(&mut seat.alarm, active.machine().poll_timeout()) {
             around.tell_shard(self.node, at - around.time, ShardInput::SeatAlarm);

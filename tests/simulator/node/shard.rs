@@ -16,14 +16,17 @@ use crate::event::{Frame, Micros, ShardInput};
 use crate::groups::Groups;
 use crate::network::ConnectionId;
 use crate::surroundings::Surroundings;
+use crate::transactions::{Errands, Transactions};
 
 pub struct Shard {
-    pub(super) node: NodeId,
+    pub node: NodeId,
     /// `None` until the logs are recovered.
     pub image: Option<Arc<Image>>,
     /// One for each partition. Those that are placed elsewhere stay idle and empty.
     pub replicas: Vec<Replica>,
     pub groups: Option<Seat<Groups>>,
+    pub transactions: Option<Seat<Transactions>>,
+    pub errands: Errands,
     pub(super) leaders: BTreeMap<NodeId, LeaderLink>,
     pub(super) followers: BTreeMap<ConnectionId, FollowerLink>,
     /// Only the latest of each partition.
@@ -55,6 +58,8 @@ impl Shard {
             image: None,
             replicas: (0..partitions).map(|_| Replica::default()).collect(),
             groups: None,
+            transactions: None,
+            errands: Errands::new(),
             leaders: BTreeMap::new(),
             followers: BTreeMap::new(),
             proposals: BTreeMap::new(),
@@ -63,7 +68,8 @@ impl Shard {
 
     /// Drops all that a process holds in memory, and gives up the logs.
     pub(super) fn close(&mut self) -> Vec<Log> {
-        self.groups = None;
+        (self.groups, self.transactions) = (None, None);
+        self.errands.clear();
         self.leaders.clear();
         self.followers.clear();
         self.proposals.clear();
@@ -122,6 +128,7 @@ impl Shard {
         match input {
             ShardInput::Produce(request) => self.produce(request, around),
             ShardInput::Group(call) => call.arrive(self, around),
+            ShardInput::Transaction(message) => message.arrive(self, around),
             ShardInput::SeatAlarm => {}
             ShardInput::Alarm(partition, at) => self.ring(partition, at, around),
             ShardInput::Stored(partition, cuts, reached) => {
@@ -153,6 +160,7 @@ impl Shard {
 
     pub(super) fn attend_seats(&mut self, around: &mut Surroundings) {
         self.attend_seat::<Groups>(around);
+        self.attend_seat::<Transactions>(around);
     }
 
     /// Queues a trim or a cut. They complete in order.
