@@ -10,6 +10,8 @@ mod limits;
 mod producer;
 mod request;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod view;
 mod waiting;
 

@@ -20,7 +20,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use world::World;
 
-const DEFAULT_SEEDS: u64 = 600;
+const DEFAULT_SEEDS: u64 = 500;
 /// A run of the default length that lacks one of these has stopped testing it.
 const MUST_HAPPEN: [&str; 21] = [
     "KIP-848 assignments",

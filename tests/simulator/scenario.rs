@@ -29,6 +29,8 @@ pub struct Scenario {
     pub changes_minimum: bool,
     pub network_delay: Micros,
     pub disk_delay: Micros,
+    /// One in this many delays is far longer than usual.
+    pub spike_odds: u32,
     /// Of a hundred control messages.
     pub lost_messages: u8,
 }
@@ -46,9 +48,9 @@ impl Scenario {
     pub fn draw(random: &mut Rng) -> Self {
         let nodes: Vec<_> = (0..pick(random, [3, 3, 3, 4, 5])).map(NodeId).collect();
         let lowest_minimum = random.usize(1..=2);
-        let (internal, count): (&[&str], _) = match random.u8(..3) {
-            0 => (&[], random.usize(1..=3)),
-            1 => (&[OFFSETS_TOPIC], random.usize(1..=3)),
+        let (internal, count): (&[&str], _) = match random.u8(..8) {
+            0..3 => (&[], random.usize(1..=3)),
+            3..6 => (&[OFFSETS_TOPIC], random.usize(1..=3)),
             _ => (&[OFFSETS_TOPIC, TRANSACTIONS_TOPIC], random.usize(3..=4)),
         };
         let topics = (0..count).map(|place| {
@@ -80,8 +82,9 @@ impl Scenario {
             ),
         ];
         let settings = settings.map(|(name, values)| (name, pick(random, values)));
-        // A transaction needs three or four partitions to be available at once.
-        let calm = if internal.len() == 2 { 2 } else { 1 };
+        // A transaction takes many round trips to several partitions. Few would end in a slow world.
+        let is_swift = internal.contains(&TRANSACTIONS_TOPIC) && random.u8(..4) > 0;
+        let delays = if is_swift { 2 } else { 3 };
         let skew_ms = pick(random, [1, 50, 3000]);
         Self {
             clock_leads_ms: nodes.iter().map(|_| random.i64(0..skew_ms)).collect(),
@@ -89,11 +92,12 @@ impl Scenario {
             topics,
             settings: Arc::new(NodeSettings::parse(settings).unwrap()),
             storm: random.u64(3 * SECOND..8 * SECOND),
-            between_faults: pick(random, [600, 1200, 2400]) * MILLISECOND * calm,
+            between_faults: pick(random, [600, 1200, 2400]) * MILLISECOND,
             has_faults_while_forming: random.u8(..8) == 0,
             changes_minimum: random.u8(..6) == 0,
-            network_delay: pick(random, [200, 2000, 10_000]),
-            disk_delay: pick(random, [200, 2000, 20_000]),
+            network_delay: pick(random, &[200, 2000, 10_000][..delays]),
+            disk_delay: pick(random, &[200, 2000, 20_000][..delays]),
+            spike_odds: if is_swift { 400 } else { 40 },
             lost_messages: pick(random, [0, 0, 2, 10]),
         }
     }

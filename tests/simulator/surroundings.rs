@@ -128,7 +128,7 @@ impl Surroundings {
 
     /// Up to `usual`, but now and then far longer while the storm lasts.
     pub fn delay(&mut self, usual: Micros) -> Micros {
-        let is_spike = self.is_stormy() && self.one_in(40);
+        let is_spike = self.is_stormy() && self.one_in(self.scenario.spike_odds);
         let longest = if is_spike { 300 * MILLISECOND } else { usual };
         self.random.u64(1..=longest)
     }

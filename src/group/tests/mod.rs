@@ -11,6 +11,7 @@ mod offsets;
 mod random;
 mod requests;
 mod static_members;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -21,7 +22,7 @@ use super::output::stored_bytes;
 use super::{Caller, Coordinator, Request, Response};
 use crate::coordination::{Action, Entry, Now};
 use crate::metadata::{GroupSettings, Image, PartitionState, Record};
-use crate::protocol::{ErrorCode, TopicId};
+use crate::protocol::{Batch, ErrorCode, TopicId};
 
 const GROUP: &str = "group";
 const TOPIC: &str = "orders";
@@ -41,6 +42,8 @@ struct Host {
     image: Image,
     now: Now,
     log: Vec<Entry>,
+    /// Batches of their own, each with how many entries of `log` precede it.
+    appended: Vec<(usize, Batch)>,
     replies: BTreeMap<Ticket, Response>,
     /// Gives tickets, topic ids and seeds.
     counter: usize,
@@ -62,6 +65,7 @@ impl Host {
                 unix_ms: 1_700_000_000_000,
             },
             log: Vec::new(),
+            appended: Vec::new(),
             replies: BTreeMap::new(),
             counter: 0,
         };
@@ -113,8 +117,14 @@ impl Host {
 
     fn successor(&mut self) -> Coordinator<Ticket> {
         let mut coordinator = Coordinator::new(self.settings, self.next() as u64);
-        for Entry { key, value } in &self.log {
-            coordinator.replay(key, value.as_deref(), None).unwrap();
+        let mut appended = self.appended.iter().peekable();
+        for position in 0..=self.log.len() {
+            while let Some((_, batch)) = appended.next_if(|it| it.0 == position) {
+                coordinator.replay_batch(batch).unwrap();
+            }
+            if let Some(Entry { key, value }) = self.log.get(position) {
+                coordinator.replay(key, value.as_deref(), None).unwrap();
+            }
         }
         coordinator.activate(Arc::new(self.image.clone()), self.now);
         coordinator
@@ -180,7 +190,7 @@ impl Host {
                     assert!(entries.iter().map(stored_bytes).sum::<usize>() < 8 << 20);
                     self.log.extend(entries);
                 }
-                Action::Append(_) => unreachable!("no test has a transaction"),
+                Action::Append(batch) => self.appended.push((self.log.len(), batch)),
                 Action::Reply(ticket, reply) => {
                     assert!(self.replies.insert(ticket, reply).is_none())
                 }

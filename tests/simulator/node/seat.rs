@@ -84,7 +84,7 @@ impl Shard {
         };
         let active = seat.active.as_mut().expect("it is loaded");
         active.tell(now, |machine| event(machine, now));
-        if around.one_in(30) {
+        if around.one_in(around.scenario.spike_odds / 2) {
             around.tempt_fate(node, seat.partition);
         }
     }

@@ -138,7 +138,7 @@ fn mark(marker: Marker, receipt: Receipt, shard: &mut Shard, around: &mut Surrou
     }
     let request = Produce::in_transaction(partition, marker.to_batch(), 0, None, waiter);
     shard.produce(request, around);
-    if around.one_in(40) {
+    if around.one_in(around.scenario.spike_odds / 2) {
         around.tempt_fate(shard.node, partition);
     }
 }

@@ -130,15 +130,24 @@ fn schedule(delay: Micros, event: TransactionEvent, around: &mut Surroundings) {
 
 /// Unlike a connection, this keeps no order, and a copy may arrive several transactions later.
 fn send(to: NodeId, message: Message, around: &mut Surroundings) {
-    let is_stormy = around.is_stormy();
-    if is_stormy && around.one_in(8) {
-        let delay = around.fault_span();
-        let copy = ShardInput::Transaction(Box::new(message.clone()));
-        around.tell_shard(to, delay, copy);
-    }
-    if !(is_stormy && around.one_in(50)) {
-        let delay = around.delay(around.scenario.network_delay);
-        around.tell_shard(to, delay, ShardInput::Transaction(Box::new(message)));
+    let (is_stormy, scenario) = (around.is_stormy(), &around.scenario);
+    let (usual, few_commits) = (scenario.network_delay, 10 * scenario.commit_time());
+    let copies = match around.random.u8(..50) {
+        0 if is_stormy => 0,
+        1..8 if is_stormy => 2,
+        _ => 1,
+    };
+    for copy in 0..copies {
+        let delay = match is_stormy && (copy > 0 || around.one_in(15)) {
+            false => around.delay(usual),
+            true if copy > 0 && around.one_in(3) => around.fault_span(),
+            true => around.random.u64(..few_commits),
+        };
+        around.tell_shard(
+            to,
+            delay,
+            ShardInput::Transaction(Box::new(message.clone())),
+        );
     }
 }
 

@@ -89,7 +89,14 @@ impl Worker {
         }
         self.attempts += 1;
         let timeout = self.attempts * (2 * around.scenario.commit_time() + 20 * MILLISECOND);
-        self.wait(timeout, around);
+        let is_write = matches!(self.steps[0], Step::Write(_) | Step::CommitOffset);
+        if is_write && around.is_stormy() && around.one_in(10) {
+            // It aborts while this is under way.
+            self.attempts = MAX_ATTEMPTS;
+            self.wait(around.random.u64(..around.scenario.commit_time()), around);
+        } else {
+            self.wait(timeout, around);
+        }
         let (topic, message) = self.message(around);
         // Each time afresh, so that it may well go back to a leader that has been deposed.
         if let Some((_, node)) = find_leader(&topic, nodes, around) {
@@ -184,7 +191,7 @@ impl Worker {
             return self.restart(around);
         }
         self.steps.clear();
-        if self.is_modern || around.random.bool() {
+        if self.is_modern || !around.one_in(4) {
             self.steps.push_back(Step::End { is_commit: false });
         }
         self.steps.extend((!self.is_modern).then_some(Step::Init));
