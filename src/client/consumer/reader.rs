@@ -154,7 +154,62 @@ impl Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::{BatchBuilder, Compression};
+    use crate::protocol::batch::Marker;
+    use crate::protocol::messages::fetch::AbortedTransaction;
+    use crate::protocol::{BatchBuilder, Compression, ProducerId};
+
+    fn record_of(producer: i64) -> Batch {
+        let mut builder = BatchBuilder::new();
+        builder.append(0, None, None, []);
+        let mut batch = builder.finish(Compression::None);
+        batch.set_producer(ProducerId(producer), 0, 0);
+        batch.set_transactional();
+        batch
+    }
+
+    fn marker_of(producer: i64, is_commit: bool) -> Batch {
+        let marker = Marker {
+            producer: ProducerId(producer),
+            producer_epoch: 0,
+            is_commit,
+            coordinator_epoch: 0,
+            decided_ms: 0,
+        };
+        marker.to_batch()
+    }
+
+    #[test]
+    fn aborted_records_are_passed_among_committed_ones_of_the_same_and_other_producers() {
+        let batches = [
+            record_of(1),
+            record_of(2),
+            marker_of(1, false),
+            record_of(1),
+            marker_of(1, true),
+            record_of(1),
+            marker_of(2, true),
+            marker_of(1, false),
+        ];
+        let mut bytes = Vec::new();
+        for (mut batch, offset) in batches.into_iter().zip(10..) {
+            batch.stamp(Offset(offset), LeaderEpoch(0));
+            bytes.extend(batch.to_bytes());
+        }
+        // The earlier one began before this fetch.
+        let aborted = [15, 4].map(|first| AbortedTransaction {
+            producer_id: ProducerId(1),
+            first_offset: Offset(first),
+        });
+        let (start, aborted) = (Mark::at(Offset(10)), Aborted::new(aborted.into()));
+        let mut reader = Reader::new("topic".into(), 0, start, bytes.into(), aborted, true);
+        for (offset, resume_at) in [(11, 13), (13, 18)] {
+            assert_eq!(reader.next().unwrap().unwrap().offset(), offset);
+            reader.pass_hidden();
+            assert_eq!(reader.mark().offset, Offset(resume_at));
+        }
+        assert_eq!(reader.take_first_given(), Some(Mark::at(Offset(11))));
+        assert!(reader.next().unwrap().is_none());
+    }
 
     #[test]
     fn a_header_name_that_is_not_utf8_is_mended_and_its_neighbours_are_kept() {

@@ -8,16 +8,6 @@ use ringwake::client::{ErrorKind, GroupOffset, GroupProtocol, OffsetReset, Rebal
 
 use super::scene::*;
 use super::*;
-use crate::cluster::trio::Trio;
-
-fn brisk_trio() -> Trio {
-    let mut trio = Trio::stopped();
-    for id in 1..=3 {
-        trio[id].flags.extend(BRISK_GROUPS.map(String::from));
-    }
-    trio.heal();
-    trio
-}
 
 #[tokio::test]
 async fn only_finished_records_are_committed_and_the_next_member_resumes_there() {

@@ -10,6 +10,8 @@ mod producing;
 mod relay;
 mod scene;
 mod streams;
+mod transactions;
+mod transforming;
 
 use std::ops::Range;
 

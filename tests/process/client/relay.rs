@@ -9,14 +9,15 @@ use tokio::sync::watch;
 
 use crate::harness::Port;
 
-/// CreateTopics, DeleteTopics and CreatePartitions.
-const CHANGES: [u16; 3] = [19, 20, 37];
+/// CreateTopics, DeleteTopics, CreatePartitions and EndTxn.
+const CHANGES: [u16; 4] = [19, 20, 37, 26];
 
 pub struct Relay {
     /// While true, the connections that were open when it became so get no replies. When it turns
     /// false again they are cut.
     deaf: watch::Sender<bool>,
-    /// While true, the next request that changes a topic has its connection cut at the reply.
+    /// While true, the next request that changes a topic or ends a transaction has its connection cut
+    /// at the reply.
     armed: Arc<AtomicBool>,
 }
 

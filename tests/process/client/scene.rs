@@ -5,12 +5,14 @@ use std::time::Duration;
 use ringwake::client::{Assignor, ConsumerBuilder, GroupProtocol};
 
 use super::*;
+use crate::cluster::trio::Trio;
 
-pub const BRISK_GROUPS: [&str; 4] = [
+pub const BRISK_GROUPS: [&str; 5] = [
     "--set=group.initial.rebalance.delay.ms=0",
     "--set=group.min.session.timeout.ms=500",
     "--set=group.consumer.heartbeat.interval.ms=100",
     "--set=offsets.topic.num.partitions=1",
+    "--set=transaction.state.log.num.partitions=1",
 ];
 pub const PARTITIONS: i32 = 4;
 pub const TICK: Duration = Duration::from_millis(20);
@@ -36,6 +38,15 @@ pub async fn in_every_style(test: impl AsyncFn(Scene)) {
     for style in STYLES {
         soon(test(Scene::new(broker.client().await, style).await)).await;
     }
+}
+
+pub fn brisk_trio() -> Trio {
+    let mut trio = Trio::stopped();
+    for id in 1..=3 {
+        trio[id].flags.extend(BRISK_GROUPS.map(String::from));
+    }
+    trio.heal();
+    trio
 }
 
 pub async fn until(mut is_so: impl AsyncFnMut() -> bool) {

@@ -318,3 +318,21 @@ fn whatever_goes_wrong_the_log_is_in_order_and_agrees_with_the_outcomes() {
         }
     }
 }
+
+#[test]
+fn in_a_transaction_a_sequence_error_fails_the_batches_and_never_raises_the_epoch() {
+    let (mut partition, sent) = Partition::with_in_flight(2);
+    partition.queue.transactional = true;
+    for sent in sent {
+        let refusal = Error::from_code(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, None);
+        (partition.queue).handle_reply(sent.ticket, Err(refusal), partition.now);
+    }
+    let outcomes = partition.outcomes();
+    assert!(matches!(outcomes[..], [(1, Err(_)), (2, Err(_))]));
+    assert!(partition.send().is_none());
+
+    partition.queue.start_again();
+    let epoch = 5;
+    assert!(partition.queue.adopt(Some(Identity { epoch, ..IDENTITY })));
+    assert_eq!(partition.send().unwrap().numbers(), (3, epoch, 0));
+}

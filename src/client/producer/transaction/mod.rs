@@ -19,7 +19,7 @@ use super::{Delivery, Producer, ProducerBuilder, Record};
 use crate::client::consumer::Intake;
 use crate::client::group::check_group_id;
 use crate::client::limits::{TIMEOUTS, check_name, check_range, check_string};
-use crate::client::{Consumer, Error, GroupMetadata, GroupOffset, Result, lock};
+use crate::client::{Consumer, Error, GroupMetadata, GroupOffset, Remedy, Result, lock};
 
 /// How a producer and its brokers run transactions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -129,8 +129,8 @@ impl TransactionalProducer {
         &'a mut self,
         consumer: &'a mut Consumer,
     ) -> Result<Transaction<'a>> {
-        let intake = Intake::of(consumer).await?;
-        let mut transaction = self.begin().await?;
+        let intake = Intake::of(consumer).await.map_err(start_over)?;
+        let mut transaction = self.begin().await.map_err(start_over)?;
         let offsets = intake.offsets();
         transaction.intake = Some(intake);
         transaction.guard(offsets)?;
@@ -238,14 +238,16 @@ impl Transaction<'_> {
     /// are never sent. Whatever this returns, the transaction does not commit.
     pub async fn abort(self) -> Result<()> {
         self.producer.tell(Machine::abort);
-        self.producer.until(Machine::poll_ended).await.map(drop)
+        let ended = self.producer.until(Machine::poll_ended).await;
+        ended.map(drop).map_err(start_over)
     }
 
     fn add_offsets(&self, mut offsets: Vec<GroupOffset>, member: GroupMetadata) -> Result<()> {
-        let names = [&member.member_id].into_iter().chain(&member.instance_id);
+        let instance_id = member.instance_id.as_deref().unwrap_or_default();
         let checked = (offsets.iter().try_for_each(GroupOffset::check))
-            .and_then(|()| check_group_id(&member.group_id))
-            .and_then(|()| { names }.try_for_each(|it| check_string("the member's id", it)));
+            .and(check_group_id(&member.group_id))
+            .and(check_string("the member id", &member.member_id))
+            .and(check_string("the instance id", instance_id));
         self.guard(checked)?;
         offsets.sort_by(|one, other| one.partition.cmp(&other.partition));
         (self.producer).tell(|it| it.add_offsets(Offsets { member, offsets }));
@@ -264,6 +266,14 @@ impl Transaction<'_> {
     fn check(&self) -> Result<()> {
         let checked = self.producer.with_machine(|it| it.check());
         checked.map_err(|error| error.in_transaction(&self.producer.id))
+    }
+}
+
+/// For a call that cannot just be repeated, as its transaction is gone and its consumer rewound.
+fn start_over(error: Error) -> Error {
+    match error.remedy() {
+        Remedy::Retry => error.with_remedy(Remedy::Abort),
+        _ => error,
     }
 }
 
