@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use foldhash::HashMap;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::Consumer;
@@ -72,6 +73,7 @@ pub struct Intake<'a> {
     spans: Vec<Span>,
     lost: Option<Arc<Claim>>,
     _holds: Vec<Hold>,
+    _open: watch::Sender<()>,
     /// `None` if that is not known.
     pub has_committed: Option<bool>,
 }
@@ -106,6 +108,7 @@ impl<'a> Intake<'a> {
         });
         Ok(Self {
             spans: spans.collect(),
+            _open: group.enter_transaction(),
             consumer,
             group,
             lost,

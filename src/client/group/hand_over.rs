@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Claim, Group, Mark, RebalanceKind, TopicPartition, by_topic, fetch_offsets};
 use crate::client::admin::list_offsets;
-use crate::client::{Error, ErrorKind, OffsetQuery, OffsetReset, Result};
+use crate::client::{Error, ErrorKind, OffsetQuery, OffsetReset, Result, lock};
 use crate::protocol::Offset;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -46,6 +46,12 @@ impl Group {
     /// leader are left for a later call, since only a leader knows where a partition starts.
     pub(super) async fn locate(self: Arc<Self>, wanted: Vec<TopicPartition>) -> Vec<Arc<Claim>> {
         let claim = |(partition, (start, committed))| Claim::new(partition, start, committed);
+        // A member that lost touch can get its old generation back, and the coordinator would then
+        // take a transaction's offsets after the new claim had read where to start.
+        let transaction = lock(&self.state).transaction.clone();
+        if let Some(mut transaction) = transaction {
+            let _ = transaction.changed().await;
+        }
         loop {
             let led = self.with_leaders(&wanted);
             let chosen = if led.is_empty() { wanted.clone() } else { led };

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Context;
 
 use futures_util::task::AtomicWaker;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 pub use self::assignor::Assignor;
 pub(super) use self::claim::{Claim, Hold, Mark};
@@ -138,6 +138,8 @@ struct State {
     trouble: Option<Error>,
     /// Why the consumer is no longer a member, and will not try to be.
     failure: Option<Error>,
+    /// Closes when the consumer's latest transaction can send no more offsets.
+    transaction: Option<watch::Receiver<()>>,
 }
 
 impl Group {
@@ -150,6 +152,7 @@ impl Group {
                 claims: BTreeMap::new(),
                 trouble: None,
                 failure: None,
+                transaction: None,
             }),
             has_news: AtomicBool::new(false),
             consumer: AtomicWaker::new(),
@@ -180,6 +183,13 @@ impl Group {
         if let Some(claim) = lock(&self.state).claims.remove(partition) {
             claim.end();
         }
+    }
+
+    /// Until the result is dropped, no new claim is made.
+    pub fn enter_transaction(&self) -> watch::Sender<()> {
+        let (open, closed) = watch::channel(());
+        lock(&self.state).transaction = Some(closed);
+        open
     }
 
     /// Has the consumer look at the claims and errors again.

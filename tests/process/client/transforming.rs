@@ -1,7 +1,11 @@
 //! Consuming and producing in one transaction: offsets, rewinding, rebalances and failures.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use ringwake::client::{
-    ErrorKind, GroupOffset, Remedy, Result, Transaction, TransactionProtocol, TransactionalProducer,
+    ErrorKind, GroupOffset, RebalanceKind, Remedy, Result, Transaction, TransactionProtocol,
+    TransactionalProducer,
 };
 
 use super::relay::Relay;
@@ -128,6 +132,32 @@ async fn records_whose_partition_has_changed_hands_cannot_be_committed() {
     soon(settle(&[&copier.consumer])).await;
     copier.commit(0..10).await;
     soon(copier.expect_copied(10)).await;
+}
+
+#[tokio::test]
+async fn a_member_that_lost_its_partitions_reads_no_new_start_while_its_transaction_is_open() {
+    let broker = Broker::start_with(&BRISK_GROUPS);
+    let scene = Scene::new(broker.client().await, Style::Eager).await;
+    scene.write(0..1, 1).await;
+    let is_assigned = Arc::new(AtomicBool::new(false));
+    let told = is_assigned.clone();
+    let builder = scene.builder().auto_commit(None).on_rebalance(move |it| {
+        told.store(it.kind() == RebalanceKind::Assigned, SeqCst);
+        async {}
+    });
+    let mut consumer = scene.join(builder.rebalance_timeout(25 * TICK));
+    let starting = scene.client.producer().transactional(&scene.name).start();
+    let mut producer = starting.await.unwrap();
+    receive(&mut consumer, 1).await;
+    let transaction = producer.begin_with(&mut consumer).await.unwrap();
+
+    let second = scene.join(scene.builder().auto_commit(None));
+    soon(until(async || second.assignment().len() == 2)).await;
+    tokio::time::sleep(5 * TICK).await;
+    assert!(!is_assigned.load(SeqCst));
+    let error = transaction.commit().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::PartitionsLost, "{error}");
+    soon(settle(&[&consumer, &second])).await;
 }
 
 #[tokio::test]
