@@ -51,8 +51,8 @@ impl LedLog {
         self.log.end()
     }
 
-    pub fn purged_below(&self) -> Offset {
-        self.log.history().purged_below
+    pub fn purges(&self) -> u32 {
+        self.log.purges()
     }
 
     pub fn check_led(&self, shard: &Shard) -> Result<(), Deposed> {

@@ -129,10 +129,10 @@ impl<M: Hosted> Seat<M> {
         // it is sure to stay.
         self.log.settle(shard).await?;
         loop {
-            // A tombstone that is compacted away meanwhile may be that of a record already read.
-            let purged_below = self.log.purged_below();
+            // A tombstone or a marker that goes meanwhile may be that of a record already read.
+            let purges = self.log.purges();
             let machine = self.replay(shard).await?;
-            if self.log.purged_below() == purged_below {
+            if self.log.purges() == purges {
                 return Ok(machine);
             }
         }

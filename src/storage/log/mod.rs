@@ -70,6 +70,8 @@ pub(super) struct State {
     pub cuts: u32,
     /// How often aborted transactions have been forgotten.
     forgettings: u32,
+    /// How many segments have been swapped in by passes that remove tombstones and markers.
+    purges: u32,
     pub unrouted_bytes: usize,
     pub unflushed_bytes: usize,
     pub directory: DirectoryState,
@@ -112,6 +114,7 @@ impl Log {
             cleaned: snapshot.cleaned.clone(),
             cuts: 0,
             forgettings: 0,
+            purges: 0,
             unrouted_bytes: 0,
             unflushed_bytes: 0,
             directory: match snapshot.segments.is_empty() {
@@ -215,6 +218,12 @@ impl Log {
     pub fn aborted_revision(&self) -> u32 {
         let state = self.state();
         state.cuts.wrapping_add(state.forgettings)
+    }
+
+    /// If this changes between two reads, the tombstone or the marker of a record that the first
+    /// gave may be gone. `purged_below` cannot tell: it rises before a pass, or not at all.
+    pub fn purges(&self) -> u32 {
+        self.state().purges
     }
 
     pub fn expire_producers(&self, silent_since_ms: i64) {
@@ -372,6 +381,9 @@ impl State {
 
     /// Puts a cleaned segment in its place, and returns those that it replaces.
     pub fn swap(&mut self, swap: Swap, index: Index) -> Vec<Segment> {
+        if swap.purged_below > swap.extent.base {
+            self.purges = self.purges.wrapping_add(1);
+        }
         self.tail.evict(swap.extent.end.offset, u64::MAX);
         let segment = Segment {
             index,

@@ -196,6 +196,20 @@ fn a_tombstone_stays_for_its_time_across_a_restart_and_until_every_replica_has_i
 }
 
 #[test]
+fn a_purge_is_counted_even_in_a_log_that_was_filled_from_a_compacted_one() {
+    let mut model = Model::new(0);
+    model.append(&[(1, VALUE), (1, None), (2, VALUE)], Compression::None, 0);
+    model.everywhere = Offset(3);
+    model.clean().unwrap();
+    let log = model.node.log(0).clone();
+    log.state_mut().history.purged_below = log.end();
+    assert_eq!((offsets(&mut model), log.purges()), (vec![1, 2], 0));
+    model.now_ms += DELETE_RETENTION_MS;
+    model.clean().unwrap();
+    assert_eq!((offsets(&mut model), log.purges()), (vec![2], 1));
+}
+
+#[test]
 fn a_reader_in_a_gap_gets_the_next_record_and_a_follower_the_rest_of_the_gap() {
     let mut model = overwritten();
     model.clean().unwrap();
