@@ -43,9 +43,8 @@ impl Clearances {
         };
         let mut verdicts = Verdicts::default();
         let mut partitions = Vec::new();
-        let author = |header: &BatchHeader| (header.producer_id(), header.producer_epoch());
-        // A clearance is for one producer, so a request that names two gets none.
-        let has_one_author = writes.iter().all(|(_, it)| author(it) == author(&first));
+        let items = batches.shares().iter().flat_map(|share| &share.items);
+        let has_one_author = all_are_by(&first, items.map(|(_, batch)| &batch.header));
         let refusal = match transactional_id {
             None => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
             Some(_) => ErrorCode::INVALID_PRODUCER_ID_MAPPING,
@@ -76,6 +75,14 @@ impl Clearances {
     }
 }
 
+/// A clearance is for one producer, so a request that names two gets none. A batch that needs none
+/// counts too, since its transaction may end while the coordinator is asked.
+fn all_are_by<'a>(first: &BatchHeader, headers: impl Iterator<Item = &'a BatchHeader>) -> bool {
+    let author = |header: &BatchHeader| (header.producer_id(), header.producer_epoch());
+    let mut transactional = headers.filter(|header| header.is_transactional());
+    transactional.all(|header| author(header) == author(first))
+}
+
 /// The batches of one owner's share that would open a transaction in their partition.
 async fn first_writes(
     shard: &Rc<Shard>,
@@ -89,9 +96,33 @@ async fn first_writes(
     let (reply, answer) = runtime::reply();
     shard.on(share.shard, move |owner| {
         writes.retain(|(id, header)| {
-            (owner.replicas).with(*id, |replica| Ok(replica.needs_clearance(header))) == Ok(true)
+            // A replica that the owner has yet to open may be there when the batch is.
+            let needs = (owner.replicas).with(*id, |replica| Ok(replica.needs_clearance(header)));
+            needs.unwrap_or(header.is_transactional())
         });
         reply.send(writes);
     });
     answer.await.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Offset;
+    use crate::protocol::batch::sample::Sample;
+
+    #[test]
+    fn every_transactional_batch_of_a_request_must_have_the_cleared_producer_and_epoch() {
+        let by = |producer, epoch| Sample::at(Offset::ZERO).producer(producer, epoch, 0);
+        let first = by(1, 0).transactional().batch().header;
+        for (other, is_allowed) in [
+            (by(1, 0).transactional(), true),
+            (by(2, 0), true),
+            (by(2, 0).transactional(), false),
+            (by(1, 1).transactional(), false),
+        ] {
+            let headers = [first, other.batch().header];
+            assert_eq!(all_are_by(&first, headers.iter()), is_allowed);
+        }
+    }
 }
