@@ -42,8 +42,13 @@ impl History {
             return Ok(None);
         }
         let last = transactions.last_markers().get(&producer);
-        if clearance.is_none_or(|it| last.is_some_and(|last| last.decided_ms > it.after_ms)) {
-            return Err(ErrorCode::INVALID_TXN_STATE);
+        let clearance = clearance
+            .filter(|it| last.is_none_or(|last| last.decided_ms <= it.after_ms))
+            .ok_or(ErrorCode::INVALID_TXN_STATE)?;
+        // The batch before it was refused, and its retry could never follow this one.
+        let is_ahead = header.base_sequence() > 0 && !self.producers.knows(producer);
+        if clearance.is_first_of_epoch && is_ahead {
+            return Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
         }
         match transactions.has_room() {
             true => Ok(None),

@@ -55,6 +55,10 @@ impl Producers {
         self.batches.values().flatten()
     }
 
+    pub fn knows(&self, producer: ProducerId) -> bool {
+        self.batches.contains_key(&producer)
+    }
+
     /// Whether a retry of this batch of the log would be recognised.
     pub fn remembers(&self, header: &BatchHeader) -> bool {
         let mut batches = self

@@ -164,9 +164,13 @@ impl<T> Coordinator<T> {
         let producer = self.producers.get(id);
         let producer = producer.ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
         producer.check(caller)?;
-        let after_ms = producer.decided_ms;
+        let clearance = Clearance {
+            after_ms: producer.decided_ms,
+            // A client whose writes add their partitions gets an epoch for each transaction.
+            is_first_of_epoch: enquiry.may_add || producer.decided_ms == i64::MIN,
+        };
         let verdict = |&partition| match producer.has(check(self, partition)?) {
-            true => Ok(Clearance { after_ms }),
+            true => Ok(clearance),
             false => Err(ErrorCode::INVALID_TXN_STATE),
         };
         let verdicts = enquiry.partitions.iter().map(verdict);

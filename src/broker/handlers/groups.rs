@@ -120,7 +120,7 @@ pub async fn txn_offset_commit(
     let response = match cleared {
         Ok(clearance) => ask(shard, &caller, Request::TxnCommit(request, clearance)).await,
         Err(code) => {
-            let uncleared = Request::TxnCommit(request, Clearance { after_ms: i64::MIN });
+            let uncleared = Request::TxnCommit(request, Clearance::after(i64::MIN));
             uncleared.refusal(code, caller.version)
         }
     };

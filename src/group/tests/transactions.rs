@@ -32,7 +32,7 @@ fn proposal(producer: i64, offset: i64) -> TxnOffsetCommitRequest {
 
 impl Host {
     fn stage_after(&mut self, request: TxnOffsetCommitRequest, after_ms: i64) -> Code {
-        let reply = self.ask(Request::TxnCommit(request, Clearance { after_ms }), 4);
+        let reply = self.ask(Request::TxnCommit(request, Clearance::after(after_ms)), 4);
         unpack!(TxnCommit, reply).topics[0].partitions[0].error_code
     }
 

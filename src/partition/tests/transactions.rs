@@ -6,7 +6,7 @@ use crate::partition::transactions::MAX_OPEN;
 use crate::protocol::batch::{Clearance, Marker};
 use crate::protocol::{Batch, ProducerId};
 
-const CLEARED: Option<Clearance> = Some(Clearance { after_ms: i64::MAX });
+const CLEARED: Option<Clearance> = Some(Clearance::after(i64::MAX));
 const INVALID: Result<i64, ErrorCode> = Err(ErrorCode::INVALID_TXN_STATE);
 const COMMIT: bool = true;
 const ABORT: bool = false;
@@ -116,7 +116,7 @@ fn a_reader_is_told_of_the_aborted_transactions_among_its_batches() {
 fn only_a_first_write_needs_clearance_and_a_later_marker_voids_it() {
     let mut log = Story::default();
     assert_eq!(log.write((1, 0, 0), None), INVALID);
-    let before = Some(Clearance { after_ms: i64::MIN });
+    let before = Some(Clearance::after(i64::MIN));
     assert_eq!(log.write((1, 0, 0), before), Ok(0));
     assert!(!log.needs_clearance((1, 0, 1)) && log.needs_clearance((1, 1, 0)));
     assert_eq!(log.write((1, 0, 1), None), Ok(1));
@@ -126,8 +126,31 @@ fn only_a_first_write_needs_clearance_and_a_later_marker_voids_it() {
     assert_eq!(log.write((1, 0, 1), None), Ok(1));
     assert!(log.needs_clearance((1, 0, 2)) && log.needs_clearance((1, 0, 3)));
     assert_eq!(log.write((1, 0, 2), before), INVALID);
-    assert_eq!(log.write((1, 0, 2), Some(Clearance { after_ms })), Ok(3));
+    assert_eq!(
+        log.write((1, 0, 2), Some(Clearance::after(after_ms))),
+        Ok(3)
+    );
     assert_eq!(log.offer(log.next((1, 0, 3)).batch(), None), INVALID);
+}
+
+#[test]
+fn a_second_batch_cannot_overtake_a_refused_first_one_of_an_unknown_producer() {
+    let mut log = Story::default();
+    let first = Some(Clearance {
+        after_ms: i64::MIN,
+        is_first_of_epoch: true,
+    });
+    assert_eq!(
+        log.write((1, 0, 1), first),
+        Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER)
+    );
+    assert_eq!(log.write((1, 0, 0), first), Ok(0));
+    assert_eq!(log.write((1, 0, 1), first), Ok(1));
+    // Its batches are deleted, and its sequence is still known.
+    log.history.trim(Offset(2));
+    assert_eq!(log.write((1, 0, 2), first), Ok(2));
+    // This one may have expired here between two transactions.
+    assert_eq!(log.write((2, 0, 7), CLEARED), Ok(3));
 }
 
 #[test]

@@ -27,6 +27,18 @@ pub struct Marker {
 )]
 pub struct Clearance {
     pub after_ms: i64,
+    /// No earlier transaction had this producer id and epoch, so its sequences start at 0.
+    pub is_first_of_epoch: bool,
+}
+
+impl Clearance {
+    /// One that says nothing of sequences.
+    pub const fn after(after_ms: i64) -> Self {
+        Self {
+            after_ms,
+            is_first_of_epoch: false,
+        }
+    }
 }
 
 impl Marker {
