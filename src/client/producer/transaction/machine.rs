@@ -298,6 +298,9 @@ impl Machine {
             (Question::Epoch, Err(error)) => self.die(error),
             (Question::End { is_commit }, Ok(identity)) => self.end(is_commit, identity),
             (Question::End { is_commit: true }, Err(error)) => {
+                // Neither an unreadable answer nor the broker's own fault is a refusal.
+                current.may_have_committed |=
+                    matches!(error.code(), None | Some(ErrorCode::UNKNOWN_SERVER_ERROR));
                 self.stage = Stage::Aborting;
                 self.fail(error);
             }

@@ -189,6 +189,7 @@ pub struct Transaction<'a> {
 
 impl Transaction<'_> {
     /// As [`Producer::send`]. There is no need to await the delivery, since a commit does.
+    /// A call that is cancelled does not keep the transaction from committing without its record.
     pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
         self.guard(self.producer.inner.send(record).await)
     }

@@ -109,6 +109,27 @@ fn under_kip_890_nothing_is_added_and_each_end_gives_the_next_identity() {
 }
 
 #[test]
+fn a_commit_with_an_unclear_answer_is_in_doubt_unless_the_abort_succeeds() {
+    for unclear in [
+        refusal(ErrorCode::UNKNOWN_SERVER_ERROR),
+        Err(Error::left_out()),
+    ] {
+        for (abort, verdict) in [
+            (DONE, Some(false)),
+            (refusal(ErrorCode::INVALID_TXN_STATE), None),
+        ] {
+            let mut producer = Producer::writing();
+            producer.machine.commit();
+            producer.answer(COMMIT, unclear.clone());
+            assert_eq!(producer.machine.verdict(), None);
+            producer.answer(ABORT, abort);
+            assert_eq!(producer.machine.verdict(), verdict);
+            assert_eq!(producer.commit_failure().2, verdict.is_none());
+        }
+    }
+}
+
+#[test]
 fn an_empty_transaction_asks_nothing() {
     let mut producer = Producer::begun(false);
     producer.machine.commit();
