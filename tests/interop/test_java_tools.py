@@ -11,6 +11,7 @@ import pytest
 from clients import CODECS, WAIT, batches, bounds, committed, fetch, numbered, write
 from cluster import Cluster, eventually
 from membership import assignments
+from transacting import RawProducer
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("KAFKA_HOME"), reason="KAFKA_HOME does not name an Apache Kafka"
@@ -71,9 +72,9 @@ def tools(broker, tmp_path):
 
 
 def table(output, *columns):
-    """Some columns of a table that consumer-groups printed, in sorted rows."""
+    """Some columns of a table that a tool printed, in sorted rows."""
     lines = [line.split() for line in output.splitlines()]
-    start = next(at for at, line in enumerate(lines) if line[:1] == ["GROUP"])
+    start = next(at for at, line in enumerate(lines) if set(columns) <= set(line))
     places = [lines[start].index(column) for column in columns]
     return sorted(tuple(row[place] for place in places) for row in lines[start + 1 :] if row)
 
@@ -213,3 +214,35 @@ def test_the_perf_tests_move_every_record(broker, tools, name):
     reading = f"--topic {name} --group {name} --messages 20000 --timeout {WAIT * 1000}"
     headings, figures = tools.run("consumer-perf-test", reading).splitlines()
     assert dict(zip(headings.split(", "), figures.split(", ")))["data.consumed.in.nMsg"] == "20000"
+
+
+def test_transactions_shows_an_open_transaction_and_finds_none_hanging(broker, tools, name):
+    writer = RawProducer(broker, broker.create_topic(name))
+    writer.begin(name, b"open")
+    producer_id = str(writer.id)
+
+    def shown(arguments, *columns):
+        return table(tools.run("transactions", arguments), *columns)
+
+    listed = shown("list", "TransactionalId", "ProducerId", "TransactionState")
+    assert (name, producer_id, "Ongoing") in listed
+    described = shown(f"describe --transactional-id {name}", "TransactionState", "TopicPartitions")
+    assert described == [("Ongoing", f"{name}-0")]
+    partition = f"--topic {name} --partition 0"
+    producers = shown(
+        f"describe-producers {partition}", "ProducerId", "CurrentTransactionStartOffset"
+    )
+    assert producers == [(producer_id, "0")]
+    # With no patience it suspects every open transaction, and asks the coordinator about it.
+    assert shown(f"find-hanging {partition} --max-transaction-timeout 0", "ProducerId") == []
+    writer.finish(commit=False)
+
+
+def test_the_console_consumer_reads_only_what_the_perf_test_committed(broker, tools, name):
+    writer = RawProducer(broker, broker.create_topic(name))
+    writer.begin(name, b"left open for the perf test to fence")
+    load = f"--topic {name} --num-records 200 --payload-monotonic --throughput 200"
+    transactions = f"--transactional-id {name} --transaction-duration-ms 100"
+    assert "200 records sent" in tools.run("producer-perf-test", f"{load} {transactions}")
+    reading = f"--topic {name} --from-beginning --isolation-level read_committed --max-messages 200"
+    assert tools.run("console-consumer", reading).split() == [str(n) for n in range(200)]

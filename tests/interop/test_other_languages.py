@@ -2,6 +2,7 @@
 
 `produce ADDRESS TOPIC CODEC` sends the lines of its input, each a partition and a value.
 `consume ADDRESS TOPIC GROUP CLIENT_ID` prints such lines until its input ends, then leaves.
+kafkajs also has `transact ADDRESS TOPIC TRANSACTIONAL_ID commit|abort`, which is like `produce`.
 """
 
 import os
@@ -14,6 +15,7 @@ import pytest
 from clients import CODECS, WAIT, batches, committed, fetch
 from cluster import eventually
 from membership import assignments, coordinator
+from transacting import transaction_coordinator
 
 PARTITIONS = range(4)
 PROGRAMS = Path(os.environ["INTEROP_CLIENTS"])
@@ -50,6 +52,13 @@ class Member:
         assert self.process.returncode == 0
 
 
+def installed(client):
+    program, codecs = CLIENTS[client]
+    if not program[-1].exists():
+        pytest.skip(f"{client} is not installed; tests/interop/run --prepare says why")
+    return program, codecs
+
+
 def lines(partitions, labels):
     """Long and repetitive, so that no client finds compression not worth while."""
     return [f"{p} {label * 50}-{n}" for p in partitions for label in labels for n in range(5)]
@@ -59,9 +68,7 @@ def lines(partitions, labels):
 def test_two_members_split_a_topic_in_every_codec_and_a_third_carries_on_from_their_commits(
     broker, name, tmp_path, client
 ):
-    program, codecs = CLIENTS[client]
-    if not program[-1].exists():
-        pytest.skip(f"{client} is not installed; tests/interop/run --prepare says why")
+    program, codecs = installed(client)
     broker.create_topic(name, len(PARTITIONS))
     coordinator(broker, name)
 
@@ -105,3 +112,24 @@ def test_two_members_split_a_topic_in_every_codec_and_a_third_carries_on_from_th
         successor.leave()
         assert successor.records() == lines(PARTITIONS, ["later"])
         wait_for_commits([*codecs, "later"])
+
+
+@pytest.mark.parametrize("client", ["kafkajs", "sarama"])
+def test_a_member_reads_only_the_transactions_that_kafkajs_committed(
+    broker, name, tmp_path, client
+):
+    reader, writer = installed(client)[0], installed("kafkajs")[0]
+    broker.create_topic(name, len(PARTITIONS))
+    coordinator(broker, name)
+    transaction_coordinator(broker, name)
+    for label, outcome in (("first", "commit"), ("second", "abort"), ("third", "commit")):
+        command = [*writer, "transact", broker.bootstrap, name, name, outcome]
+        records = "\n".join(lines(PARTITIONS, [label]))
+        subprocess.run(command, input=records, text=True, timeout=WAIT, check=True)
+
+    expected = lines(PARTITIONS, ["first", "third"])
+    command = [*reader, "consume", broker.bootstrap, name, name, client]
+    with Member(command, tmp_path / client) as member:
+        member.wait_for(expected)
+        member.leave()
+        assert member.records() == expected

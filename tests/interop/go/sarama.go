@@ -52,6 +52,7 @@ func consume(running context.Context, address, topic, group, clientID string) {
 	config := newConfig()
 	config.ClientID = clientID
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.IsolationLevel = sarama.ReadCommitted
 	config.Consumer.MaxWaitTime = 100 * time.Millisecond
 	config.Consumer.Group.Heartbeat.Interval = 200 * time.Millisecond
 	member, err := sarama.NewConsumerGroup([]string{address}, group, config)

@@ -3,6 +3,7 @@ const { text } = require("node:stream/consumers");
 const { CompressionTypes, Kafka, Partitioners, logLevel } = require("kafkajs");
 
 const CODECS = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP };
+const createPartitioner = Partitioners.DefaultPartitioner;
 
 function connect(address, clientId) {
   // Its own logger would write warnings among the records.
@@ -10,14 +11,28 @@ function connect(address, clientId) {
   return new Kafka({ brokers: [address], clientId, logLevel: logLevel.WARN, logCreator });
 }
 
-async function produce(address, topic, codec) {
+async function readMessages() {
   const lines = (await text(process.stdin)).trim().split("\n");
-  const messages = lines
+  return lines
     .map((line) => line.split(" "))
     .map(([partition, value]) => ({ partition: Number(partition), value }));
-  const producer = connect(address).producer({ createPartitioner: Partitioners.DefaultPartitioner });
+}
+
+async function produce(address, topic, codec) {
+  const messages = await readMessages();
+  const producer = connect(address).producer({ createPartitioner });
   await producer.connect();
   await producer.send({ topic, messages, compression: CODECS[codec] });
+  await producer.disconnect();
+}
+
+async function transact(address, topic, transactionalId, outcome) {
+  const messages = await readMessages();
+  const producer = connect(address).producer({ transactionalId, createPartitioner });
+  await producer.connect();
+  const transaction = await producer.transaction();
+  await transaction.send({ topic, messages });
+  await (outcome === "commit" ? transaction.commit() : transaction.abort());
   await producer.disconnect();
 }
 
@@ -34,4 +49,4 @@ async function consume(address, topic, groupId, clientId) {
 }
 
 const [command, ...operands] = process.argv.slice(2);
-({ produce, consume })[command](...operands);
+({ produce, transact, consume })[command](...operands);
