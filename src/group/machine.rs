@@ -15,7 +15,7 @@ impl<T> Machine for Coordinator<T> {
     type Response = Response;
     type Errand = Infallible;
 
-    const TOPIC: &str = "__consumer_offsets";
+    const TOPIC: &str = crate::metadata::OFFSETS_TOPIC;
 
     fn topic_settings(settings: &BrokerSettings) -> InternalTopicSettings {
         settings.offsets_topic

@@ -149,6 +149,9 @@ impl<T> Group<T> {
                 if let Consumer(group) = members {
                     group.check_fetch(request)?;
                 }
+                if *require_stable {
+                    offsets::confirm_leadership(cx);
+                }
                 Response::FetchOffsets(self.offsets.fetch(request, *require_stable))
             }
             (R::DeleteOffsets(_) | R::Delete(_), _) if is_vacant => {

@@ -16,7 +16,10 @@ pub use settings::{
     BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings, Overrides, SettingError,
     TopicSettings, TransactionSettings,
 };
-pub use topic::{PartitionState, Replica, Roles, Topic, UncertainReplica, is_internal_topic};
+pub use topic::{
+    OFFSETS_TOPIC, PartitionState, Replica, Roles, TRANSACTIONS_TOPIC, Topic, UncertainReplica,
+    is_internal_topic,
+};
 
 /// Shows a user's text in a message: quoted, with control characters escaped, and cut short.
 pub fn quoted(text: &str) -> String {

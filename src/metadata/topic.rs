@@ -7,11 +7,14 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::Overrides;
 use crate::protocol::{LeaderEpoch, NodeId, Offset, TopicId};
 
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+
 /// Whether Kafka keeps the name for itself. Clients treat these apart, so no user may take one.
 pub fn is_internal_topic(name: &str) -> bool {
     matches!(
         name,
-        "__consumer_offsets" | "__transaction_state" | "__cluster_metadata"
+        OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__cluster_metadata"
     )
 }
 

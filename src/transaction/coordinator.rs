@@ -53,7 +53,7 @@ impl<T> Machine for Coordinator<T> {
     type Response = Response;
     type Errand = Marking;
 
-    const TOPIC: &str = "__transaction_state";
+    const TOPIC: &str = crate::metadata::TRANSACTIONS_TOPIC;
 
     fn topic_settings(settings: &BrokerSettings) -> InternalTopicSettings {
         settings.transactions_topic

@@ -113,7 +113,7 @@ impl Produce {
     pub fn answer(self, code: ErrorCode, epoch: LeaderEpoch, around: &mut Surroundings) {
         let (attempt, is_next) = match self.origin {
             Origin::Coordinator | Origin::Heedless => return,
-            Origin::Transaction(waiter) => return waiter.answer(code, epoch, around),
+            Origin::Transaction(waiter) => return waiter.answer(code, around),
             Origin::Idempotent { .. } if around.is_stormy() && around.one_in(30) => return,
             Origin::Idempotent { attempt, is_next } => (attempt, is_next),
         };

@@ -10,6 +10,7 @@ pub use requests::{as_commit, commit_reply, fetch_refusal};
 
 use super::context::Context;
 use super::stored::{OffsetKey, OffsetValue};
+use crate::metadata::TRANSACTIONS_TOPIC;
 use crate::protocol::{ProducerId, Str, TopicId};
 
 pub type Committed = OffsetValue<Box<str>>;
@@ -17,6 +18,20 @@ pub type Committed = OffsetValue<Box<str>>;
 /// A tree's nodes are about half full, and its first has room for eleven.
 const OFFSET_BYTES: usize = 2 * size_of::<(i32, Committed)>();
 const TOPIC_BYTES: usize = 6 * OFFSET_BYTES;
+
+/// Writes a tombstone for an offset that cannot exist, so that the next reply waits for a commit.
+/// A coordinator that has been deposed without knowing it never gets one, and so cannot send an
+/// exactly-once consumer back to records that a later transaction has processed.
+pub fn confirm_leadership<T>(cx: &mut Context<T>) {
+    if cx.image.topic(TRANSACTIONS_TOPIC).is_some() {
+        let key = OffsetKey {
+            group: &cx.group_id,
+            topic: "",
+            partition: -1,
+        };
+        cx.output.write(key.entry(None));
+    }
+}
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Offsets {

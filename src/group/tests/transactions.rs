@@ -103,6 +103,23 @@ fn offsets_count_in_every_group_once_their_transaction_commits() {
 }
 
 #[test]
+fn a_stable_offset_waits_for_a_write_once_the_cluster_has_transactions() {
+    let mut host = Host::new(1);
+    host.commit(commit(TOPIC, 0, 1));
+    let written = host.log.len();
+    assert_eq!((host.stable(), host.log.len()), (Some(1), written));
+    host.grow(crate::metadata::TRANSACTIONS_TOPIC, 1);
+    assert_eq!(
+        (host.position(GROUP, false), host.log.len()),
+        (Some(1), written)
+    );
+    assert_eq!((host.stable(), host.log.len()), (Some(1), written + 1));
+    assert_eq!(host.position("unknown", true), Some(NONE));
+    host.fail_over();
+    assert_eq!(host.offsets(), ["orders/0=1"]);
+}
+
+#[test]
 fn a_repeated_marker_does_not_decide_the_next_transaction() {
     let mut host = Host::new(1);
     host.stage(proposal(7, 5));

@@ -130,7 +130,7 @@ impl Simulated for Groups {
     fn deliver(asker: Asker, response: Response, epoch: LeaderEpoch, around: &mut Surroundings) {
         let ticket = match asker {
             Asker::Member(ticket) => ticket,
-            Asker::Other(waiter) => return waiter.hear_groups(response, epoch, around),
+            Asker::Other(waiter) => return waiter.hear_groups(response, around),
         };
         let audit = &mut around.audit;
         if let Some(what) = audit.group.check(&ticket, &response, (epoch, around.time)) {

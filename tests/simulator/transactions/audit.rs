@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use ringwake::internals::protocol::ProducerId;
 use ringwake::internals::protocol::batch::Marker;
-use ringwake::internals::protocol::{LeaderEpoch, ProducerId};
 
 use super::{Identity, Number};
 use crate::event::Micros;
@@ -40,7 +40,7 @@ pub struct Transaction {
     decided_ms: Option<i64>,
     /// It has tried to commit an offset, and the last word on that has not been read.
     has_unread_offset: bool,
-    offset_staged_in: Option<LeaderEpoch>,
+    is_offset_staged: bool,
 }
 
 impl TransactionAudit {
@@ -58,7 +58,7 @@ impl TransactionAudit {
             outcome: None,
             decided_ms: None,
             has_unread_offset: has_offset,
-            offset_staged_in: None,
+            is_offset_staged: false,
         });
         self.transactions.len() - 1
     }
@@ -112,8 +112,8 @@ impl TransactionAudit {
         );
     }
 
-    pub fn stage_offset(&mut self, number: Number, epoch: LeaderEpoch) {
-        (self.transactions[number].offset_staged_in).get_or_insert(epoch);
+    pub fn stage_offset(&mut self, number: Number) {
+        self.transactions[number].is_offset_staged = true;
     }
 
     pub fn unread_offsets(&self) -> Vec<Number> {
@@ -121,11 +121,10 @@ impl TransactionAudit {
         (numbers.filter(|&number| self.transactions[number].has_unread_offset)).collect()
     }
 
-    /// The coordinator of `epoch` takes an OffsetFetch.
-    pub fn moment(&self, number: Number, epoch: LeaderEpoch) -> Moment {
-        let staged_in = self.transactions[number].offset_staged_in;
+    /// A coordinator takes an OffsetFetch. Even one that has been deposed may not answer from the past.
+    pub fn moment(&self, number: Number) -> Moment {
         Moment {
-            is_staged: staged_in.is_some_and(|it| it <= epoch),
+            is_staged: self.transactions[number].is_offset_staged,
             is_final: self.is_final,
         }
     }

@@ -46,9 +46,7 @@ impl Message {
             }
             Self::Enquire(node, write) => enquire(node, write, shard, around),
             Self::Cleared(write, Ok(clearance)) => store(write, Some(clearance), shard, around),
-            Self::Cleared(write, Err(code)) => {
-                Waiter::Worker(write.call).answer(code, LeaderEpoch::NONE, around)
-            }
+            Self::Cleared(write, Err(code)) => Waiter::Worker(write.call).answer(code, around),
             Self::Mark(marker, receipt) => mark(marker, receipt, shard, around),
             Self::Marked(receipt, code) => {
                 let running = shard.errands.get_mut(&receipt.errand);
@@ -152,8 +150,8 @@ fn fetch_offset(number: Number, shard: &mut Shard, around: &mut Surroundings) {
         }]),
         ..Default::default()
     };
-    if let Some(seat) = &shard.groups {
-        let moment = around.audit.transactions.moment(number, seat.epoch);
+    if shard.groups.is_some() {
+        let moment = around.audit.transactions.moment(number);
         let request = group::Request::FetchOffsets(group, true);
         ask_groups(request, Waiter::Reader(number, moment), shard, around);
     }
@@ -182,7 +180,7 @@ fn coordinate<M: Simulated>(
 ) {
     match shard.admit::<M>(&request) {
         Ok(_) => shard.coordinate::<M>(request, ticket(waiter), around),
-        Err(code) => waiter.answer(code, LeaderEpoch::NONE, around),
+        Err(code) => waiter.answer(code, around),
     }
 }
 
@@ -211,17 +209,12 @@ fn id_of(partition: usize, around: &Surroundings) -> PartitionId {
 }
 
 impl Waiter {
-    /// A reply leaves the group coordinator of `epoch`.
-    pub fn hear_groups(
-        self,
-        reply: group::Response,
-        epoch: LeaderEpoch,
-        around: &mut Surroundings,
-    ) {
+    /// A reply leaves a group coordinator.
+    pub fn hear_groups(self, reply: group::Response, around: &mut Surroundings) {
         match (self, reply) {
-            (waiter, group::Response::Mark(code)) => waiter.answer(code, epoch, around),
+            (waiter, group::Response::Mark(code)) => waiter.answer(code, around),
             (waiter, group::Response::TxnCommit(reply)) => {
-                waiter.answer(reply.topics[0].partitions[0].error_code, epoch, around)
+                waiter.answer(reply.topics[0].partitions[0].error_code, around)
             }
             (Self::Reader(number, moment), group::Response::FetchOffsets(reply)) => {
                 let found = &reply.topics[0].partitions[0];
@@ -253,11 +246,11 @@ impl Simulated for Transactions {
                 (call, it.error_code, (it.producer_id, it.producer_epoch))
             }
             (waiter, Response::AddOffsets(it)) => {
-                return waiter.answer(it.error_code, epoch, around);
+                return waiter.answer(it.error_code, around);
             }
             (waiter, Response::AddPartitions(it)) => {
                 let result = &it.results_by_topic[0].results_by_partition[0];
-                return waiter.answer(result.partition_error_code, epoch, around);
+                return waiter.answer(result.partition_error_code, around);
             }
             other => panic!("a reply of the wrong kind: {other:?}"),
         };

@@ -7,7 +7,7 @@ mod reader;
 mod worker;
 
 use ringwake::internals::protocol::batch::{Batch, Clearance, Marker};
-use ringwake::internals::protocol::{ErrorCode, LeaderEpoch, NodeId, ProducerId, Str};
+use ringwake::internals::protocol::{ErrorCode, NodeId, ProducerId, Str};
 use ringwake::internals::transaction::{Coordinator, Request};
 
 pub use self::audit::TransactionAudit;
@@ -162,7 +162,7 @@ impl Call {
 
 impl Waiter {
     /// Answers with a bare code. `epoch` is the leader's, if a leader gives it.
-    pub fn answer(self, code: ErrorCode, epoch: LeaderEpoch, around: &mut Surroundings) {
+    pub fn answer(self, code: ErrorCode, around: &mut Surroundings) {
         let answer = Answer {
             code,
             issued: None,
@@ -172,7 +172,7 @@ impl Waiter {
             Self::Worker(call) => call.answer(answer, around),
             Self::Committer(call, transaction) => {
                 if !code.is_error() {
-                    around.audit.transactions.stage_offset(transaction, epoch);
+                    around.audit.transactions.stage_offset(transaction);
                 }
                 call.answer(answer, around);
             }
