@@ -5,6 +5,7 @@
 
 pub mod client;
 mod protocol;
+mod security;
 
 #[cfg(feature = "broker")]
 mod broker;
@@ -42,7 +43,7 @@ pub mod internals {
         };
     }
 
-    expose!(protocol);
+    expose!(protocol, security);
     #[cfg(feature = "broker")]
     expose!(
         broker,

@@ -92,6 +92,7 @@ impl Boot {
                 node: options.node,
                 host: options.advertised_host,
                 port: options.advertised_port,
+                endpoints: Vec::new(),
                 peer_address: peers.map(|peers| peers.advertised.clone()),
                 rack: options.rack,
                 shards,
@@ -182,6 +183,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     let cluster = Cluster::new(
         shared.registration.node,
         shared.settings.clone(),
+        Default::default(),
         origin.controller.clone(),
         origin.image.clone(),
     );

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::access::Policy;
 use super::quorum::ControllerHandle;
 use crate::controller::{Change, Outcome, Refusal};
 use crate::metadata::{BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
@@ -17,6 +18,7 @@ const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Cluster {
     node: NodeId,
     node_settings: Arc<NodeSettings>,
+    policy: Policy,
     controller: ControllerHandle,
     image: RefCell<Arc<Image>>,
     settings: RefCell<Rc<BrokerSettings>>,
@@ -29,6 +31,7 @@ impl Cluster {
     pub fn new(
         node: NodeId,
         settings: Arc<NodeSettings>,
+        policy: Policy,
         controller: ControllerHandle,
         image: Arc<Image>,
     ) -> Self {
@@ -36,6 +39,7 @@ impl Cluster {
             node,
             settings: RefCell::new(Rc::new(BrokerSettings::resolve(&settings, &image))),
             node_settings: settings,
+            policy,
             controller,
             image: RefCell::new(image),
             topic_settings: RefCell::default(),
@@ -49,6 +53,10 @@ impl Cluster {
 
     pub fn node_settings(&self) -> &Arc<NodeSettings> {
         &self.node_settings
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     pub fn image(&self) -> Arc<Image> {

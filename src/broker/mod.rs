@@ -3,6 +3,7 @@
 //! A connection stays on one shard and a partition on another, or the same. Shards share nothing
 //! but messages and the immutable metadata image. Rules belong in the pure modules, not here.
 
+mod access;
 mod boot;
 mod calls;
 mod cleaning;
@@ -19,10 +20,12 @@ mod replica;
 mod replicas;
 mod replication;
 mod routing;
+pub mod session;
 mod shard;
 mod start;
 mod watch;
 
+pub use access::Policy;
 pub use start::{Health, Options, PeerOptions, Running, StartError, start};
 
 /// The wall clock, as record timestamps count it.

@@ -2,6 +2,7 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::metadata::Endpoint;
 use crate::partition::Proposal;
 use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
@@ -120,6 +121,8 @@ pub struct Registration {
     pub node: NodeId,
     pub host: String,
     pub port: u16,
+    /// Its further listeners.
+    pub endpoints: Vec<Endpoint>,
     pub peer_address: Option<String>,
     pub rack: Option<String>,
     pub shards: u16,

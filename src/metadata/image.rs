@@ -8,8 +8,8 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::{
-    ClusterIdentity, Node, NodeStatus, Overrides, PartitionState, Record, RoleChanges,
-    SlotCounters, Topic,
+    Access, AclChanges, ClusterIdentity, DEFAULT_LISTENER, Endpoint, Node, NodeStatus, Overrides,
+    PartitionState, Record, RoleChanges, SlotCounters, Topic,
 };
 use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
 
@@ -19,6 +19,8 @@ pub struct Image {
     cluster: Arc<ClusterIdentity>,
     overrides: Arc<Overrides>,
     next_producer_id: ProducerId,
+    access: Arc<Access>,
+    endpoints: OrdMap<NodeId, Vec<Endpoint>>,
     slots: OrdMap<NodeId, SlotCounters>,
     pub(super) nodes: OrdMap<NodeId, Node>,
     pub(super) topics_by_id: OrdMap<TopicId, Arc<Topic>>,
@@ -81,6 +83,26 @@ impl Image {
 
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
+    }
+
+    /// The same allocation for as long as nothing in it changes.
+    pub fn access(&self) -> &Arc<Access> {
+        &self.access
+    }
+
+    /// A node's further listeners.
+    pub fn endpoints(&self, node: NodeId) -> &[Endpoint] {
+        self.endpoints.get(&node).map_or(&[], Vec::as_slice)
+    }
+
+    /// The host and port of a node's listener, if it has one of that name.
+    pub fn address<'a>(&'a self, node: &'a Node, listener: &str) -> Option<(&'a str, u16)> {
+        if listener == DEFAULT_LISTENER {
+            return Some((&node.host, node.port));
+        }
+        let mut endpoints = self.endpoints(node.id).iter();
+        let found = endpoints.find(|endpoint| endpoint.listener == listener)?;
+        Some((&found.host, found.port))
     }
 
     /// In order of id.
@@ -181,6 +203,18 @@ impl Image {
         ];
         records.extend(self.nodes().cloned().map(Record::Node));
         records.extend(self.slots.clone().into_iter().map(Record::Slots));
+        records.extend(self.endpoints.clone().into_iter().map(Record::Endpoints));
+        let Access {
+            users,
+            acls,
+            quotas,
+        } = Access::clone(&self.access);
+        records.extend(users.into_iter().map(Record::User));
+        records.extend(quotas.into_iter().map(Record::Quotas));
+        if !acls.is_empty() {
+            let (added, removed) = (acls.into_iter().collect(), Vec::new());
+            records.push(Record::Acls(AclChanges { added, removed }));
+        }
         for topic in self.topics() {
             let partitions = topic.partitions.iter().cloned().collect();
             records.push(Record::TopicCreated((topic.id, topic.name.to_string())));
@@ -223,6 +257,19 @@ impl Image {
                 self.put(topic);
             }
             Record::RolesChanged(changes) => self.change_roles(&changes)?,
+            Record::Endpoints((node, endpoints)) => {
+                match endpoints.is_empty() {
+                    true => self.endpoints.remove(&node),
+                    false => self.endpoints.insert(node, endpoints),
+                };
+            }
+            Record::User((name, credentials)) => {
+                Arc::make_mut(&mut self.access).set_user(name, credentials)
+            }
+            Record::Acls(changes) => Arc::make_mut(&mut self.access).change_acls(changes),
+            Record::Quotas((entity, quotas)) => {
+                Arc::make_mut(&mut self.access).set_quotas(entity, quotas)
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! What every node knows of the cluster: the image, the records that change it, and the
 //! settings. Pure.
 
+mod access;
 mod delta;
 mod image;
 mod node;
@@ -8,9 +9,10 @@ mod record;
 pub mod settings;
 mod topic;
 
+pub use access::{Access, AclChanges, Quota, ScramCredential};
 pub use delta::Delta;
 pub use image::{Image, Load, RecordError};
-pub use node::{Node, NodeStatus, SlotCounters};
+pub use node::{DEFAULT_LISTENER, Endpoint, Node, NodeStatus, SlotCounters};
 pub use record::{ClusterIdentity, Record, RoleChanges};
 pub use settings::{
     BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings, Overrides, SettingError,

@@ -28,6 +28,17 @@ pub struct Node {
     pub shared_settings: Vec<(String, String)>,
 }
 
+/// The name of the listener whose address is the node's own.
+pub const DEFAULT_LISTENER: &str = "default";
+
+/// Where clients reach one of a node's further listeners.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: u16,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum NodeStatus {
     Active,

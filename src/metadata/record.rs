@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 use rkyv::with::AsBox;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Node, PartitionState, Roles, SlotCounters};
-use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
+use super::{
+    AclChanges, Endpoint, Node, PartitionState, Quota, Roles, ScramCredential, SlotCounters,
+};
+use crate::protocol::{NodeId, PartitionId, ProducerId, QuotaEntity, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Record {
@@ -31,6 +33,13 @@ pub enum Record {
     RolesChanged(#[rkyv(with = AsBox)] RoleChanges),
     /// Every producer id below this one has been given out.
     NextProducerId(#[rkyv(with = AsBox)] ProducerId),
+    /// Replaces a node's further listeners.
+    Endpoints(#[rkyv(with = AsBox)] (NodeId, Vec<Endpoint>)),
+    /// Replaces a user's credentials. With none, the user is gone.
+    User(#[rkyv(with = AsBox)] (String, Vec<ScramCredential>)),
+    Acls(#[rkyv(with = AsBox)] AclChanges),
+    /// Replaces an entity's quotas.
+    Quotas(#[rkyv(with = AsBox)] (QuotaEntity, Vec<Quota>)),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]

@@ -8,6 +8,8 @@ mod affinity;
 mod dispatch;
 mod reader;
 mod stall;
+mod table;
+mod throttle;
 mod writer;
 
 use std::cell::{Cell, RefCell};
@@ -21,7 +23,9 @@ use futures_util::future::LocalBoxFuture;
 use self::affinity::Affinity;
 use self::dispatch::Then;
 use self::reader::Reader;
+use self::throttle::Throttle;
 use super::handlers::FetchSession;
+use super::session::{ANONYMOUS, Session};
 use super::shard::Shard;
 use crate::protocol::{DecodeError, ErrorCode, Frame};
 use crate::runtime::net::{Accepted, Stream};
@@ -61,6 +65,8 @@ pub struct Luggage {
 
 pub struct Connection {
     stream: Stream,
+    session: Session,
+    throttle: Throttle,
     queue: RefCell<VecDeque<Pending>>,
     /// Requests taken whose replies have not been written.
     in_flight: Cell<usize>,
@@ -72,6 +78,12 @@ pub struct Connection {
 impl Connection {
     pub fn new(stream: Stream) -> Self {
         Self {
+            session: Session::new(
+                crate::metadata::DEFAULT_LISTENER.into(),
+                stream.peer_addr().ip(),
+                ANONYMOUS.into(),
+            ),
+            throttle: Throttle::default(),
             stream,
             queue: RefCell::default(),
             in_flight: Cell::new(0),
@@ -128,6 +140,7 @@ impl Connection {
             requests => requests < MAX_REQUESTS_IN_FLIGHT && shard.memory.requests.available() > 0,
         };
         loop {
+            self.throttle.wait().await;
             let (pending, then) = dispatch::dispatch(shard, self, reader.next().await?).await?;
             self.in_flight.set(self.in_flight.get() + 1);
             self.queue.borrow_mut().push_back(pending);

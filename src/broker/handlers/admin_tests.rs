@@ -40,6 +40,7 @@ fn with_node(settings: &[(&str, &str)], test: impl AsyncFnOnce(&Cluster, &Simula
             disk.create_directory(path).await.unwrap();
         }
         let registration = Registration {
+            endpoints: Vec::new(),
             node: NodeId(1),
             host: "localhost".into(),
             port: 9092,
@@ -57,7 +58,13 @@ fn with_node(settings: &[(&str, &str)], test: impl AsyncFnOnce(&Cluster, &Simula
         let quorum = Quorum::join(disk.clone(), &directory, options)
             .await
             .unwrap();
-        let cluster = Cluster::new(NodeId(1), settings, quorum.handle(), quorum.first_image());
+        let cluster = Cluster::new(
+            NodeId(1),
+            settings,
+            Default::default(),
+            quorum.handle(),
+            quorum.first_image(),
+        );
         let cluster = Rc::new(cluster);
         assert_eq!(
             directory.cluster_id().unwrap(),

@@ -39,6 +39,7 @@ const GROUP_OPERATIONS: i32 = 0b1_0100_1000;
 /// It waits for the other members, so the future holds nothing of the request.
 pub fn join_group(
     shard: &Rc<Shard>,
+    _session: &crate::broker::session::Session,
     caller: Caller,
     request: JoinGroupRequest,
 ) -> impl Future<Output = JoinGroupResponse> + use<> {
@@ -53,6 +54,7 @@ pub fn join_group(
 /// It waits for the group's leader, so the future holds nothing of the request.
 pub fn sync_group(
     shard: &Rc<Shard>,
+    _session: &crate::broker::session::Session,
     caller: Caller,
     request: SyncGroupRequest,
 ) -> impl Future<Output = SyncGroupResponse> + use<> {

@@ -10,6 +10,7 @@ macro_rules! expect {
     };
 }
 
+mod acls;
 mod admin;
 #[cfg(test)]
 mod admin_tests;
@@ -28,10 +29,13 @@ mod groups;
 mod hints;
 mod offsets;
 mod produce;
+mod quotas;
 mod topics;
 mod transactional_writes;
 mod transactions;
+mod users;
 
+pub use acls::{create_acls, delete_acls, describe_acls};
 pub use alter_configs::{alter_configs, incremental_alter_configs};
 pub use api_versions::api_versions;
 pub use describe_configs::describe_configs;
@@ -49,8 +53,10 @@ pub use groups::{
 };
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
 pub use produce::produce;
+pub use quotas::{alter_client_quotas, describe_client_quotas};
 pub use topics::{create_partitions, create_topics, delete_topics};
 pub use transactions::{
     add_offsets_to_txn, add_partitions_to_txn, describe_transactions, end_txn, init_producer_id,
     list_transactions,
 };
+pub use users::{alter_user_scram_credentials, describe_user_scram_credentials};

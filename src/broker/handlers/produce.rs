@@ -49,6 +49,7 @@ pub struct Producing {
 /// keeps alive. `None`, with nothing sent, if a transaction's coordinator cannot be reached.
 pub async fn produce(
     shard: &Rc<Shard>,
+    _session: &crate::broker::session::Session,
     version: i16,
     request: ProduceRequest,
     frame_bytes: usize,

@@ -131,7 +131,13 @@ impl Draft<'_> {
             } => {
                 let node =
                     nodes::starting(registration, *directory_id, *start_id, *cluster_versions);
-                self.register_node(node, cluster_id.as_deref(), *may_have_lost_writes)
+                let endpoints = &registration.endpoints;
+                self.register_node(
+                    node,
+                    endpoints,
+                    cluster_id.as_deref(),
+                    *may_have_lost_writes,
+                )
             }
             Change::ActivateNode {
                 node,

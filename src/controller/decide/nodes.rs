@@ -8,7 +8,7 @@ use super::Draft;
 use super::election::Loss;
 use crate::controller::{Outcome, Reason, Refusal, Registration, Verdict};
 use crate::metadata::settings::Level;
-use crate::metadata::{ClusterIdentity, Node, NodeStatus, Record, quoted};
+use crate::metadata::{ClusterIdentity, Endpoint, Node, NodeStatus, Record, quoted};
 use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
 
 /// The lowest and highest cluster version that this release works with.
@@ -41,6 +41,7 @@ impl Draft<'_> {
     pub(super) fn register_node(
         &mut self,
         mut node: Node,
+        endpoints: &[Endpoint],
         cluster_id: Option<&str>,
         may_have_lost_writes: bool,
     ) -> Verdict {
@@ -68,6 +69,9 @@ impl Draft<'_> {
 
         let (before, incarnation) = (self.image.clone(), node.incarnation);
         self.write(Record::Node(node));
+        if self.image.endpoints(id) != endpoints {
+            self.write(Record::Endpoints((id, endpoints.to_vec())));
+        }
         self.update_identity();
         // Others may have seen batches that the node lost when it stopped, so it must not write
         // different ones at the same offsets in the same epoch.

@@ -65,6 +65,10 @@ macro_rules! table {
 pub(super) static SHARED: [&Setting; 2] = [&MIN_INSYNC_REPLICAS, &UNCLEAN_LEADER_ELECTION];
 
 table! {
+    ALLOW_EVERYONE_IF_NO_ACL_FOUND {
+        "allow.everyone.if.no.acl.found", Node, Boolean, Fixed("false"),
+        "Whether a resource that no ACL applies to is open to everyone who has logged in.",
+    }
     HEARTBEAT_INTERVAL_MS {
         "broker.heartbeat.interval.ms", Node, Int(10, INT_MAX), Fixed("200"),
         "How often the node tells the controller that it is alive.",
@@ -78,6 +82,11 @@ table! {
         "The size of each shard's journal. A larger one means fewer checkpoints and a longer \
          recovery. It is lowered, to 4 MiB at the least, to half of the shard's memory and to \
          its part of an eighth of the free space.",
+    }
+    SASL_ENABLED_MECHANISMS {
+        "sasl.enabled.mechanisms", Node, ListOf(&["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"]),
+        Fixed("SCRAM-SHA-256,SCRAM-SHA-512,PLAIN"),
+        "The mechanisms that clients may log in with. PLAIN sends the password itself.",
     }
     SOCKET_REQUEST_MAX_BYTES {
         "socket.request.max.bytes", Node, Int(1024, 100 * MIB), Fixed("104857600"),
@@ -95,6 +104,14 @@ table! {
     SESSION_TIMEOUT_MS {
         "broker.session.timeout.ms", Cluster, Int(100, INT_MAX), Fixed("1200"),
         "How long a node may be silent before others take over its partitions.",
+    }
+    CONNECTIONS_MAX_IDLE_MS {
+        "connections.max.idle.ms", Cluster, Long(100, LONG_MAX), Fixed("600000"),
+        "A client's connection is closed once it has had no request in progress for this long.",
+    }
+    CONNECTIONS_MAX_REAUTH_MS {
+        "connections.max.reauth.ms", Cluster, Long(0, LONG_MAX), Fixed("0"),
+        "How long a SASL login lasts before the client must repeat it. With 0 it never ends.",
     }
     DEFAULT_REPLICATION_FACTOR {
         "default.replication.factor", Cluster, Int(1, i16::MAX as i64),
@@ -158,6 +175,10 @@ table! {
     MAX_CONNECTIONS {
         "max.connections", Cluster, Int(1, INT_MAX), Fixed("100000"),
         "The most client connections that each node keeps open.",
+    }
+    MAX_CONNECTIONS_PER_IP {
+        "max.connections.per.ip", Cluster, Int(1, INT_MAX), Fixed("2147483647"),
+        "The most connections that each node keeps open from one address.",
     }
     NUM_PARTITIONS {
         "num.partitions", Cluster, Int(1, metadata::Topic::MAX_PARTITIONS as i64), Fixed("1"),

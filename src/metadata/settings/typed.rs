@@ -15,6 +15,13 @@ pub struct BrokerSettings {
     pub cold_read_bytes_per_second: u64,
     pub fetch_max_bytes: usize,
     pub max_connections: usize,
+    pub max_connections_per_ip: usize,
+    pub connection_idle_ms: u64,
+    /// Zero if logins never end.
+    pub login_lifetime_ms: u64,
+    /// With commas between.
+    pub sasl_mechanisms: String,
+    pub allow_everyone_if_no_acl_found: bool,
     pub producer_id_expiration_ms: i64,
     /// Per shard.
     pub journal_bytes: u64,
@@ -45,6 +52,11 @@ impl BrokerSettings {
             cold_read_bytes_per_second: layers.parse(&table::COLD_READ_BYTES_PER_SECOND),
             fetch_max_bytes: layers.parse(&table::FETCH_MAX_BYTES),
             max_connections: layers.parse(&table::MAX_CONNECTIONS),
+            max_connections_per_ip: layers.parse(&table::MAX_CONNECTIONS_PER_IP),
+            connection_idle_ms: layers.parse(&table::CONNECTIONS_MAX_IDLE_MS),
+            login_lifetime_ms: layers.parse(&table::CONNECTIONS_MAX_REAUTH_MS),
+            sasl_mechanisms: layers.parse(&table::SASL_ENABLED_MECHANISMS),
+            allow_everyone_if_no_acl_found: layers.parse(&table::ALLOW_EVERYONE_IF_NO_ACL_FOUND),
             producer_id_expiration_ms: layers.parse(&table::PRODUCER_ID_EXPIRATION_MS),
             journal_bytes: layers.parse(&table::JOURNAL_BYTES),
             disk_reserve_bytes: layers.parse(&table::DISK_RESERVE_BYTES),

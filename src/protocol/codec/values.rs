@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 use super::{DecodeError, MAX_STRING_BYTES, Message, Reader, Writer};
-use crate::protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId, Str, TopicId};
+use crate::protocol::{ErrorCode, Float, LeaderEpoch, NodeId, Offset, ProducerId, Str, TopicId};
 
 /// An array starts with room for at most this many elements, and grows as more really arrive.
 const MAX_RESERVED_ELEMENTS: usize = 64;
@@ -41,7 +41,7 @@ macro_rules! wrapped_integers {
         }
     )*};
 }
-wrapped_integers!(ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId);
+wrapped_integers!(ErrorCode, Float, LeaderEpoch, NodeId, Offset, ProducerId);
 
 impl Message for bool {
     #[inline]

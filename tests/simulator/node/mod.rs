@@ -112,6 +112,7 @@ impl Node {
         let settings = around.scenario.settings.clone();
         let config = MemberConfig {
             registration: Registration {
+                endpoints: Vec::new(),
                 node: self.id,
                 host: format!("node{}", self.id),
                 port: 9092,

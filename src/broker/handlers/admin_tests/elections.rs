@@ -29,6 +29,7 @@ async fn activate_node_2(cluster: &Cluster) {
 async fn register_node_2(cluster: &Cluster) {
     let registration = Change::RegisterNode {
         registration: Registration {
+            endpoints: Vec::new(),
             node: NodeId(2),
             host: "localhost".into(),
             port: 9093,

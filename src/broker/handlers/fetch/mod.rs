@@ -37,6 +37,7 @@ struct OpenSession {
 /// A connection runs one Fetch at a time, and cancels it only to close.
 pub async fn fetch(
     shard: &Rc<Shard>,
+    _session: &crate::broker::session::Session,
     kept: &FetchSession,
     version: i16,
     request: FetchRequest,

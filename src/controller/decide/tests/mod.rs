@@ -13,6 +13,7 @@ use crate::protocol::NodeId;
 pub fn register(node: i32, rack: Option<&str>) -> Change {
     Change::RegisterNode {
         registration: Registration {
+            endpoints: Vec::new(),
             node: NodeId(node),
             host: "localhost".into(),
             port: 9092,

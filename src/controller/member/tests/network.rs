@@ -92,6 +92,7 @@ impl Network {
         let host = self.host(id);
         let config = MemberConfig {
             registration: Registration {
+                endpoints: Vec::new(),
                 node: NodeId(id),
                 host: "localhost".into(),
                 port: 9092,

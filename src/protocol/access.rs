@@ -1,0 +1,224 @@
+//! The terms of Kafka's ACLs, users and quotas, with their codes on the wire.
+//!
+//! The controller stores these, so their layouts are fixed: add variants only at the end.
+
+macro_rules! term {
+    ($(#[$doc:meta])* pub $kind:ident $name:ident $body:tt) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(feature = "broker", derive(rkyv::Archive, rkyv::Serialize, rkyv::Deserialize))]
+        pub $kind $name $body
+    };
+}
+
+macro_rules! coded {
+    ($(#[$doc:meta])* pub enum $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $code:literal,)* }) => {
+        term! {
+            $(#[$doc])*
+            #[derive(Copy)]
+            pub enum $name { $($(#[$variant_doc])* $variant,)* }
+        }
+
+        impl $name {
+            /// Every value.
+            pub const VALUES: &[Self] = &[$(Self::$variant),*];
+
+            /// Its number in the Kafka protocol.
+            pub const fn code(self) -> i8 {
+                match self {
+                    $(Self::$variant => $code,)*
+                }
+            }
+
+            /// The value with that number, if there is one.
+            pub const fn from_code(code: i8) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+coded! {
+    /// What an ACL is about.
+    pub enum ResourceType {
+        /// A topic.
+        Topic = 2,
+        /// A consumer group.
+        Group = 3,
+        /// The cluster, whose name is `kafka-cluster`.
+        Cluster = 4,
+        /// A transactional id.
+        TransactionalId = 5,
+        /// A delegation token.
+        DelegationToken = 6,
+        /// A user, as the owner of delegation tokens.
+        User = 7,
+    }
+}
+
+coded! {
+    /// How an ACL's name is held against a resource's.
+    pub enum PatternType {
+        /// The same name, or any if the ACL's is `*`.
+        Literal = 3,
+        /// Every name that starts with the ACL's.
+        Prefixed = 4,
+    }
+}
+
+coded! {
+    /// What an ACL allows or denies.
+    #[allow(missing_docs, reason = "the names are Kafka's")]
+    pub enum AclOperation {
+        All = 2,
+        Read = 3,
+        Write = 4,
+        Create = 5,
+        Delete = 6,
+        Alter = 7,
+        Describe = 8,
+        ClusterAction = 9,
+        DescribeConfigs = 10,
+        AlterConfigs = 11,
+        IdempotentWrite = 12,
+        CreateTokens = 13,
+        DescribeTokens = 14,
+        TwoPhaseCommit = 15,
+    }
+}
+
+coded! {
+    /// Whether an ACL allows or denies.
+    pub enum Permission {
+        /// Wins over any that allows.
+        Deny = 2,
+        /// Holds unless another denies.
+        Allow = 3,
+    }
+}
+
+coded! {
+    /// The hash that a user's password is salted with.
+    pub enum ScramMechanism {
+        /// SCRAM-SHA-256.
+        Sha256 = 1,
+        /// SCRAM-SHA-512.
+        Sha512 = 2,
+    }
+}
+
+term! {
+    /// Allows or denies one operation on some resources.
+    pub struct Acl {
+        /// The kind of resource.
+        pub resource_type: ResourceType,
+        /// How `name` is matched.
+        pub pattern_type: PatternType,
+        /// The resource's name, or its start.
+        pub name: String,
+        /// Such as `User:alice`, or `User:*` for everyone.
+        pub principal: String,
+        /// The client's IP address, or `*` for any.
+        pub host: String,
+        /// What is allowed or denied.
+        pub operation: AclOperation,
+        /// Which of the two.
+        pub permission: Permission,
+    }
+}
+
+term! {
+    /// Picks ACLs. A field that is `None` matches any value, so the default picks all.
+    #[derive(Default)]
+    pub struct AclFilter {
+        /// The kind of resource.
+        pub resource_type: Option<ResourceType>,
+        /// How `name` is held against the ACL's.
+        pub pattern: PatternFilter,
+        /// The resource's name.
+        pub name: Option<String>,
+        /// The ACL's principal, exactly.
+        pub principal: Option<String>,
+        /// The ACL's host, exactly.
+        pub host: Option<String>,
+        /// The ACL's operation, exactly.
+        pub operation: Option<AclOperation>,
+        /// The ACL's permission.
+        pub permission: Option<Permission>,
+    }
+}
+
+coded! {
+    /// Which ACLs a filter's name picks.
+    #[derive(Default)]
+    pub enum PatternFilter {
+        /// Those of that name, literal or prefixed.
+        #[default]
+        Any = 1,
+        /// Those that apply to a resource of that name.
+        Match = 2,
+        /// The literal ones of that name.
+        Literal = 3,
+        /// The prefixed ones of that name.
+        Prefixed = 4,
+    }
+}
+
+term! {
+    /// Whom a quota is for: a user, a client id, or one user's client id.
+    pub struct QuotaEntity {
+        /// The user, without `User:`.
+        pub user: Option<QuotaName>,
+        /// The `client.id` that requests carry.
+        pub client_id: Option<QuotaName>,
+    }
+}
+
+term! {
+    /// One half of a [`QuotaEntity`].
+    pub enum QuotaName {
+        /// Each one that has no quota of its own.
+        Default,
+        /// This one.
+        Named(String),
+    }
+}
+
+term! {
+    /// What a quota limits, on each node.
+    #[derive(Copy)]
+    pub enum QuotaKind {
+        /// Bytes of Produce requests a second.
+        ProducerByteRate,
+        /// Bytes of Fetch replies a second.
+        ConsumerByteRate,
+        /// The time spent on requests, in percent of one core.
+        RequestPercentage,
+    }
+}
+
+impl QuotaKind {
+    /// Every value.
+    pub const VALUES: &[Self] = &[
+        Self::ProducerByteRate,
+        Self::ConsumerByteRate,
+        Self::RequestPercentage,
+    ];
+
+    /// Kafka's name for it.
+    pub const fn key(self) -> &'static str {
+        match self {
+            Self::ProducerByteRate => "producer_byte_rate",
+            Self::ConsumerByteRate => "consumer_byte_rate",
+            Self::RequestPercentage => "request_percentage",
+        }
+    }
+
+    /// The value with that name, if there is one.
+    pub fn from_key(key: &str) -> Option<Self> {
+        Self::VALUES.iter().copied().find(|kind| kind.key() == key)
+    }
+}

@@ -1,0 +1,1 @@
+//! Judges operations by ACLs, as Kafka does.

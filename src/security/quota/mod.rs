@@ -1,0 +1,1 @@
+//! Shares a node out by quotas.

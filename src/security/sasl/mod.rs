@@ -1,0 +1,1 @@
+//! Logging in with SCRAM or PLAIN, from both ends.

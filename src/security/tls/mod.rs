@@ -1,0 +1,1 @@
+//! Certificates, and the TLS settings made from them.
