@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -12,6 +13,12 @@ use std::time::{Duration, Instant};
 use ringwake::client::Client;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+
+use crate::certificates::{Authority, Identity};
+
+/// The first user of a broker [`with_sasl`](Broker::with_sasl).
+pub const SUPERUSER: &str = "root";
+pub const SUPERUSER_PASSWORD: &str = "root-password";
 
 /// How long anything may take that should take a moment. Generous, for busy machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -107,6 +114,37 @@ impl Broker {
             directory: scratch_directory(),
             process: None,
         }
+    }
+
+    /// Requires a login, and creates the [`SUPERUSER`]. Like the next three, it is for a
+    /// [`stopped`](Self::stopped) broker: `Broker::stopped(&[]).with_sasl().started()`.
+    pub fn with_sasl(self) -> Self {
+        let file = self.directory.path().join("superuser-password");
+        fs::write(&file, format!("{SUPERUSER_PASSWORD}\n")).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+        self.with_flags(&["--sasl", "--superuser", SUPERUSER])
+            .with_flags(&["--superuser-password-file", file.to_str().unwrap()])
+    }
+
+    pub fn with_tls(self, server: &Identity) -> Self {
+        self.with_flags(&["--tls-cert", &server.certificate, "--tls-key", &server.key])
+    }
+
+    /// Requires a certificate of `authority`. Its client `root` is a superuser.
+    pub fn with_mutual_tls(self, authority: &Authority) -> Self {
+        self.with_tls(&authority.server())
+            .with_flags(&["--tls-client-ca", &authority.file])
+            .with_flags(&["--superuser", &format!("CN={SUPERUSER}")])
+    }
+
+    pub fn with_flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|flag| flag.to_string()));
+        self
+    }
+
+    pub fn started(mut self) -> Self {
+        self.restart();
+        self
     }
 
     pub fn address(&self) -> String {

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "broker")]
 
+pub mod certificates;
 mod client;
 mod cluster;
 pub mod harness;
