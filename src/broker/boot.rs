@@ -77,8 +77,9 @@ impl Boot {
     ) -> Result<Self, StartError> {
         let shards = options.shards as u16;
         let peers = options.peers.as_ref();
-        let credentials =
-            |peers: &PeerOptions| Credentials::new(options.node, peers.secret.clone());
+        let credentials = |peers: &PeerOptions| {
+            Credentials::new(options.node, peers.secret.clone()).with_tls(peers.tls.clone())
+        };
         let layout = Layout::new(options.data_directory.root());
         let settings = BrokerSettings::resolve(&options.settings, &Image::default());
         let (trash, sweeper) = Trash::new(&layout, settings.disk_reserve_bytes);

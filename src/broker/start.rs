@@ -10,7 +10,7 @@ use super::boot::{Boot, Booted, boot, open_for_clients};
 use super::quorum::{ControllerHandle, QuorumError};
 use super::shard::{Mailboxes, Shard};
 use crate::metadata::NodeSettings;
-use crate::peer::Secret;
+use crate::peer::{PeerTls, Secret};
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
 use crate::runtime::{self, LaunchError, Shards};
@@ -39,6 +39,7 @@ pub struct PeerOptions {
     /// Every node, this one included.
     pub voters: Vec<(NodeId, String)>,
     pub secret: Option<Secret>,
+    pub tls: Option<PeerTls>,
 }
 
 /// Each shows as the cause, and on a second line the remedy.

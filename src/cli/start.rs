@@ -149,7 +149,7 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     signals::on_stop(move || drop(stop.send(Event::Stop)))
         .map_err(Failure::system("catch signals"))?;
     let phase = Phase::starting();
-    let _http = http::Server::start(http_listener, phase.routes())
+    let _http = http::Server::start(http_listener, phase.routes(), None)
         .map_err(Failure::system("start the HTTP server"))?;
 
     let broker = match wait_notice {
@@ -282,6 +282,7 @@ fn prepare_peers(membership: Membership) -> Result<broker::PeerOptions, Failure>
             .map(|voter| (voter.id, voter.address.to_string()))
             .collect(),
         secret: membership.secret,
+        tls: None,
     })
 }
 

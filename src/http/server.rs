@@ -6,17 +6,22 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
+use tokio_rustls::TlsAcceptor;
 
 use crate::runtime::net::Listener;
+use crate::security::tls::{self, ServerTls};
 
 /// Connections past this are closed at once.
 pub(super) const MAX_CONNECTIONS: usize = 64;
 pub(super) const MAX_HEADER_BYTES: usize = 32 * 1024;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// Accepting fails for as long as the process is out of files.
@@ -29,7 +34,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(listener: Listener, routes: Router) -> io::Result<Self> {
+    /// With `tls` the port speaks only HTTPS.
+    pub fn start(listener: Listener, routes: Router, tls: Option<ServerTls>) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -39,7 +45,7 @@ impl Server {
         };
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("http".into()).spawn(move || {
-            runtime.spawn(accept(listener, routes));
+            runtime.spawn(accept(listener, routes, tls));
             runtime.block_on(stopped).ok();
         })?;
         Ok(Self {
@@ -56,7 +62,7 @@ impl Drop for Server {
     }
 }
 
-async fn accept(listener: TcpListener, routes: Router) {
+async fn accept(listener: TcpListener, routes: Router, tls: Option<ServerTls>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let Ok((socket, _)) = listener.accept().await else {
@@ -64,7 +70,7 @@ async fn accept(listener: TcpListener, routes: Router) {
             continue;
         };
         if let Ok(place) = Arc::clone(&places).try_acquire_owned() {
-            let connection = serve(socket, routes.clone());
+            let connection = admit(socket, routes.clone(), tls.clone());
             tokio::spawn(async move {
                 tokio::time::timeout(CONNECTION_TIMEOUT, connection)
                     .await
@@ -75,7 +81,34 @@ async fn accept(listener: TcpListener, routes: Router) {
     }
 }
 
-async fn serve(socket: TcpStream, routes: Router) {
+async fn admit(socket: TcpStream, routes: Router, tls: Option<ServerTls>) {
+    let Some(tls) = tls else {
+        return serve(socket, routes).await;
+    };
+    let handshake = async {
+        let mut first = [0];
+        // Every HTTP method starts with a capital, and no TLS record does.
+        if socket.peek(&mut first).await? == 1 && first[0].is_ascii_uppercase() {
+            let advice = (
+                StatusCode::BAD_REQUEST,
+                "this port speaks TLS; use https://\n",
+            );
+            serve(socket, Router::new().fallback(advice)).await;
+            return Ok(None);
+        }
+        TlsAcceptor::from(tls.config())
+            .accept(socket)
+            .await
+            .map(Some)
+    };
+    match tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
+        Ok(Ok(Some(socket))) => serve(socket, routes).await,
+        Ok(Err(error)) => tracing::debug!("closed an HTTPS connection: {}", tls::explain(&error)),
+        Ok(Ok(None)) | Err(_) => {}
+    }
+}
+
+async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)

@@ -5,6 +5,8 @@ use std::time::Duration;
 use super::server::{MAX_CONNECTIONS, MAX_HEADER_BYTES};
 use super::{Server, routes};
 use crate::runtime::net::Listener;
+use crate::security::tls::test_authority::Authority;
+use crate::security::tls::{ServerTls, server_name};
 
 const HEALTH: &str = "GET /health HTTP/1.1\r\nHost: test\r\n\r\n";
 
@@ -14,7 +16,10 @@ where
 {
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = listener.local_addr();
-    (Server::start(listener, routes(check)).unwrap(), address)
+    (
+        Server::start(listener, routes(check), None).unwrap(),
+        address,
+    )
 }
 
 /// Whatever arrives before the server closes or resets the connection.
@@ -78,6 +83,27 @@ fn silent_connections_are_limited_and_then_closed() {
     assert_eq!(ask(address, HEALTH), "");
     silent.into_iter().map(read_to_close).for_each(drop);
     assert!(ask(address, HEALTH).starts_with("HTTP/1.1 200"));
+}
+
+#[test]
+fn a_tls_port_answers_https_and_tells_plain_http_what_to_use() {
+    let authority = Authority::new("ca");
+    let tls = ServerTls::load(authority.files(&authority.issue("node"))).unwrap();
+    let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = listener.local_addr();
+    let _server = Server::start(listener, routes(|| async { Ok(()) }), Some(tls)).unwrap();
+    let ask_securely = |config| {
+        let client = rustls::ClientConnection::new(config, server_name("localhost")?).unwrap();
+        let mut socket = rustls::StreamOwned::new(client, TcpStream::connect(address)?);
+        socket.write_all(HEALTH.as_bytes())?;
+        std::io::read_to_string(socket)
+    };
+
+    let answer = ask_securely(authority.client(Some(&authority.issue("probe")))).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 200"));
+    assert!(ask_securely(authority.client(None)).is_err());
+    let answer = ask(address, HEALTH);
+    assert!(answer.starts_with("HTTP/1.1 400") && answer.ends_with("use https://\n"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Makes a link from either end: finds the peer, and runs the handshake over the socket.
+//! Makes a link from either end: finds the peer, and starts TLS, and runs the handshake over the socket.
 
 use std::io::{self, IoSlice};
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -14,11 +14,13 @@ use super::link::{Link, write_all};
 use crate::protocol::NodeId;
 use crate::runtime::net::{Accepted, Stream};
 use crate::runtime::timeout_at;
+use crate::security::tls;
 
 /// Long enough for a resolver to give up on its first name server.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(8);
 /// For each address. The kernel repeats a lost SYN after one second, and then ever more rarely.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// For that of TLS and our own together.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ADDRESSES_TRIED: usize = 4;
 
@@ -30,7 +32,13 @@ pub async fn dial(
     purpose: Purpose,
 ) -> Result<Link, PeerError> {
     let stream = connect(credentials, resolve(address).await?).await?;
-    let agreement = shake_hands(credentials, &stream, Role::Dialler { expected, purpose }).await?;
+    let agreement = in_time(async {
+        if let Some(tls) = &credentials.tls {
+            tls.dial(&stream, address).await?;
+        }
+        shake_hands(credentials, &stream, Role::Dialler { expected, purpose }).await
+    })
+    .await?;
     Ok(Link::new(stream, agreement))
 }
 
@@ -40,7 +48,13 @@ pub async fn accept(credentials: &Credentials, connection: Accepted) -> Result<L
         return Err(PeerError::NeedsSecret);
     }
     let stream = connection.attach();
-    let agreement = shake_hands(credentials, &stream, Role::Acceptor).await?;
+    let agreement = in_time(async {
+        if let Some(tls) = &credentials.tls {
+            tls.accept(&stream).await?;
+        }
+        shake_hands(credentials, &stream, Role::Acceptor).await
+    })
+    .await?;
     Ok(Link::new(stream, agreement))
 }
 
@@ -87,6 +101,13 @@ async fn connect(
     Err(first_error.unwrap_or_else(|| PeerError::Resolve(io::ErrorKind::NotFound.into())))
 }
 
+async fn in_time(
+    handshake: impl Future<Output = Result<Agreement, PeerError>>,
+) -> Result<Agreement, PeerError> {
+    let agreement = timeout_at(Instant::now() + HANDSHAKE_TIMEOUT, handshake).await;
+    agreement.unwrap_or(Err(PeerError::TimedOut))
+}
+
 async fn shake_hands(
     credentials: &Credentials,
     stream: &Stream,
@@ -94,9 +115,14 @@ async fn shake_hands(
 ) -> Result<Agreement, PeerError> {
     let mut nonce = [0; _];
     getrandom::fill(&mut nonce).map_err(io::Error::other)?;
-    let handshake = Handshake::new(credentials, role, Versions::SUPPORTED, nonce);
-    let agreement = timeout_at(Instant::now() + HANDSHAKE_TIMEOUT, drive(handshake, stream)).await;
-    agreement.unwrap_or(Err(PeerError::TimedOut))
+    let binding = stream.channel_binding();
+    let binding = binding.as_slice().as_flattened();
+    let handshake = Handshake::new(credentials, role, Versions::SUPPORTED, nonce, binding);
+    drive(handshake, stream).await.map_err(|error| match error {
+        // The verdict on a dialler's certificate comes after its half of TLS is done.
+        PeerError::Io(error) if tls::is_refusal(&error) => PeerError::Tls(error),
+        error => error,
+    })
 }
 
 async fn drive(mut handshake: Handshake<'_>, stream: &Stream) -> Result<Agreement, PeerError> {

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use super::tls::PeerTls;
 use crate::protocol::NodeId;
 
 /// Whoever records one handshake can test guesses at leisure, so a short secret is none.
@@ -66,6 +67,7 @@ impl fmt::Debug for Secret {
 pub struct Credentials {
     pub node: NodeId,
     pub secret: Option<Secret>,
+    pub(super) tls: Option<PeerTls>,
     cluster_id: OnceLock<String>,
 }
 
@@ -75,8 +77,13 @@ impl Credentials {
         Self {
             node,
             secret,
+            tls: None,
             cluster_id: OnceLock::new(),
         }
+    }
+
+    pub fn with_tls(self, tls: Option<PeerTls>) -> Self {
+        Self { tls, ..self }
     }
 
     pub fn cluster_id(&self) -> Option<&str> {

@@ -4,6 +4,7 @@ use std::io;
 
 use super::frame::FrameError;
 use super::handshake::Refusal;
+use crate::security::tls;
 
 /// After any of these the connection is of no more use.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +21,10 @@ pub enum PeerError {
     TimedOut,
     #[error("it is beyond loopback, and this node has no --cluster-secret-file")]
     NeedsSecret,
+    #[error("it sent plain text, and this node has --peer-tls require")]
+    NeedsTls,
+    #[error("{}", tls::explain(.0))]
+    Tls(io::Error),
     #[error(transparent)]
     Handshake(#[from] Refusal),
     #[error(transparent)]
@@ -36,6 +41,11 @@ impl PeerError {
 
     /// Dialling again will not help until an operator has changed something.
     pub fn is_misconfiguration(&self) -> bool {
-        matches!(self, Self::NeedsSecret | Self::Handshake(_))
+        match self {
+            Self::NeedsSecret | Self::NeedsTls | Self::Handshake(_) => true,
+            // A node that dies in mid-handshake may be back at once.
+            Self::Tls(error) => tls::is_refusal(error),
+            _ => false,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The node-to-node protocol: a handshake, then frames. docs/peer-protocol.md specifies it.
 //!
 //! A [`Link`] exists only once both ends have proved the secret, and until then every read has a
-//! fixed size.
+//! fixed size, or is part of a TLS handshake.
 
 pub mod calls;
 mod connect;
@@ -15,6 +15,7 @@ pub mod replication;
 mod serve;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 pub use connect::{accept, dial};
 pub use conversation::{Outbox, converse};
@@ -24,3 +25,4 @@ pub use frame::{FrameError, InFrame, MAX_FRAME_BYTES, OutFrame};
 pub use handshake::{Purpose, Refusal, Versions};
 pub use link::{DetachedLink, Link};
 pub use serve::serve;
+pub use tls::{PeerTls, PeerTlsMode};

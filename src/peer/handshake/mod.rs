@@ -16,6 +16,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use self::message::{Greeting, Introduction, Nonce, Proof};
 pub use self::message::{Purpose, Versions};
 use super::credentials::{Credentials, Secret};
+use super::tls::{ALERT_RECORD, HANDSHAKE_RECORD};
 use crate::protocol::NodeId;
 
 const GREETING_BYTES: usize = size_of::<Greeting>();
@@ -31,6 +32,10 @@ const ACCEPTOR_MAGIC: [u8; 8] = *b"RNGWAKE!";
 pub enum Refusal {
     #[error("it does not speak ringwake's peer protocol")]
     Garbage,
+    #[error("it dialled with TLS, and this node has no --peer-tls")]
+    WeLackTls,
+    #[error("it requires TLS; start this node with --peer-tls require")]
+    TheyRequireTls,
     #[error("no protocol version in common: it speaks {theirs}, and this node {ours}")]
     NoCommonVersion { ours: Versions, theirs: Versions },
     #[error("it has no cluster secret, and this node has one")]
@@ -89,7 +94,7 @@ pub(super) struct Handshake<'a> {
     greeting: Greeting,
     /// Known once the greetings are over.
     version: Option<u16>,
-    /// Has been fed both greetings, and each introduction so far.
+    /// Has been fed the channel binding, both greetings, and each introduction so far.
     transcript: Hmac<Sha256>,
     /// What has arrived of the next message.
     input: Vec<u8>,
@@ -97,12 +102,14 @@ pub(super) struct Handshake<'a> {
 }
 
 impl<'a> Handshake<'a> {
-    /// `nonce` must be unpredictable, and new for each handshake.
+    /// `nonce` must be unpredictable, and new for each handshake. `binding` is that of the TLS
+    /// connection, or empty: with it, whoever sits between two connections cannot pass proofs on.
     pub(super) fn new(
         credentials: &'a Credentials,
         role: Role,
         versions: Versions,
         nonce: Nonce,
+        binding: &[u8],
     ) -> Self {
         let key = credentials.secret.as_ref().map_or(&[][..], Secret::key);
         let mut handshake = Self {
@@ -120,6 +127,7 @@ impl<'a> Handshake<'a> {
             input: Vec::with_capacity(MAX_MESSAGE_BYTES),
             output: Vec::new(),
         };
+        handshake.transcript.update(binding);
         if let Role::Dialler { .. } = role {
             handshake.greet();
         }
@@ -148,7 +156,11 @@ impl<'a> Handshake<'a> {
         // At the first wrong byte: a stray client may send little, and then wait.
         let mut magic = self.input.iter().zip(self.role.other_magic());
         if self.version.is_none() && magic.any(|(byte, expected)| *byte != expected) {
-            return Err(Refusal::Garbage);
+            return Err(match (self.role, self.input[0]) {
+                (Role::Acceptor, HANDSHAKE_RECORD) => Refusal::WeLackTls,
+                (Role::Dialler { .. }, ALERT_RECORD) => Refusal::TheyRequireTls,
+                _ => Refusal::Garbage,
+            });
         }
         if self.wanted_bytes() > 0 {
             return Ok(None);

@@ -29,7 +29,7 @@ struct End<'a> {
 
 impl<'a> End<'a> {
     fn new(credentials: &'a Credentials, role: Role, versions: Versions, nonce: u8) -> Self {
-        let mut handshake = Handshake::new(credentials, role, versions, [nonce; _]);
+        let mut handshake = Handshake::new(credentials, role, versions, [nonce; _], &[]);
         Self {
             said: handshake.take_output(),
             handshake,
@@ -211,6 +211,31 @@ fn a_recorded_handshake_cannot_be_replayed_to_either_end() {
         end.hear(&recording);
         assert_eq!(end.outcome, Err(Refusal::WrongSecret));
     }
+}
+
+#[test]
+fn proofs_passed_from_one_tls_connection_to_another_are_refused() {
+    let (one, two) = (member(1), member(2));
+    let end = |credentials, role, binding: u8| {
+        let versions = Versions::SUPPORTED;
+        let mut handshake = Handshake::new(credentials, role, versions, [0; _], &[binding; 32]);
+        End {
+            said: handshake.take_output(),
+            handshake,
+            outcome: Ok(None),
+        }
+    };
+    let outcomes = |at_dialler, at_acceptor| {
+        let mut dialler = end(&one, dialling_node_2(), at_dialler);
+        let mut acceptor = end(&two, Role::Acceptor, at_acceptor);
+        converse(&mut dialler, &mut acceptor, None);
+        [dialler.outcome, acceptor.outcome]
+    };
+    assert_eq!(outcomes(7, 7), agreed(1));
+    assert_eq!(
+        outcomes(7, 8),
+        [Err(Refusal::WrongSecret), Err(Refusal::WrongSecret)]
+    );
 }
 
 #[test]

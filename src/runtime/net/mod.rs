@@ -1,12 +1,15 @@
-//! TCP sockets.
+//! TCP sockets, plain or with TLS.
 //!
 //! The ring only reports readiness. Reads and writes are plain non-blocking calls on the caller's
 //! own memory, so they copy nothing in user space and can be cancelled at any point. A call that
 //! is sure to block is not made: a short read or write shows that the socket is drained or full.
 
+mod records;
 #[cfg(test)]
 mod tests;
+mod tls;
 
+use std::cell::{OnceCell, RefCell};
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 
@@ -14,6 +17,7 @@ use glommio::io::PollableFd;
 use rustix::io::Errno;
 use socket2::{Domain, SockRef, Socket, Type};
 
+use self::records::Records;
 use super::readiness::{Interest, Readiness};
 use super::task::yield_if_needed;
 
@@ -76,7 +80,11 @@ impl Acceptor {
             .attempt(&self.socket, TcpListener::accept)
             .await?;
         socket.set_nonblocking(true)?;
-        Ok(Accepted { socket, peer })
+        Ok(Accepted {
+            socket,
+            peer,
+            tls: OnceCell::new(),
+        })
     }
 }
 
@@ -85,6 +93,7 @@ impl Acceptor {
 pub struct Accepted {
     socket: TcpStream,
     peer: SocketAddr,
+    tls: OnceCell<Box<RefCell<Records>>>,
 }
 
 impl Accepted {
@@ -94,7 +103,10 @@ impl Accepted {
 
     /// Gives the connection to the current shard.
     pub fn attach(self) -> Stream {
-        Stream::new(self.socket, self.peer)
+        Stream {
+            tls: self.tls,
+            ..Stream::new(self.socket, self.peer)
+        }
     }
 }
 
@@ -104,6 +116,8 @@ pub struct Stream {
     writing: Readiness,
     socket: PollableFd<TcpStream>,
     peer: SocketAddr,
+    /// Set once a TLS handshake is over.
+    tls: OnceCell<Box<RefCell<Records>>>,
 }
 
 impl Stream {
@@ -113,6 +127,7 @@ impl Stream {
             writing: Readiness::new(Interest::Write),
             socket: PollableFd::new(socket).expect("wrapping cannot fail"),
             peer,
+            tls: OnceCell::new(),
         }
     }
 
@@ -136,6 +151,13 @@ impl Stream {
     /// Reads at least one byte, or none at the end of the stream. Cancel-safe, and yields when the
     /// task has run for long.
     pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.tls.get() {
+            Some(records) => self.read_tls(records, &mut [IoSliceMut::new(buffer)]).await,
+            None => self.read_plain(buffer).await,
+        }
+    }
+
+    async fn read_plain(&self, buffer: &mut [u8]) -> io::Result<usize> {
         yield_if_needed().await;
         let length = self
             .reading
@@ -149,6 +171,9 @@ impl Stream {
 
     /// Like `read`, filling each of `buffers` before the next.
     pub async fn read_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        if let Some(records) = self.tls.get() {
+            return self.read_tls(records, buffers).await;
+        }
         yield_if_needed().await;
         let length = self
             .reading
@@ -160,11 +185,23 @@ impl Stream {
         Ok(length)
     }
 
+    /// Waits for the next byte on the wire, and leaves it there. `None` at the end of the stream.
+    pub async fn peek(&self) -> io::Result<Option<u8>> {
+        let mut byte = [0];
+        let peek = |socket: &TcpStream| socket.peek(&mut byte);
+        let length = self.reading.attempt(&self.socket, peek).await?;
+        Ok((length > 0).then_some(byte[0]))
+    }
+
     /// Waits until `read` has something to report, so that an idle connection needs no buffer.
     ///
     /// After a short read this makes no system call. After one that filled its buffer, only a peek
     /// can tell whether anything is left.
     pub async fn readable(&self) {
+        if let Some(records) = self.tls.get() {
+            self.read_tls(records, &mut []).await.ok();
+            return;
+        }
         if self.reading.is_ready() {
             let peek = self.socket.get_ref().peek(&mut [0]);
             if peek.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
@@ -176,11 +213,15 @@ impl Stream {
     }
 
     /// Writes a prefix of `slices` with one `sendmsg`, and never raises SIGPIPE. Cancel-safe.
+    ///
+    /// Under TLS a cancelled call may have sent part of a record, so the next must begin with the
+    /// same bytes. What a call reports as written is in the socket either way.
     pub async fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let slices = &slices[..slices.len().min(MAX_WRITE_SLICES)];
-        let send = |socket: &TcpStream| {
-            SockRef::from(socket).send_vectored_with_flags(slices, libc::MSG_NOSIGNAL)
-        };
+        if let Some(records) = self.tls.get() {
+            return self.write_tls(records, slices).await;
+        }
+        let send = |socket: &TcpStream| send(socket, slices);
         let length = self.writing.attempt(&self.socket, send).await?;
         if length < slices.iter().map(|slice| slice.len()).sum() {
             self.writing.clear();
@@ -193,12 +234,16 @@ impl Stream {
         Accepted {
             socket: self.socket.into_inner(),
             peer: self.peer,
+            tls: self.tls,
         }
     }
 
     /// Ends both directions, which wakes any task that waits to read or write. What has been
     /// written is still delivered.
     pub fn shutdown(&self) {
+        if let Some(records) = self.tls.get() {
+            self.close_tls(records);
+        }
         // It fails only if the connection has ended already.
         self.socket.get_ref().shutdown(Shutdown::Both).ok();
     }
@@ -210,6 +255,10 @@ impl Stream {
     pub fn peer_addr(&self) -> SocketAddr {
         self.peer
     }
+}
+
+fn send(socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    SockRef::from(socket).send_vectored_with_flags(slices, libc::MSG_NOSIGNAL)
 }
 
 /// Connections inherit these options from the socket that accepts them.

@@ -1,5 +1,7 @@
 //! Links over real sockets on loopback.
 
+mod tls;
+
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::sync::Arc;

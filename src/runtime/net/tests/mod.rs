@@ -1,3 +1,5 @@
+mod tls;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
