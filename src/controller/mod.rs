@@ -20,7 +20,7 @@ pub use member::{
     Event, Member, MemberConfig, MemberError, Message, QuorumStatus, Room, Seat, Ticket,
 };
 pub use request::{
-    Change, Edit, Layout, NewTopic, Operation, Registration, Request, Target, TopicSelector,
+    Change, Edit, Layout, Limit, NewTopic, Operation, Registration, Request, Target, TopicSelector,
 };
 pub use store::Store;
 pub use verdict::{Outcome, Reason, Refusal, Verdict};

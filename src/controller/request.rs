@@ -2,9 +2,9 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::metadata::Endpoint;
+use crate::metadata::{Endpoint, ScramCredential};
 use crate::partition::Proposal;
-use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
+use crate::protocol::{Acl, AclFilter, LeaderEpoch, NodeId, Offset, PartitionId, QuotaEntity, QuotaKind, ScramMechanism, TopicId};
 
 /// Each change gets a verdict of its own, and those accepted take effect together.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Request {
 
 impl Request {
     /// Whether it may use the disk space held in reserve: without it, a node with a full disk
-    /// could not start, fail over, serve clients, or be relieved of a topic.
+    /// could not start, fail over, serve clients, revoke access, or be relieved of a topic.
     pub fn is_essential(&self) -> bool {
         self.changes.iter().all(|change| {
             matches!(
@@ -29,7 +29,9 @@ impl Request {
                     | Change::AllocateProducerIds
                     | Change::CreateInternalTopic(_)
                     | Change::DeleteTopic(_)
-            )
+                    | Change::CreateFirstUser { .. }
+                    | Change::DeleteAcls(_)
+            ) || matches!(change, Change::AlterUser { set, .. } if set.is_empty())
         })
     }
 }
@@ -113,7 +115,37 @@ pub enum Change {
     },
     /// A coordinator's topic, whose name no client may use.
     CreateInternalTopic(NewTopic),
+    /// A user exists for as long as it has a credential.
+    AlterUser {
+        name: String,
+        set: Vec<ScramCredential>,
+        removed: Vec<ScramMechanism>,
+    },
+    /// Leaves a user that exists as it is, so a restart does not undo a change of password.
+    CreateFirstUser {
+        name: String,
+        credentials: Vec<ScramCredential>,
+    },
+    CreateAcl(Acl),
+    DeleteAcls(AclFilter),
+    AlterQuotas {
+        entity: QuotaEntity,
+        /// `None` removes the quota.
+        limits: Vec<(QuotaKind, Option<Limit>)>,
+    },
 }
+
+/// A quota's value as it was asked for. Two are equal if their bits are, so even NaN equals itself.
+#[derive(Clone, Copy, Debug, Archive, Serialize, Deserialize)]
+pub struct Limit(pub f64);
+
+impl PartialEq for Limit {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
+}
+
+impl Eq for Limit {}
 
 /// What a node says of itself when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]

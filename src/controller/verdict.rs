@@ -4,7 +4,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::MAX_CHANGES_PER_REQUEST;
 use crate::metadata::{SettingError, quoted};
-use crate::protocol::{ErrorCode, ProducerId, TopicId};
+use crate::protocol::{Acl, ErrorCode, ProducerId, TopicId};
 
 pub type Verdict = Result<Outcome, Refusal>;
 
@@ -28,6 +28,8 @@ pub enum Outcome {
         id: TopicId,
         name: String,
     },
+    UserCreated,
+    AclsDeleted(Vec<Acl>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize, thiserror::Error)]
@@ -88,6 +90,13 @@ pub enum Reason {
     NotLeader,
     /// The change may or may not take effect.
     Undecided,
+    UnknownUser,
+    UserRepeated,
+    UnknownMechanism,
+    UnacceptableCredential,
+    /// The client lacks a right on the cluster.
+    Forbidden,
+    SecurityDisabled,
 }
 
 impl Reason {
@@ -122,6 +131,12 @@ impl Reason {
             Self::DiskFull => ErrorCode::KAFKA_STORAGE_ERROR,
             Self::NotLeader => ErrorCode::NOT_CONTROLLER,
             Self::Undecided => ErrorCode::REQUEST_TIMED_OUT,
+            Self::UnknownUser => ErrorCode::RESOURCE_NOT_FOUND,
+            Self::UserRepeated => ErrorCode::DUPLICATE_RESOURCE,
+            Self::UnknownMechanism => ErrorCode::UNSUPPORTED_SASL_MECHANISM,
+            Self::UnacceptableCredential => ErrorCode::UNACCEPTABLE_CREDENTIAL,
+            Self::Forbidden => ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+            Self::SecurityDisabled => ErrorCode::SECURITY_DISABLED,
         }
     }
 }

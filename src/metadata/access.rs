@@ -6,7 +6,7 @@ use std::fmt;
 use imbl::{OrdMap, OrdSet};
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::protocol::{Acl, QuotaEntity, QuotaKind, ScramMechanism};
+use crate::protocol::{Acl, AclFilter, AclOperation, PatternFilter, PatternType, Permission, QuotaEntity, QuotaKind, ResourceType, ScramMechanism};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
@@ -48,7 +48,53 @@ pub struct AclChanges {
     pub removed: Vec<Acl>,
 }
 
+impl AclFilter {
+    pub fn matches(&self, acl: &Acl) -> bool {
+        fn agrees<T: PartialEq>(wanted: &Option<T>, found: &T) -> bool {
+            wanted.as_ref().is_none_or(|wanted| wanted == found)
+        }
+        let is_named = match (self.pattern, acl.pattern_type, &self.name) {
+            (PatternFilter::Literal, PatternType::Prefixed, _)
+            | (PatternFilter::Prefixed, PatternType::Literal, _) => false,
+            (_, _, None) => true,
+            (PatternFilter::Match, PatternType::Prefixed, Some(name)) => name.starts_with(&acl.name),
+            (PatternFilter::Match, PatternType::Literal, _) if acl.name == "*" => true,
+            (_, _, Some(name)) => *name == acl.name,
+        };
+        is_named
+            && agrees(&self.resource_type, &acl.resource_type)
+            && agrees(&self.principal, &acl.principal)
+            && agrees(&self.host, &acl.host)
+            && agrees(&self.operation, &acl.operation)
+            && agrees(&self.permission, &acl.permission)
+    }
+}
+
 impl Access {
+    /// In order, every ACL that `filter` may match. They are few if it names a resource exactly.
+    pub fn acl_candidates<'a>(&'a self, filter: &'a AclFilter) -> Box<dyn Iterator<Item = &'a Acl> + 'a> {
+        let Some(name) = filter.name.as_ref().filter(|_| filter.pattern != PatternFilter::Match) else {
+            return Box::new(self.acls.iter());
+        };
+        let of_pattern = move |resource_type, pattern_type| {
+            let least = Acl {
+                resource_type,
+                pattern_type,
+                name: name.clone(),
+                principal: String::new(),
+                host: String::new(),
+                operation: AclOperation::All,
+                permission: Permission::Deny,
+            };
+            self.acls.range(least..).take_while(move |acl| {
+                (acl.resource_type, acl.pattern_type, &acl.name) == (resource_type, pattern_type, name)
+            })
+        };
+        Box::new(ResourceType::VALUES.iter().flat_map(move |&resource_type| {
+            (PatternType::VALUES.iter()).flat_map(move |&pattern| of_pattern(resource_type, pattern))
+        }))
+    }
+
     pub(super) fn set_user(&mut self, name: String, credentials: Vec<ScramCredential>) {
         match credentials.is_empty() {
             true => self.users.remove(&name),

@@ -6,13 +6,14 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{
     Change, Edit, MAX_CHANGES_PER_REQUEST, Operation, Outcome, Reason, Refusal, Request, Target,
     Verdict,
 };
 use crate::metadata::quoted;
 use crate::metadata::settings::Level;
-use crate::protocol::{ErrorCode, Str};
+use crate::protocol::{AclOperation, ErrorCode, Str};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
@@ -22,6 +23,14 @@ pub fn timeout(millis: i32) -> Duration {
     match u64::try_from(millis) {
         Ok(millis @ 1..) => Duration::from_millis(millis).min(MAX_TIMEOUT),
         _ => DEFAULT_TIMEOUT,
+    }
+}
+
+/// Refuses a client that lacks this right on the cluster.
+pub fn require(cluster: &Cluster, session: &Session, right: AclOperation) -> Result<(), Refusal> {
+    match session.may_on_cluster(cluster, right) {
+        true => Ok(()),
+        false => Err(Reason::Forbidden.because(format!("this needs {right:?} on the cluster"))),
     }
 }
 

@@ -59,4 +59,4 @@ pub use transactions::{
     add_offsets_to_txn, add_partitions_to_txn, describe_transactions, end_txn, init_producer_id,
     list_transactions,
 };
-pub use users::{alter_user_scram_credentials, describe_user_scram_credentials};
+pub use users::{alter_user_scram_credentials, create_first_user, describe_user_scram_credentials};

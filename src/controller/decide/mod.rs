@@ -4,13 +4,16 @@
 //! full before it writes a record, so a refused change leaves no trace. The one exception is a
 //! leader's proposal, whose refusal raises the partition's revision.
 
+mod acls;
 mod configure;
 mod election;
 mod nodes;
 mod partitions;
+mod quotas;
 #[cfg(test)]
 pub(super) mod tests;
 mod topics;
+mod users;
 
 use std::collections::BTreeMap;
 
@@ -18,11 +21,14 @@ use fastrand::Rng;
 pub use nodes::CLUSTER_VERSIONS;
 pub use topics::{MAX_PARTITIONS, MAX_TOPICS, check_topic_name};
 
-use super::{Change, Outcome, Refusal, Request, Target, TopicSelector, Verdict};
+use super::{Change, Outcome, Reason, Refusal, Request, Target, TopicSelector, Verdict};
 use crate::metadata::{Image, Record, Roles, Topic};
 use crate::protocol::{PartitionId, ProducerId, TopicId};
 
 pub const MAX_CHANGES_PER_REQUEST: usize = 10_000;
+/// Of a user, principal, client id or resource. With the limits on their counts, it keeps a
+/// snapshot within one frame between nodes.
+const MAX_NAME_BYTES: usize = 512;
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
 #[derive(Debug)]
@@ -39,6 +45,7 @@ pub fn decide(image: &Image, request: &Request, random: &mut Rng) -> Decision {
         image: image.clone(),
         records: Vec::new(),
         staged: BTreeMap::new(),
+        acl_search: acls::Search::new(image),
         random,
     };
     let verdicts = if request.changes.len() > MAX_CHANGES_PER_REQUEST {
@@ -63,6 +70,7 @@ struct Draft<'a> {
     records: Vec<Record>,
     /// Roles that are decided but not yet in the image, so that one record can hold them all.
     staged: BTreeMap<PartitionId, Roles>,
+    acl_search: acls::Search,
     random: &'a mut Rng,
 }
 
@@ -101,7 +109,12 @@ impl Draft<'_> {
             | Change::AlterPartition { .. }
             | Change::ElectLeader { .. }
             | Change::BalanceLeaders
-            | Change::AllocateProducerIds => return None,
+            | Change::AllocateProducerIds
+            | Change::AlterUser { .. }
+            | Change::CreateFirstUser { .. }
+            | Change::CreateAcl(_)
+            | Change::DeleteAcls(_)
+            | Change::AlterQuotas { .. } => return None,
             Change::DeleteTopic(TopicSelector::Id(id)) => return Some(Subject::Topic(*id)),
             Change::Configure { target, .. } => match target {
                 Target::Cluster => return Some(Subject::ClusterSettings),
@@ -170,6 +183,13 @@ impl Draft<'_> {
                 edits,
                 replace,
             } => self.configure(target, edits, *replace),
+            Change::AlterUser { name, set, removed } => self.alter_user(name, set, removed),
+            Change::CreateFirstUser { name, credentials } => {
+                self.create_first_user(name, credentials)
+            }
+            Change::CreateAcl(acl) => self.create_acl(acl),
+            Change::DeleteAcls(filter) => self.delete_acls(filter),
+            Change::AlterQuotas { entity, limits } => self.alter_quotas(entity, limits),
         }
     }
 
@@ -196,5 +216,22 @@ impl Draft<'_> {
     fn topic(&self, name: &str) -> Result<&Topic, Refusal> {
         let unknown = || Refusal::unknown_topic(name);
         Ok(self.image.topic(name).ok_or_else(unknown)?)
+    }
+}
+
+fn check_name(what: &str, name: &str, reason: Reason) -> Result<(), Refusal> {
+    match name.len() {
+        1..=MAX_NAME_BYTES => Ok(()),
+        bytes => Err(reason.because(format!(
+            "{what} must have 1 to {MAX_NAME_BYTES} bytes, and has {bytes}"
+        ))),
+    }
+}
+
+/// Refuses one more of something if there are `limit` already.
+fn check_room(what: &str, count: usize, limit: usize) -> Result<(), Refusal> {
+    match count < limit {
+        true => Ok(()),
+        false => Err(Reason::OverLimit.because(format!("a cluster has at most {limit} {what}"))),
     }
 }
