@@ -26,6 +26,7 @@ use crate::peer::{Credentials, Purpose};
 use crate::protocol::PartitionId;
 use crate::runtime::net::Listener;
 use crate::runtime::{self, Receiver, ShardId};
+use crate::security::sasl::DecoyKey;
 use crate::storage::disk::DirectDisk;
 use crate::storage::{
     DataDirectory, Layout, Manifest, Replay, Resident, StoreOptions, Sweeper, Trash,
@@ -139,6 +140,17 @@ impl Boot {
         Layout::new(self.directory.root())
     }
 
+    /// From the best secret that all nodes keep. Without one, the cluster id has to do: no client
+    /// learns it before it has been let in.
+    fn decoy_key(&self, image: &Image) -> DecoyKey {
+        let directory_id = self.directory.directory_id().to_be_bytes();
+        let secret = match &self.credentials {
+            Some(peers) => peers.secret.as_ref().map_or(&[][..], |secret| secret.key()),
+            None => &directory_id,
+        };
+        DecoyKey::new(secret, image.cluster_id())
+    }
+
     fn segment_files_per_shard(&self) -> usize {
         // Each may keep a block in memory.
         let by_memory = self.shard_memory_bytes / (64 << 10);
@@ -203,7 +215,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         memory: Memory::new(shared.shard_memory_bytes),
         cleaning: Default::default(),
         read_pace: Default::default(),
-        connections: Default::default(),
+        connections: listener::Connections::new(shared.decoy_key(&origin.image)),
         mailboxes: shared.mailboxes.clone(),
         lifecycle: Default::default(),
     });
@@ -253,7 +265,13 @@ pub async fn open_for_clients(
     }
     let listener = shared.handed_over().listener.take();
     let listener = listener.expect("only shard 0 takes it");
-    runtime::spawn(listener::accept(shard, listener, shared.max_connections()));
+    let listeners = vec![listener::ClientListener {
+        name: crate::metadata::DEFAULT_LISTENER.into(),
+        socket: listener,
+        tls: None,
+        requires_sasl: false,
+    }];
+    runtime::spawn(listener::accept(shard, listeners, shared.max_connections()));
     Ok(())
 }
 

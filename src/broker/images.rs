@@ -16,6 +16,7 @@ use crate::storage::disk::DirectDisk;
 pub async fn publish(shard: &Shard, image: Arc<Image>) {
     let old = shard.cluster.image();
     let delta = Arc::new(Delta::between(&old, &image));
+    let has_new_access = !Arc::ptr_eq(old.access(), image.access());
     let removed: Vec<_> = delta
         .removed_topics
         .iter()
@@ -33,6 +34,9 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
         .ask_all(async move |shard: Rc<Shard>| {
             shard.cluster.set_image(image.clone());
             shard.coordinators.adopt(&shard, &image);
+            if has_new_access {
+                shard.connections.close_deleted_users(&shard);
+            }
         })
         .await;
     if removed.is_empty() {

@@ -26,6 +26,7 @@ mod start;
 mod watch;
 
 pub use access::Policy;
+pub use listener::ClientListener;
 pub use start::{Health, Options, PeerOptions, Running, StartError, start};
 
 /// The wall clock, as record timestamps count it.

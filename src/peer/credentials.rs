@@ -51,7 +51,7 @@ impl Secret {
         }
     }
 
-    pub(super) fn key(&self) -> &[u8] {
+    pub(crate) fn key(&self) -> &[u8] {
         &self.0
     }
 }

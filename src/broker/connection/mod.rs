@@ -4,8 +4,12 @@
 //! So Produce requests are started as they arrive, while earlier ones wait for the disk, and any
 //! other request runs alone, once its turn has come.
 
+mod activity;
 mod affinity;
 mod dispatch;
+mod entrance;
+mod hangup;
+mod login;
 mod reader;
 mod stall;
 mod table;
@@ -14,51 +18,61 @@ mod writer;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::io;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_lite::future::{or, zip};
 use futures_util::future::LocalBoxFuture;
 
+use self::activity::Activity;
 use self::affinity::Affinity;
 use self::dispatch::Then;
+use self::entrance::AUTHENTICATION_TIME;
+pub use self::entrance::Entrance;
+use self::hangup::Hangup;
+pub use self::login::Logins;
+use self::login::{Dialogue, Login};
 use self::reader::Reader;
 use self::throttle::Throttle;
 use super::handlers::FetchSession;
-use super::session::{ANONYMOUS, Session};
+use super::session::Session;
 use super::shard::Shard;
-use crate::protocol::{DecodeError, ErrorCode, Frame};
+use crate::protocol::Frame;
 use crate::runtime::net::{Accepted, Stream};
-use crate::runtime::{ShardId, Signal};
+use crate::runtime::{self, ShardId, Signal};
 
 /// Past this many unanswered requests, a connection is not read.
 const MAX_REQUESTS_IN_FLIGHT: usize = 256;
 
-/// Why the broker hangs up.
-#[derive(Debug, thiserror::Error)]
-enum Hangup {
-    #[error("the client has gone: {0}")]
-    Gone(#[from] io::Error),
-    #[error("its request is malformed: {0}")]
-    Malformed(#[from] DecodeError),
-    #[error("it announced a request of {0} bytes, and the limit is {1}{hint}", hint = reader::hint(*.0))]
-    BadLength(i32, usize),
-    #[error("it stalled halfway through a {0} while memory was short")]
-    Stalled(&'static str),
-    /// The only way to make it refresh its metadata.
-    #[error("its Produce request with acks=0 failed: {}", .0.name())]
-    Unacknowledged(ErrorCode),
-    /// Were only that request refused, the batches pipelined behind it could overtake its retry.
-    #[error("its transaction's coordinator cannot be reached")]
-    Uncleared,
-}
-
 /// A reply on its way. It is first polled when those before it are ready.
 type Pending = LocalBoxFuture<'static, Result<Option<Frame>, Hangup>>;
 
-/// What a connection takes along to another shard.
-#[derive(Default)]
+/// What a connection brings to a shard.
 pub struct Luggage {
+    session: Session,
+    throttle: Throttle,
+    login: Option<Login>,
+    bookmark: Bookmark,
+}
+
+impl Luggage {
+    fn new(session: Session, login: Option<Login>, unread: Vec<u8>) -> Self {
+        Self {
+            session,
+            throttle: Throttle::default(),
+            login,
+            bookmark: Bookmark {
+                unread,
+                affinity: Affinity::default(),
+            },
+        }
+    }
+}
+
+/// Where reading takes up again.
+#[derive(Default)]
+struct Bookmark {
     unread: Vec<u8>,
     affinity: Affinity,
 }
@@ -67,6 +81,11 @@ pub struct Connection {
     stream: Stream,
     session: Session,
     throttle: Throttle,
+    /// If its listener requires SASL.
+    login: Cell<Option<Login>>,
+    /// Empty while it is being read.
+    bookmark: Cell<Bookmark>,
+    activity: Activity,
     queue: RefCell<VecDeque<Pending>>,
     /// Requests taken whose replies have not been written.
     in_flight: Cell<usize>,
@@ -76,14 +95,13 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: Stream, luggage: Luggage) -> Self {
         Self {
-            session: Session::new(
-                crate::metadata::DEFAULT_LISTENER.into(),
-                stream.peer_addr().ip(),
-                ANONYMOUS.into(),
-            ),
-            throttle: Throttle::default(),
+            session: luggage.session,
+            throttle: luggage.throttle,
+            login: Cell::new(luggage.login),
+            bookmark: Cell::new(luggage.bookmark),
+            activity: Activity::default(),
             stream,
             queue: RefCell::default(),
             in_flight: Cell::new(0),
@@ -95,22 +113,44 @@ impl Connection {
 
     /// Returns once reading has stopped and every request taken has run to its end. If the
     /// connection is still open, says which shard is to serve it from here on.
-    pub async fn serve(
-        self: &Rc<Self>,
-        shard: &Rc<Shard>,
-        luggage: Luggage,
-    ) -> Option<(ShardId, Luggage)> {
+    pub async fn serve(self: &Rc<Self>, shard: &Rc<Shard>) -> Option<ShardId> {
         let reading = async {
-            let ended = self.while_reading(self.read_requests(shard, luggage)).await;
+            let ended = self.while_reading(self.read_requests(shard)).await;
             self.stop_reading();
-            ended?.inspect_err(|hangup| self.report(shard, hangup)).ok()
+            ended?
+                .inspect_err(|hangup| hangup.report(shard, &self.stream))
+                .ok()
         };
         zip(reading, self.write_replies(shard)).await.0
     }
 
     /// Takes the connection off this shard.
-    pub fn detach(self) -> Accepted {
-        self.stream.detach()
+    pub fn detach(self) -> (Accepted, Luggage) {
+        let luggage = Luggage {
+            session: self.session,
+            throttle: self.throttle,
+            login: self.login.get(),
+            bookmark: self.bookmark.take(),
+        };
+        (self.stream.detach(), luggage)
+    }
+
+    /// Requests already taken are still answered, such as the one that deleted the user.
+    pub fn close_if_user_is_gone(&self, shard: &Shard) {
+        let user = self.session.user();
+        let exists = || shard.cluster.image().access().users.contains_key(user);
+        if self.login.get().is_some() && self.is_reading.get() && !exists() {
+            Hangup::UserDeleted(user.to_owned()).report(shard, &self.stream);
+            self.stop_reading();
+        }
+    }
+
+    /// Clients expect this, so it is not logged.
+    pub fn close_if_idle(&self, now: Instant, limit: Duration) {
+        if self.activity.idle_time(now, self.in_flight.get() > 0) >= limit {
+            self.stop_reading();
+            self.stream.shutdown();
+        }
     }
 
     pub fn stop_reading(&self) {
@@ -126,13 +166,12 @@ impl Connection {
         or(stopped, async { Some(work.await) }).await
     }
 
-    async fn read_requests(
-        self: &Rc<Self>,
-        shard: &Rc<Shard>,
-        luggage: Luggage,
-    ) -> Result<(ShardId, Luggage), Hangup> {
-        let mut reader = Reader::new(&self.stream, shard, luggage.unread);
-        let mut affinity = luggage.affinity;
+    async fn read_requests(self: &Rc<Self>, shard: &Rc<Shard>) -> Result<ShardId, Hangup> {
+        let Bookmark {
+            unread,
+            mut affinity,
+        } = self.bookmark.take();
+        let mut reader = Reader::new(&self.stream, shard, &self.activity, unread);
         let is_answered = || self.in_flight.get() == 0;
         // A connection with nothing in flight is always read, so a short request gets through.
         let has_room = || match self.in_flight.get() {
@@ -141,7 +180,19 @@ impl Connection {
         };
         loop {
             self.throttle.wait().await;
-            let (pending, then) = dispatch::dispatch(shard, self, reader.next().await?).await?;
+            self.activity.awaits_request.set(true);
+            let inbound = reader.next().await?;
+            self.activity.awaits_request.set(false);
+            if login::is_sasl(&inbound.frame) {
+                let frame = inbound.into_small()?;
+                self.changed.wait_until(is_answered).await;
+                Box::pin(self.answer_sasl(shard, &mut reader, frame)).await?;
+                continue;
+            }
+            if self.login.get().is_some_and(Login::has_expired) {
+                return Err(Hangup::Expired(self.session.user().to_owned()));
+            }
+            let (pending, then) = dispatch::dispatch(shard, self, inbound).await?;
             self.in_flight.set(self.in_flight.get() + 1);
             self.queue.borrow_mut().push_back(pending);
             self.changed.notify();
@@ -151,7 +202,8 @@ impl Connection {
                     Some(owner) => {
                         self.changed.wait_until(is_answered).await;
                         let unread = reader.into_unread();
-                        return Ok((owner, Luggage { unread, affinity }));
+                        self.bookmark.set(Bookmark { unread, affinity });
+                        return Ok(owner);
                     }
                 },
                 Then::Wait => {
@@ -162,12 +214,30 @@ impl Connection {
         }
     }
 
-    fn report(&self, shard: &Shard, hangup: &Hangup) {
-        if !matches!(hangup, Hangup::Gone(_)) {
-            shard.complain(format_args!(
-                "closed the connection of {}: {hangup}",
-                self.stream.peer_addr()
-            ));
-        }
+    async fn answer_sasl(
+        &self,
+        shard: &Shard,
+        reader: &mut Reader<'_>,
+        frame: Bytes,
+    ) -> Result<(), Hangup> {
+        let dialogue = Dialogue::new(shard, &self.stream, reader);
+        let answering = async {
+            match self.login.get() {
+                Some(login) if login.is_renewable() => {
+                    let renewed = dialogue.renew(frame, self.session.user()).await?;
+                    self.login.set(Some(renewed));
+                    return Ok(());
+                }
+                Some(_) => {}
+                None => shard.complain(format_args!(
+                    "{} tried to log in on the listener {:?}, which does not use SASL",
+                    self.stream.peer_addr(),
+                    self.session.listener
+                )),
+            }
+            dialogue.decline(frame).await
+        };
+        let answered = runtime::timeout_at(Instant::now() + AUTHENTICATION_TIME, answering).await;
+        answered.unwrap_or(Err(Hangup::SlowToAuthenticate))
     }
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_lite::future::or;
 
 use super::Hangup;
+use super::activity::Activity;
 use super::stall::StallWatch;
 use crate::broker::shard::Shard;
 use crate::runtime::memory::{BufferPool, Charge};
@@ -23,6 +24,16 @@ const GROWTH: usize = 8;
 pub struct Inbound {
     pub frame: Bytes,
     pub admission: Admission,
+}
+
+impl Inbound {
+    /// The frame as [`Reader::next_small`] would have given it.
+    pub fn into_small(self) -> Result<Bytes, Hangup> {
+        match self.frame.len() {
+            ..=SCRATCH_BYTES => Ok(self.frame),
+            length => Err(Hangup::BadLoginLength(length as i32, SCRATCH_BYTES)),
+        }
+    }
 }
 
 /// The memory that a request holds until it is answered.
@@ -47,6 +58,7 @@ impl Admission {
 pub struct Reader<'a> {
     stream: &'a Stream,
     shard: &'a Shard,
+    activity: &'a Activity,
     scratch: Box<[u8]>,
     /// The part of `scratch` that has been read and not used.
     unused: std::ops::Range<usize>,
@@ -54,12 +66,18 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// `unread` is what another shard has read from the stream and not used.
-    pub fn new(stream: &'a Stream, shard: &'a Shard, unread: Vec<u8>) -> Self {
+    pub fn new(
+        stream: &'a Stream,
+        shard: &'a Shard,
+        activity: &'a Activity,
+        unread: Vec<u8>,
+    ) -> Self {
         let (unused, mut scratch) = (0..unread.len(), unread);
         scratch.resize(SCRATCH_BYTES, 0);
         Self {
             stream,
             shard,
+            activity,
             scratch: scratch.into(),
             unused,
         }
@@ -70,8 +88,7 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn next(&mut self) -> Result<Inbound, Hangup> {
-        let prefix = self.take(PREFIX_BYTES).await?;
-        let claimed = i32::from_be_bytes(prefix.try_into().expect("it has four bytes"));
+        let claimed = self.take_length().await?;
         let limit = self.shard.cluster.settings().socket_request_max_bytes;
         let length = usize::try_from(claimed)
             .ok()
@@ -88,10 +105,26 @@ impl<'a> Reader<'a> {
         Ok(Inbound { frame, admission })
     }
 
+    /// A frame of a login. It must fit the scratch buffer, and is charged to no budget.
+    pub async fn next_small(&mut self) -> Result<Bytes, Hangup> {
+        let claimed = self.take_length().await?;
+        match usize::try_from(claimed) {
+            Ok(length @ ..=SCRATCH_BYTES) => Ok(Bytes::copy_from_slice(self.take(length).await?)),
+            _ => Err(Hangup::BadLoginLength(claimed, SCRATCH_BYTES)),
+        }
+    }
+
     /// Fails if the client hangs up with no further request sent.
     pub async fn notice_hangup(&mut self) -> Result<(), Hangup> {
         self.fill(1).await?;
         std::future::pending().await
+    }
+
+    async fn take_length(&mut self) -> Result<i32, Hangup> {
+        let prefix = self.take(PREFIX_BYTES).await?;
+        Ok(i32::from_be_bytes(
+            prefix.try_into().expect("it has four bytes"),
+        ))
     }
 
     async fn take(&mut self, length: usize) -> Result<&[u8], Hangup> {
@@ -113,6 +146,7 @@ impl<'a> Reader<'a> {
                 0 => return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
                 more => self.unused.end += more,
             }
+            self.activity.note_transfer();
         }
         Ok(())
     }
@@ -138,6 +172,7 @@ impl<'a> Reader<'a> {
                 filled += watch
                     .transfer(self.stream.read(&mut buffer[filled..]))
                     .await?;
+                self.activity.note_transfer();
             }
             if filled == length {
                 let frame = buffer.freeze();

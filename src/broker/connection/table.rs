@@ -31,7 +31,7 @@ pub(super) async fn handle(exchange: &Exchange<'_>, body: Bytes) -> Result<Frame
         ApiKey::Produce | ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup => {
             unreachable!("these have their own paths")
         }
-        ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => Err(Hangup::Uncleared),
+        ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => unreachable!("logins take these"),
         ApiKey::ListOffsets => call!(list_offsets(shard)),
         ApiKey::OffsetForLeaderEpoch => call!(offset_for_leader_epoch(shard)),
         ApiKey::DeleteRecords => call!(delete_records(shard)),

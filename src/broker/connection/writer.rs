@@ -33,11 +33,13 @@ impl Connection {
             let mut gathered = self.gather(&mut head).await;
             // After a hangup, requests still run to their end: the memory they hold is in use.
             if is_open {
+                self.activity.is_writing.set(true);
                 let written = self
                     .write(shard, std::mem::take(&mut gathered.chunks))
                     .await;
+                self.activity.is_writing.set(false);
                 if let Some(hangup) = written.err().or(gathered.hangup) {
-                    self.report(shard, &hangup);
+                    hangup.report(shard, &self.stream);
                     self.stop_reading();
                     self.stream.shutdown();
                     is_open = false;
@@ -119,6 +121,7 @@ impl Connection {
             let written = watch
                 .transfer(self.stream.write_vectored(unwritten))
                 .await?;
+            self.activity.note_transfer();
             IoSlice::advance_slices(unwritten, written);
         }
         Ok(())

@@ -4,12 +4,22 @@
 
 mod client;
 mod keys;
+#[cfg(feature = "broker")]
+mod server;
 mod syntax;
+#[cfg(all(test, feature = "broker"))]
+mod tests;
+#[cfg(feature = "broker")]
+mod users;
 
 use std::fmt;
 
 pub use self::client::{ClientLogin, LoginError};
 pub use self::keys::{ITERATIONS, key_bytes, random_salt, salt_password, stored_keys};
+#[cfg(feature = "broker")]
+pub use self::server::{PlainClaim, Proven, Refusal, ScramChallenge};
+#[cfg(feature = "broker")]
+pub use self::users::{DecoyKey, Users};
 use crate::protocol::ScramMechanism;
 
 /// A way to prove a password.

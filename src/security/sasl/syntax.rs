@@ -32,3 +32,9 @@ pub fn attributes<'a, const N: usize>(message: &'a str, names: [&str; N]) -> Opt
 pub fn escape_name(name: &str) -> String {
     name.replace('=', "=3D").replace(',', "=2C")
 }
+
+#[cfg(feature = "broker")]
+pub fn unescape_name(escaped: &str) -> Option<String> {
+    let name = escaped.replace("=2C", ",").replace("=3D", "=");
+    (escape_name(&name) == escaped).then_some(name)
+}

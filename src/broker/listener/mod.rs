@@ -1,0 +1,182 @@
+//! Accepts clients on shard 0, deals them out to the shards in turn, and moves those that ask.
+
+mod lobby;
+mod seats;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use self::lobby::Lobby;
+use self::seats::{Limits, Seat, Seats};
+use super::connection::{Connection, Entrance, Logins, Luggage};
+use super::shard::Shard;
+use crate::runtime::net::{Accepted, Listener, Stream};
+use crate::runtime::{self, ShardId, Signal};
+use crate::security::sasl::DecoyKey;
+use crate::security::tls::ServerTls;
+
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+/// How long a stopping node waits for its last replies to be taken.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
+const MAX_TIME_BETWEEN_REVIEWS: Duration = Duration::from_secs(1);
+
+/// A port for clients, and what they must do to be let in by it.
+pub struct ClientListener {
+    pub name: Arc<str>,
+    pub socket: Listener,
+    pub tls: Option<ServerTls>,
+    pub requires_sasl: bool,
+}
+
+/// Accepts until the node stops. `file_limit` is how many connections the open-file limit allows.
+pub async fn accept(shard: Rc<Shard>, listeners: Vec<ClientListener>, file_limit: usize) {
+    for owner in shard.mailboxes.shards() {
+        shard.on(owner, |shard| runtime::spawn(keep_reviewing(shard.clone())));
+    }
+    let seats = Seats::default();
+    let accepting = listeners
+        .into_iter()
+        .map(|listener| accept_on(&shard, listener, &seats, file_limit));
+    futures_util::future::join_all(accepting).await;
+}
+
+async fn accept_on(shard: &Rc<Shard>, listener: ClientListener, seats: &Seats, file_limit: usize) {
+    let acceptor = listener.socket.into_acceptor();
+    let entrance = Entrance {
+        listener: listener.name,
+        tls: listener.tls,
+        requires_sasl: listener.requires_sasl,
+    };
+    let mut owners = shard.mailboxes.shards().cycle();
+    while let Some(accepted) = shard.connections.unless_closing(acceptor.accept()).await {
+        let accepted = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                shard.complain(format_args!("cannot accept a connection: {error}"));
+                runtime::sleep(PAUSE_AFTER_ERROR).await;
+                continue;
+            }
+        };
+        let (settings, peer) = (shard.cluster.settings(), accepted.peer_addr());
+        let limits = Limits {
+            in_all: settings.max_connections.min(file_limit),
+            per_address: settings.max_connections_per_ip,
+        };
+        match seats.take(peer.ip(), limits) {
+            Err(full) => shard.complain(format_args!("refused {peer}: {full}")),
+            Ok(seat) => {
+                let entrance = entrance.clone();
+                shard.on(owners.next().expect("there is a shard"), |shard| {
+                    runtime::spawn(receive(shard.clone(), accepted, entrance, seat));
+                });
+            }
+        }
+    }
+}
+
+async fn receive(shard: Rc<Shard>, accepted: Accepted, entrance: Entrance, seat: Seat) {
+    let stream = accepted.attach();
+    // Boxed, so that the task does not keep room for it.
+    let entering = Box::pin(entrance.let_in(&shard, &stream));
+    match shard.connections.lobby.hold(entering).await {
+        Ok(Some(luggage)) => serve(shard, stream, luggage, seat).await,
+        Ok(None) => {}
+        Err(crowded) => shard.complain(format_args!(
+            "closed the connection of {}: {crowded}",
+            stream.peer_addr()
+        )),
+    }
+}
+
+async fn serve(shard: Rc<Shard>, stream: Stream, luggage: Luggage, seat: Seat) {
+    let connections = &shard.connections;
+    if connections.is_closing.get() {
+        return;
+    }
+    let connection = Rc::new(Connection::new(stream, luggage));
+    let key = Rc::as_ptr(&connection);
+    connections
+        .open
+        .borrow_mut()
+        .insert(key, connection.clone());
+    // Its user may have been deleted while it was on no shard's list.
+    connection.close_if_user_is_gone(&shard);
+    let onward = connection.serve(&shard).await;
+    connections.open.borrow_mut().remove(&key);
+    if connections.is_closing.get() {
+        connections.changed.notify();
+    } else if let Some(owner) = onward {
+        let connection = Rc::into_inner(connection).expect("its requests have all ended");
+        hand_to(&shard, owner, connection, seat);
+    }
+}
+
+fn hand_to(shard: &Rc<Shard>, to: ShardId, connection: Connection, seat: Seat) {
+    let (accepted, luggage) = connection.detach();
+    shard.on(to, |shard| {
+        runtime::spawn(serve(shard.clone(), accepted.attach(), luggage, seat));
+    });
+}
+
+/// One pass over all connections now and then spares each request a timer.
+async fn keep_reviewing(shard: Rc<Shard>) {
+    loop {
+        let limit = Duration::from_millis(shard.cluster.settings().connection_idle_ms);
+        let now = Instant::now();
+        for connection in shard.connections.open.borrow().values() {
+            connection.close_if_idle(now, limit);
+        }
+        runtime::sleep((limit / 4).min(MAX_TIME_BETWEEN_REVIEWS)).await;
+    }
+}
+
+/// A shard's client connections.
+pub struct Connections {
+    lobby: Lobby,
+    pub(super) logins: Logins,
+    open: RefCell<HashMap<*const Connection, Rc<Connection>>>,
+    is_closing: Cell<bool>,
+    changed: Signal,
+}
+
+impl Connections {
+    pub fn new(decoy_key: DecoyKey) -> Self {
+        Self {
+            lobby: Lobby::default(),
+            logins: Logins::new(decoy_key),
+            open: RefCell::default(),
+            is_closing: Cell::new(false),
+            changed: Signal::default(),
+        }
+    }
+
+    /// Closes those whose user the shard's image no longer has.
+    pub fn close_deleted_users(&self, shard: &Shard) {
+        for connection in self.open.borrow().values() {
+            connection.close_if_user_is_gone(shard);
+        }
+    }
+
+    /// Takes no more requests, and gives those already taken a moment to be answered.
+    pub async fn close(&self) {
+        self.is_closing.set(true);
+        self.changed.notify();
+        self.open
+            .borrow()
+            .values()
+            .for_each(|connection| connection.stop_reading());
+        let all_closed = self.changed.wait_until(|| self.open.borrow().is_empty());
+        runtime::timeout_at(Instant::now() + DRAIN_TIME, all_closed).await;
+    }
+
+    async fn unless_closing<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let closing = self
+            .changed
+            .wait_for(|| self.is_closing.get().then_some(None));
+        futures_lite::future::or(closing, async { Some(work.await) }).await
+    }
+}
