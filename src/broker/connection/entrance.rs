@@ -49,8 +49,17 @@ impl Entrance {
             Session::new(self.listener, stream.peer_addr().ip(), principal)
         };
         if !self.requires_sasl {
-            let session = session(stream.peer_subject());
-            return Ok(Luggage::new(session, None, Vec::new()));
+            let subject = stream.peer_subject();
+            if subject.is_none()
+                && self
+                    .tls
+                    .is_some_and(|tls| tls.requires_client_certificate())
+            {
+                return Err(Hangup::Tls(
+                    "its certificate's subject is unreadable".into(),
+                ));
+            }
+            return Ok(Luggage::new(session(subject), None, Vec::new()));
         }
         let activity = Activity::default();
         let mut reader = Reader::new(stream, shard, &activity, Vec::new());

@@ -2,6 +2,7 @@
 
 mod fetching;
 mod isolation;
+mod login;
 mod moving;
 mod offsets;
 mod pressure;
