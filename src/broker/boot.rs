@@ -10,21 +10,25 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use async_lock::Barrier;
 
+use super::access::Policy;
 use super::cluster::Cluster;
 use super::memory::Memory;
 use super::quorum::{ControllerHandle, Peers, Quorum, QuorumOptions, Recovered, RunMarker};
 use super::replica::roll_policy;
 
 use super::shard::{Mailboxes, Shard, Store, Task, fail};
-use super::{Options, PeerOptions, StartError, calls, images, listener, now_ms, replication};
-use crate::controller::Registration;
+use super::{
+    ClientListener, FirstUser, Options, PeerOptions, StartError, calls, handlers, images, listener,
+    now_ms, replication,
+};
+use crate::controller::{Reason, Registration};
 use crate::metadata::{BrokerSettings, Delta, Image, NodeSettings};
 use crate::peer::{Credentials, Purpose};
 use crate::protocol::PartitionId;
-use crate::runtime::net::Listener;
 use crate::runtime::{self, Receiver, ShardId};
 use crate::security::sasl::DecoyKey;
 use crate::storage::disk::DirectDisk;
@@ -36,12 +40,14 @@ use crate::storage::{
 /// Besides segments and connections: rings, journals, and files in use at the moment.
 const OTHER_FILES_PER_SHARD: usize = 48;
 const MAX_SEGMENT_FILES_PER_SHARD: usize = 8192;
+const PAUSE_WITHOUT_CONTROLLER: Duration = Duration::from_millis(100);
 
 /// What the shards share while they start.
 pub struct Boot {
     directory: DataDirectory,
     registration: Registration,
     settings: Arc<NodeSettings>,
+    policy: Policy,
     credentials: Option<Arc<Credentials>>,
     pub marker: RunMarker,
     shard_memory_bytes: usize,
@@ -63,7 +69,8 @@ struct Origin {
 }
 
 struct HandedOver {
-    listener: Option<Listener>,
+    listeners: Vec<ClientListener>,
+    first_user: Option<FirstUser>,
     sweeper: Option<Sweeper>,
     peers: Option<PeerOptions>,
     inboxes: Vec<Option<Receiver<Task>>>,
@@ -94,13 +101,14 @@ impl Boot {
                 node: options.node,
                 host: options.advertised_host,
                 port: options.advertised_port,
-                endpoints: Vec::new(),
+                endpoints: options.endpoints,
                 peer_address: peers.map(|peers| peers.advertised.clone()),
                 rack: options.rack,
                 shards,
                 shared_settings: options.settings.shared(),
             },
             settings: Arc::new(options.settings),
+            policy: options.policy,
             shard_memory_bytes: options.memory_bytes / options.shards,
             max_open_files: options.max_open_files.try_into().unwrap_or(usize::MAX),
             manifest: Manifest {
@@ -114,7 +122,8 @@ impl Boot {
             all_shards: Barrier::new(options.shards),
             origin: OnceLock::new(),
             handed_over: Mutex::new(HandedOver {
-                listener: Some(options.listener),
+                listeners: options.listeners,
+                first_user: options.first_user,
                 sweeper: Some(sweeper),
                 peers: options.peers,
                 inboxes: inboxes.into_iter().map(Some).collect(),
@@ -196,7 +205,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     let cluster = Cluster::new(
         shared.registration.node,
         shared.settings.clone(),
-        Default::default(),
+        shared.policy.clone(),
         origin.controller.clone(),
         origin.image.clone(),
     );
@@ -263,15 +272,36 @@ pub async fn open_for_clients(
         let marker = shared.marker.clone();
         runtime::unblock(move || marker.forget_other_boots()).await?;
     }
-    let listener = shared.handed_over().listener.take();
-    let listener = listener.expect("only shard 0 takes it");
-    let listeners = vec![listener::ClientListener {
-        name: crate::metadata::DEFAULT_LISTENER.into(),
-        socket: listener,
-        tls: None,
-        requires_sasl: false,
-    }];
+    let first_user = shared.handed_over().first_user.take();
+    if let Some(user) = first_user {
+        create_if_absent(&shard.cluster, user).await?;
+    }
+    let listeners = std::mem::take(&mut shared.handed_over().listeners);
+    let needs_users = listeners.iter().any(|listener| listener.requires_sasl);
+    if needs_users && shard.cluster.image().access().users.is_empty() {
+        tracing::warn!("no user exists, so nobody can log in; see --superuser-password-file");
+    }
     runtime::spawn(listener::accept(shard, listeners, shared.max_connections()));
+    Ok(())
+}
+
+/// Waits for a controller as long as it takes, like the rest of a start.
+async fn create_if_absent(cluster: &Cluster, user: FirstUser) -> Result<(), StartError> {
+    let FirstUser { name, password } = user;
+    while !cluster.image().access().users.contains_key(&name) {
+        match handlers::create_first_user(cluster, &name, &password).await {
+            Ok(true) => {
+                tracing::info!("created the user {name:?}");
+                return Ok(());
+            }
+            Ok(false) => break,
+            Err(refusal) if refusal.reason == Reason::Undecided => {
+                runtime::sleep(PAUSE_WITHOUT_CONTROLLER).await;
+            }
+            Err(refusal) => return Err(StartError::FirstUser(refusal)),
+        }
+    }
+    tracing::info!("the user {name:?} exists, and keeps the password that it has");
     Ok(())
 }
 

@@ -27,7 +27,7 @@ mod watch;
 
 pub use access::Policy;
 pub use listener::ClientListener;
-pub use start::{Health, Options, PeerOptions, Running, StartError, start};
+pub use start::{FirstUser, Health, Options, PeerOptions, Running, StartError, start};
 
 /// The wall clock, as record timestamps count it.
 fn now_ms() -> i64 {

@@ -6,10 +6,13 @@ use std::time::Instant;
 
 use futures_lite::future::block_on;
 
+use super::access::Policy;
 use super::boot::{Boot, Booted, boot, open_for_clients};
+use super::listener::ClientListener;
 use super::quorum::{ControllerHandle, QuorumError};
 use super::shard::{Mailboxes, Shard};
-use crate::metadata::NodeSettings;
+use crate::controller::Refusal;
+use crate::metadata::{Endpoint, NodeSettings};
 use crate::peer::{PeerTls, Secret};
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
@@ -18,9 +21,14 @@ use crate::storage::{DataDirectory, StorageError};
 
 pub struct Options {
     pub data_directory: DataDirectory,
-    pub listener: Listener,
+    pub listeners: Vec<ClientListener>,
+    /// Where clients reach the default listener.
     pub advertised_host: String,
     pub advertised_port: u16,
+    /// Where they reach the others.
+    pub endpoints: Vec<Endpoint>,
+    pub policy: Policy,
+    pub first_user: Option<FirstUser>,
     pub node: NodeId,
     pub shards: usize,
     pub memory_bytes: usize,
@@ -29,6 +37,12 @@ pub struct Options {
     pub rack: Option<String>,
     /// `None` for a single node.
     pub peers: Option<PeerOptions>,
+}
+
+/// A user to create before clients are served, unless it exists.
+pub struct FirstUser {
+    pub name: String,
+    pub password: String,
 }
 
 /// A node's place in a cluster. Addresses are `host:port`.
@@ -51,6 +65,8 @@ pub enum StartError {
     Quorum(#[from] QuorumError),
     #[error("{0}\n  {remedy}", remedy = .0.remedy())]
     Storage(#[from] StorageError),
+    #[error("cannot create the first user: {}\n  check --superuser, and start again", .0.message)]
+    FirstUser(Refusal),
 }
 
 /// Recovers the data directory, and returns once the node serves clients, which in a cluster

@@ -21,7 +21,7 @@ pub(super) struct Address {
     pub(super) port: u16,
 }
 
-/// The value of `--advertise`.
+/// The value of `--advertise`, or of a listener's `advertise=`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Advertise {
     host: String,
@@ -76,12 +76,26 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", Advertise::from(self.clone()))
+    }
+}
+
+impl fmt::Display for Advertise {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
         if host.contains(':') {
-            write!(formatter, "[{host}]:{port}")
+            write!(formatter, "[{host}]")?;
         } else {
-            write!(formatter, "{host}:{port}")
+            write!(formatter, "{host}")?;
         }
+        port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
+    }
+}
+
+impl From<Address> for Advertise {
+    fn from(Address { host, port }: Address) -> Self {
+        let port = Some(port);
+        Self { host, port }
     }
 }
 
@@ -98,7 +112,9 @@ impl Advertise {
             return Err("expected HOST or HOST:PORT, such as broker.example.com:9092");
         }
         if port == Some(0) {
-            return Err("clients cannot connect to port 0; leave it out to use that of --listen");
+            return Err(
+                "clients cannot connect to port 0; leave it out to use the one listened on",
+            );
         }
         Ok(Self { host, port })
     }

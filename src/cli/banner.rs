@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use super::address::Address;
+use super::listeners::{ListenerPlan, Protocol};
+use super::security::Security;
 use super::size::Size;
 use crate::protocol::NodeId;
 use crate::storage::Printable;
@@ -14,24 +16,90 @@ pub(super) struct Banner {
     /// How many nodes its cluster has, and where the others dial this one.
     pub(super) peers: Option<(usize, Address)>,
     pub(super) rack: Option<String>,
-    pub(super) listening: SocketAddr,
-    pub(super) advertised: Address,
-    pub(super) http: SocketAddr,
+    /// The default one first.
+    pub(super) listeners: Vec<ShownListener>,
+    pub(super) health: String,
     pub(super) data_directory: PathBuf,
     pub(super) shards: usize,
     pub(super) memory: Size,
 }
 
+pub(super) struct ShownListener {
+    pub(super) name: String,
+    pub(super) listening: SocketAddr,
+    pub(super) advertised: Address,
+    pub(super) entry: Entry,
+}
+
+/// What a listener asks of its clients.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    protocol: Protocol,
+    needs_certificate: bool,
+}
+
+impl Entry {
+    pub(super) fn of(plan: &ListenerPlan, security: &Security) -> Self {
+        Self {
+            protocol: plan.protocol,
+            needs_certificate: security.asks_for_certificate(plan),
+        }
+    }
+
+    /// Lines for a shell that set kcat up for it, and the command that then runs kcat.
+    pub(super) fn kcat(self) -> (String, &'static str) {
+        if self.protocol == Protocol::default() {
+            return (String::new(), "kcat");
+        }
+        let mut settings = format!("security.protocol={}", self.protocol.name());
+        if self.protocol.tls {
+            settings += " ssl.ca.location=CA_FILE";
+        }
+        if self.needs_certificate {
+            settings += " \\\n    ssl.certificate.location=CERT_FILE ssl.key.location=KEY_FILE";
+        }
+        if self.protocol.sasl {
+            settings +=
+                " \\\n    sasl.mechanism=SCRAM-SHA-512 sasl.username=USER sasl.password=PASSWORD";
+        }
+        let lines = format!("  printf '%s\\n' {settings} > kcat.conf\n");
+        (lines, "kcat -F kcat.conf")
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.protocol.name())?;
+        if self.needs_certificate {
+            formatter.write_str(" with a client certificate")?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn health_url(address: impl fmt::Display, security: &Security) -> String {
+    match security.http_tls {
+        Some(_) => format!("https://{address}/health"),
+        None => format!("http://{address}/health"),
+    }
+}
+
 impl fmt::Display for Banner {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            listening,
-            advertised,
-            http,
+            health,
             shards,
             memory,
             ..
         } = self;
+        let ShownListener {
+            listening,
+            advertised,
+            entry,
+            ..
+        } = &self.listeners[0];
+        let further: String = self.listeners[1..].iter().map(ShownListener::row).collect();
+        let (set_up, kcat) = entry.kcat();
         let version = env!("CARGO_PKG_VERSION");
         let data_directory = Printable(&self.data_directory);
         let mut node = self.node.to_string();
@@ -47,7 +115,8 @@ impl fmt::Display for Banner {
 ringwake {version} is listening on {listening}
 
   advertised  {advertised}
-  health      http://{http}/health
+  protocol    {entry}
+{further}  health      {health}
   data        {data_directory}
   node        {node}
   shards      {shards}
@@ -55,11 +124,23 @@ ringwake {version} is listening on {listening}
 
 Point any Kafka client at {advertised}, or try:
 
-  echo hello | kcat -P -b {advertised} -t greetings
-  kcat -C -b {advertised} -t greetings -e
+{set_up}  echo hello | {kcat} -P -b {advertised} -t greetings
+  {kcat} -C -b {advertised} -t greetings -e
 
 Ctrl-C stops it.
 "
         )
+    }
+}
+
+impl ShownListener {
+    fn row(&self) -> String {
+        let Self {
+            name,
+            listening,
+            advertised,
+            entry,
+        } = self;
+        format!("  listener    {name} on {listening} as {advertised}, {entry}\n")
     }
 }

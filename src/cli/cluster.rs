@@ -1,13 +1,12 @@
 //! The flags that make a node part of a cluster, and the mistakes that can be made with them.
 
-use std::fs;
 use std::net::IpAddr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
 use super::address::{Address, is_of_this_host, is_wildcard};
+use super::security::warn_if_public;
 use crate::peer::{Secret, SecretError, is_loopback};
 use crate::protocol::NodeId;
 use crate::storage::Printable;
@@ -233,8 +232,6 @@ fn read_secret(path: &Path) -> Result<Secret, ClusterError> {
         path: path.to_owned(),
         source,
     })?;
-    if fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
-        warn!("any user may read {}; `chmod o-r` it", Printable(path));
-    }
+    warn_if_public(path);
     Ok(secret)
 }

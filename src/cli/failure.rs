@@ -6,10 +6,13 @@ use std::process::ExitCode;
 use super::address::Address;
 use super::cluster::ClusterError;
 use super::dev_cluster::DevClusterError;
+use super::listeners::ListenerError;
+use super::security::SecurityError;
 use super::size::Size;
 use crate::broker::StartError;
 use crate::metadata::SettingError;
 use crate::runtime::LaunchError;
+use crate::security::tls::TlsError;
 use crate::storage::DataDirectoryError;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +62,12 @@ pub(super) enum Failure {
         source: io::Error,
     },
     #[error(transparent)]
+    Listener(#[from] ListenerError),
+    #[error(transparent)]
+    Security(#[from] SecurityError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error(transparent)]
     DevCluster(#[from] DevClusterError),
@@ -77,9 +86,12 @@ impl Failure {
 
     pub(super) fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Cluster(ClusterError::Secret { .. }) => ExitCode::FAILURE,
+            Self::Cluster(ClusterError::Secret { .. })
+            | Self::Security(SecurityError::Password { .. }) => ExitCode::FAILURE,
             Self::Setting(_)
             | Self::MemoryFlagTooSmall { .. }
+            | Self::Listener(_)
+            | Self::Security(_)
             | Self::Cluster(_)
             | Self::DevCluster(DevClusterError::NoRoomForPorts { .. }) => ExitCode::from(2),
             _ => ExitCode::FAILURE,

@@ -13,20 +13,22 @@ use clap::value_parser;
 use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
-use super::address::{Address, Advertise, is_wildcard};
-use super::banner::Banner;
+use super::address::Address;
+use super::banner::{Banner, ShownListener, health_url};
 use super::cluster::{ClusterFlags, Membership};
 use super::failure::Failure;
+use super::listeners::ListenerFlags;
+use super::ports::{listen, listen_for_clients, listen_on_default_http_port};
+use super::security::{Security, SecurityFlags};
 use super::size::Size;
 use super::{dev_cluster, limits, memory, signals};
-use crate::metadata::NodeSettings;
+use crate::metadata::{BrokerSettings, Endpoint, Image, NodeSettings};
 use crate::peer::is_loopback;
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
 use crate::storage::DataDirectory;
 use crate::{broker, http, runtime};
 
-pub(super) const DEFAULT_HTTP_PORT: u16 = 9644;
 pub(super) const MAX_SHARDS: u16 = 1024;
 /// A node whose peers are up has joined them by then.
 const FIRST_WAIT_NOTICE: Duration = Duration::from_secs(2);
@@ -39,6 +41,10 @@ Examples:
 
   Serve other hosts too
     ringwake start --listen 0.0.0.0:9092 --advertise broker.example.com --data-dir /var/lib/ringwake
+
+  Require TLS and a login, and create the first user
+    ringwake start --tls-cert node.pem --tls-key node.key \\
+      --sasl --superuser admin --superuser-password-file admin.password
 
   Run a second, small broker beside the first
     ringwake start --listen 127.0.0.1:9093 --data-dir data2 --shards 1 --memory 256MiB
@@ -60,15 +66,8 @@ pub(super) struct Flags {
     #[arg(long, value_name = "DIR", default_value = "./data")]
     pub(super) data_dir: PathBuf,
 
-    /// Where to serve Kafka clients. Port 0 picks a free port
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
-    #[arg(value_parser = Address::parse)]
-    pub(super) listen: Address,
-
-    /// Where clients are told to connect [default: --listen, with an address of this host in place
-    /// of 0.0.0.0]
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = Advertise::parse)]
-    pub(super) advertise: Option<Advertise>,
+    #[command(flatten)]
+    pub(super) listeners: ListenerFlags,
 
     /// Where to serve GET /health [default: 127.0.0.1:9644, or a free port if that is in use]
     #[arg(long, value_name = "HOST:PORT", value_parser = Address::parse)]
@@ -102,6 +101,9 @@ pub(super) struct Flags {
     /// What to log on standard error: off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
+
+    #[command(flatten)]
+    pub(super) security: SecurityFlags,
 
     #[command(flatten)]
     cluster: ClusterFlags,
@@ -143,13 +145,15 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     dev_cluster::die_with_parent();
     let membership = flags.cluster.membership(NodeId(flags.node_id))?;
     let wait_notice = membership.as_ref().and_then(Membership::explain_wait);
-    let (options, http_listener, banner) = prepare(flags, membership)?;
+    let mut security = (flags.security).load(&flags.listeners, membership.is_some())?;
+    let (options, http_listener, banner) = prepare(flags, membership, &mut security)?;
+    (security.keep_certificates_fresh()).map_err(Failure::system("start a thread"))?;
     let (sender, events) = mpsc::channel();
     let stop = sender.clone();
     signals::on_stop(move || drop(stop.send(Event::Stop)))
         .map_err(Failure::system("catch signals"))?;
     let phase = Phase::starting();
-    let _http = http::Server::start(http_listener, phase.routes(), None)
+    let _http = http::Server::start(http_listener, phase.routes(), security.http_tls)
         .map_err(Failure::system("start the HTTP server"))?;
 
     let broker = match wait_notice {
@@ -205,6 +209,7 @@ fn start_logging(level: LevelFilter) {
 fn prepare(
     flags: Flags,
     membership: Option<Membership>,
+    security: &mut Security,
 ) -> Result<(broker::Options, Listener, Banner), Failure> {
     let node = NodeId(flags.node_id);
     let settings = NodeSettings::parse(flags.set)?;
@@ -216,99 +221,85 @@ fn prepare(
     runtime::check_io_uring()?;
 
     let data_directory = DataDirectory::open(&flags.data_dir, node)?;
-    let listener = listen("--listen", &flags.listen)?;
+    let (listeners, shown) = listen_for_clients(security)?;
     let http_listener = match &flags.http_listen {
         Some(address) => listen("--http-listen", address)?,
         None => listen_on_default_http_port()?,
     };
 
-    let listening = listener.local_addr();
-    let is_guess = flags.advertise.is_none() && is_wildcard(listening.ip());
-    let advertised = flags.listen.advertised(listening, flags.advertise);
-    if is_guess {
-        info!("telling clients to connect to {advertised}; if they cannot, set --advertise");
-    }
+    let advertised = shown[0].advertised.clone();
     if let Some(available) = available.filter(|available| *available < memory) {
         warn!("--memory {memory} is more than the {available} this process may use");
     }
-    let is_local = || {
-        advertised
-            .resolve()
-            .is_ok_and(|address| is_loopback(address.ip()))
+    let is_local = |listener: &ShownListener| {
+        (listener.advertised.resolve()).is_ok_and(|address| is_loopback(address.ip()))
     };
-    if membership.as_ref().is_some_and(Membership::spans_hosts) && is_local() {
+    if membership.as_ref().is_some_and(Membership::spans_hosts) && shown.iter().all(is_local) {
         warn!("clients on other hosts cannot reach this node at {advertised}; set --listen");
     }
+    let in_force = BrokerSettings::resolve(&settings, &Image::default());
+    for (plan, listener) in security.listeners.iter().zip(&shown) {
+        security.warn_of_listener(plan, listener.listening, &in_force);
+    }
+    security.warn_of_missing_superuser();
     settings
         .remarks()
         .for_each(|remark| tracing::info!("{remark}"));
 
+    let endpoints = shown[1..].iter().map(|listener| Endpoint {
+        listener: listener.name.clone(),
+        host: listener.advertised.host.clone(),
+        port: listener.advertised.port,
+    });
+    let endpoints = endpoints.collect();
     let banner = Banner {
         node,
         peers: (membership.as_ref()).map(|member| (member.voters.len(), member.advertised.clone())),
         rack: flags.cluster.rack.clone(),
-        listening,
-        advertised: advertised.clone(),
-        http: http_listener.local_addr(),
+        listeners: shown,
+        health: health_url(http_listener.local_addr(), security),
         data_directory: data_directory.root().to_owned(),
         shards,
         memory,
     };
     let options = broker::Options {
         data_directory,
-        listener,
+        listeners,
         advertised_host: advertised.host,
         advertised_port: advertised.port,
+        endpoints,
+        policy: security.policy.clone(),
+        first_user: security.first_user.take(),
         node,
         shards,
         memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
         max_open_files,
         settings,
         rack: flags.cluster.rack,
-        peers: membership.map(prepare_peers).transpose()?,
+        peers: (membership.map(|member| prepare_peers(member, security))).transpose()?,
     };
     Ok((options, http_listener, banner))
 }
 
-fn prepare_peers(membership: Membership) -> Result<broker::PeerOptions, Failure> {
+fn prepare_peers(
+    membership: Membership,
+    security: &Security,
+) -> Result<broker::PeerOptions, Failure> {
     if membership.neighbours > 0 {
         runtime::share_cores();
     }
+    let listener = listen("--peer-listen", &membership.listen)?;
+    security.warn_of_peer_port(listener.local_addr());
     let voters = membership.voters.iter();
     Ok(broker::PeerOptions {
-        listener: listen("--peer-listen", &membership.listen)?,
+        listener,
         advertised: membership.advertised.to_string(),
         voters: voters
             .map(|voter| (voter.id, voter.address.to_string()))
             .collect(),
         secret: membership.secret,
-        tls: None,
+        tls: security.peer_tls.clone(),
     })
-}
-
-pub(super) fn listen(flag: &'static str, address: &Address) -> Result<Listener, Failure> {
-    address.listen().map_err(|source| Failure::Listen {
-        flag,
-        address: address.clone(),
-        source,
-    })
-}
-
-/// A port that nobody asked for is no reason to refuse to start a second broker.
-fn listen_on_default_http_port() -> Result<Listener, Failure> {
-    if let Ok(listener) = Listener::bind(([127, 0, 0, 1], DEFAULT_HTTP_PORT).into()) {
-        return Ok(listener);
-    }
-    let any_port = Address {
-        host: "127.0.0.1".to_owned(),
-        port: 0,
-    };
-    let listener = listen("--http-listen", &any_port)?;
-    warn!(
-        "port {DEFAULT_HTTP_PORT} is in use, so the health check is on {}; --http-listen chooses",
-        listener.local_addr()
-    );
-    Ok(listener)
 }
 
 /// What the health check reports: the broker's own answer, or why there is no broker to ask.

@@ -17,6 +17,7 @@ use tracing::{info, warn};
 use self::node::Node;
 pub(super) use self::node::die_with_parent;
 use self::plan::{NodePlan, Plan};
+use super::banner::{Entry, health_url};
 use super::failure::Failure;
 use super::signals;
 use super::start::Flags;
@@ -59,6 +60,7 @@ pub(super) enum DevClusterError {
 enum Event {
     Serving(u16),
     Exited(u16),
+    Reload,
     Stop,
 }
 
@@ -68,6 +70,11 @@ pub(super) fn run(flags: &Flags, count: u16) -> Result<(), Failure> {
     let stop = sender.clone();
     signals::on_stop(move || drop(stop.send(Event::Stop)))
         .map_err(Failure::system("catch signals"))?;
+    if plan.security.uses_tls() {
+        let reload = sender.clone();
+        signals::on_hang_up(move || drop(reload.send(Event::Reload)))
+            .map_err(Failure::system("catch signals"))?;
+    }
     let mut cluster = Cluster {
         program: std::env::current_exe().map_err(Failure::system("find this program"))?,
         plan,
@@ -108,6 +115,7 @@ impl Cluster {
             });
             match self.events.recv_timeout(patience) {
                 Ok(Event::Stop) => return Ok(()),
+                Ok(Event::Reload) => self.running.values().for_each(Node::ask_to_reload),
                 Ok(Event::Serving(id)) => {
                     let node = self.running.get_mut(&id).expect("it has not exited");
                     node.is_serving = true;
@@ -152,35 +160,48 @@ impl Cluster {
     }
 
     fn banner(&self) -> String {
-        let nodes = &self.plan.nodes;
-        let addresses: Vec<_> = nodes
-            .iter()
-            .map(|node| node.advertised.to_string())
-            .collect();
-        let bootstrap = addresses.join(",");
-        let row = |plan: &NodePlan| {
-            let (id, advertised, http) = (plan.id, &plan.advertised, &plan.http);
-            let pid = self.running[&id].pid();
-            format!("  node {id}  pid {pid}  {advertised}  http://{http}/health\n")
+        let Plan {
+            nodes, security, ..
+        } = &self.plan;
+        let addresses = |listener: usize| {
+            let addresses = nodes
+                .iter()
+                .map(|node| node.advertised[listener].to_string());
+            addresses.collect::<Vec<_>>().join(",")
         };
+        let bootstrap = addresses(0);
+        let row = |plan: &NodePlan| {
+            let (id, advertised) = (plan.id, &plan.advertised[0]);
+            let (pid, health) = (self.running[&id].pid(), health_url(&plan.http, security));
+            format!("  node {id}  pid {pid}  {advertised}  {health}\n")
+        };
+        let further = security.listeners.iter().enumerate().skip(1);
+        let further = further.map(|(index, plan)| {
+            let (name, entry) = (&plan.name, Entry::of(plan, security));
+            format!("  also    {name} on {}, {entry}\n", addresses(index))
+        });
+        let entry = Entry::of(&security.listeners[0], security);
+        let (set_up, kcat) = entry.kcat();
         format!(
             "\
 ringwake {version} is running {count} nodes on {bootstrap}
 
-{rows}  data    {directory}
+{rows}  speaks  {entry}
+{further}  data    {directory}
 
 Point any Kafka client at those addresses, or try:
 
-  echo hello | kcat -P -b {bootstrap} -t greetings
+{set_up}  echo hello | {kcat} -P -b {bootstrap} -t greetings
   kill -9 {victim}
-  kcat -L -b {bootstrap}
-  kcat -C -b {bootstrap} -t greetings -e
+  {kcat} -L -b {bootstrap}
+  {kcat} -C -b {bootstrap} -t greetings -e
 
 A node that ends is started again after {RESTART_DELAY:?}. Ctrl-C stops them all.
 ",
             version = env!("CARGO_PKG_VERSION"),
             count = nodes.len(),
             rows = nodes.iter().map(row).collect::<String>(),
+            further = further.collect::<String>(),
             directory = Printable(&self.plan.directory),
             victim = self.running[&1].pid(),
         )

@@ -78,6 +78,13 @@ impl Node {
         }
     }
 
+    /// Until a node serves it may not catch the signal, and it has only just read its files.
+    pub(super) fn ask_to_reload(&self) {
+        if self.is_serving {
+            kill_process(Pid::from_child(&self.process), Signal::HUP).ok();
+        }
+    }
+
     pub(super) fn wait(mut self) -> ExitStatus {
         self.process.wait().expect("it is this process's child")
     }

@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 use super::{DevClusterError, MAX_NODES};
 use crate::cli::address::Address;
 use crate::cli::failure::Failure;
+use crate::cli::listeners::ListenerPlan;
+use crate::cli::ports::{DEFAULT_HTTP_PORT, listen};
+use crate::cli::security::Security;
 use crate::cli::size::Size;
-use crate::cli::start::{DEFAULT_HTTP_PORT, Flags, MAX_SHARDS, listen};
+use crate::cli::start::{Flags, MAX_SHARDS};
 use crate::cli::{limits, memory};
 use crate::metadata::NodeSettings;
 use crate::runtime;
@@ -19,12 +22,14 @@ const PEER_PORT_DISTANCE: u16 = 100;
 
 pub(super) struct Plan {
     pub(super) directory: PathBuf,
+    pub(super) security: Security,
     pub(super) nodes: Vec<NodePlan>,
 }
 
 pub(super) struct NodePlan {
     pub(super) id: u16,
-    pub(super) advertised: Address,
+    /// Of each listener, the default one first.
+    pub(super) advertised: Vec<Address>,
     pub(super) http: Address,
     /// Of `ringwake start`.
     pub(super) flags: Vec<OsString>,
@@ -34,6 +39,7 @@ impl Plan {
     /// Checks what it can beforehand, so that a mistake is reported once and not by every node.
     pub(super) fn new(flags: &Flags, count: u16) -> Result<Self, Failure> {
         NodeSettings::parse(flags.set.clone())?;
+        let security = flags.security.load(&flags.listeners, true)?;
         let (shards, memory) = share_of_host(flags, count)?;
         limits::raise(shards)?;
         runtime::check_io_uring()?;
@@ -41,25 +47,24 @@ impl Plan {
         check_same_size(&directory, count)?;
 
         // Each port stays bound until all are chosen, so none is chosen twice.
-        let clients = consecutive_ports("--listen", &flags.listen, count)?;
+        let clients = (security.listeners.iter()).map(|first| ClientPort::series(first, count));
+        let clients = clients.collect::<Result<Vec<_>, _>>()?;
         let http = match &flags.http_listen {
             Some(first) => consecutive_ports("--http-listen", first, count)?,
             None => free_ports(DEFAULT_HTTP_PORT, count)?,
         };
-        let peers = free_ports(flags.listen.port.saturating_add(PEER_PORT_DISTANCE), count)?;
+        let first_port = security.listeners[0].address.port;
+        let peers = free_ports(first_port.saturating_add(PEER_PORT_DISTANCE), count)?;
         let voters = (1..)
             .zip(&peers)
             .map(|(id, (peer, _))| format!("{id}@{peer}"));
         let voters = voters.collect::<Vec<_>>().join(",");
-        let first = (flags.listen).advertised(clients[0].1.local_addr(), flags.advertise.clone());
-        let advertised = consecutive("--advertise", &first, count)?;
 
-        let nodes = (1..).zip(advertised).map(|(id, advertised): (u16, _)| {
+        let nodes = (1..=count).map(|id| {
             let index = usize::from(id - 1);
+            let ports = clients.iter().map(|series| &series[index]);
             let mut node_flags = vec![
                 format!("--node-id={id}"),
-                format!("--listen={}", clients[index].0),
-                format!("--advertise={advertised}"),
                 format!("--http-listen={}", http[index].0),
                 format!("--peer-listen={}", peers[index].0),
                 format!("--voters={voters}"),
@@ -67,14 +72,16 @@ impl Plan {
                 format!("--memory={}MiB", memory.0 >> 20),
                 format!("--log-level={}", flags.log_level),
             ];
+            node_flags.extend(ports.clone().map(ClientPort::to_flag));
             let settings = flags.set.iter();
             node_flags.extend(settings.map(|(name, value)| format!("--set={name}={value}")));
             let mut data_flag = OsString::from("--data-dir=");
             data_flag.push(node_directory(&directory, id));
             let node_flags = node_flags.into_iter().map(OsString::from);
+            let node_flags = node_flags.chain(flags.security.to_arguments());
             NodePlan {
                 id,
-                advertised,
+                advertised: ports.map(|port| port.advertised.clone()).collect(),
                 http: http[index].0.clone(),
                 flags: node_flags.chain([data_flag]).collect(),
             }
@@ -82,7 +89,40 @@ impl Plan {
         Ok(Self {
             nodes: nodes.collect(),
             directory,
+            security,
         })
+    }
+}
+
+/// One listener of one node.
+struct ClientPort {
+    plan: ListenerPlan,
+    advertised: Address,
+    _claim: Listener,
+}
+
+impl ClientPort {
+    /// One for each node, on consecutive ports from those of `first`.
+    fn series(first: &ListenerPlan, count: u16) -> Result<Vec<Self>, Failure> {
+        let bound = consecutive_ports(first.flag, &first.address, count)?;
+        let advertised =
+            (first.address).advertised(bound[0].1.local_addr(), first.advertise.clone());
+        let advertised = consecutive("--advertise", &advertised, count)?;
+        let ports = bound.into_iter().zip(advertised);
+        let ports = ports.map(|((address, _claim), advertised)| Self {
+            plan: ListenerPlan {
+                address,
+                advertise: Some(advertised.clone().into()),
+                ..first.clone()
+            },
+            advertised,
+            _claim,
+        });
+        Ok(ports.collect())
+    }
+
+    fn to_flag(&self) -> String {
+        format!("--listener={}", self.plan)
     }
 }
 
