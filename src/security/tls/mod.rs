@@ -27,6 +27,10 @@ pub use server::{ServerFiles, ServerTls};
 pub use subject::subject;
 
 /// Named at each use, since a program that embeds the client may have another as its default.
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, which docs/runtime.md says"
+)]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
