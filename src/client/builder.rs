@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::cluster::Cluster;
 use super::connection::Address;
 use super::limits::{TIMEOUTS, check_range, check_string};
-use super::{Client, Result};
+use super::security::LoadedTls;
+use super::{Client, Result, Sasl, Tls};
 
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
@@ -15,6 +16,8 @@ pub(super) struct Settings {
     pub request_timeout: Duration,
     pub operation_timeout: Duration,
     pub metadata_max_age: Duration,
+    pub tls: Option<LoadedTls>,
+    pub sasl: Option<Sasl>,
 }
 
 /// Sets up a [`Client`]. Made by [`Client::builder`].
@@ -23,6 +26,7 @@ pub(super) struct Settings {
 pub struct ClientBuilder {
     bootstrap: String,
     wait_for_brokers: bool,
+    tls: Option<Tls>,
     settings: Settings,
 }
 
@@ -31,23 +35,38 @@ impl ClientBuilder {
         Self {
             bootstrap,
             wait_for_brokers: false,
+            tls: None,
             settings: Settings {
                 client_id: "ringwake".into(),
                 connect_timeout: Duration::from_secs(5),
                 request_timeout: Duration::from_secs(30),
                 operation_timeout: Duration::from_secs(30),
                 metadata_max_age: Duration::from_secs(60),
+ tls: None, sasl: None,
             },
         }
     }
 
-    /// The name that brokers show in their logs. Default: `ringwake`.
+    /// Encrypts every connection, and checks each broker's certificate. Default: plain text.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
+    /// Logs in on every connection, and again whenever a broker's session is about to end.
+    /// Default: no login.
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.settings.sasl = Some(sasl);
+        self
+    }
+
+    /// The name that brokers show in their logs, and keep quotas by. Default: `ringwake`.
     pub fn client_id(mut self, id: impl Into<String>) -> Self {
         self.settings.client_id = id.into();
         self
     }
 
-    /// How long one attempt to connect to a broker may take, handshake included. Default: 5 s.
+    /// How long one attempt to connect to a broker may take, TLS and login included. Default: 5 s.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.settings.connect_timeout = timeout;
         self
@@ -83,12 +102,14 @@ impl ClientBuilder {
 
     /// Reaches one of the bootstrap brokers and learns the others from it.
     pub async fn connect(self) -> Result<Client> {
-        let settings = self.settings;
+        let mut settings = self.settings;
         check_string("client_id", &settings.client_id)?;
         check_range("connect_timeout", settings.connect_timeout, TIMEOUTS)?;
         check_range("request_timeout", settings.request_timeout, TIMEOUTS)?;
         check_range("operation_timeout", settings.operation_timeout, TIMEOUTS)?;
         check_range("metadata_max_age", settings.metadata_max_age, TIMEOUTS)?;
+        settings.sasl.iter().try_for_each(Sasl::check)?;
+        settings.tls = self.tls.as_ref().map(Tls::load).transpose()?;
         let addresses = self.bootstrap.split(',').map(Address::parse);
         let cluster = Arc::new(Cluster::new(addresses.collect::<Result<_>>()?, settings));
         let silence = format!("no broker at {} answered", self.bootstrap);

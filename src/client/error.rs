@@ -38,8 +38,15 @@ pub enum ErrorKind {
     LogTruncated,
     /// A batch failed its checksum or could not be parsed.
     CorruptRecord,
+    /// One end refused the other's certificate, or only one of them speaks TLS.
+    Tls,
+    /// The SASL login failed: the user, password or mechanism is wrong, or the broker could not
+    /// prove that it knows the user.
+    Authentication,
     /// The broker does not let this client do that.
     NotAuthorized,
+    /// There is no such user, or it has no password for that mechanism.
+    UnknownUser,
     /// There is no such group.
     UnknownGroup,
     /// The group has members, which rules this out.
@@ -198,6 +205,17 @@ impl Error {
         })
     }
 
+    /// Says what was being done.
+    pub(super) fn within(self, what: impl fmt::Display) -> Self {
+        let kind = self.kind();
+        self.with_kind(kind, what)
+    }
+
+    /// Whether a broker will not talk to this client at all.
+    pub(super) fn is_shut_out(&self) -> bool {
+        matches!(self.0.kind, ErrorKind::Tls | ErrorKind::Authentication)
+    }
+
     /// A broker's refusal, with its own explanation if it gave one.
     pub(super) fn from_code(code: ErrorCode, explanation: Option<&str>) -> Self {
         let (kind, fallback) = classify(code);
@@ -269,12 +287,6 @@ fn classify(code: ErrorCode) -> (ErrorKind, &'static str) {
             "the offset is outside the partition",
         ),
         ErrorCode::CORRUPT_MESSAGE => (ErrorKind::CorruptRecord, "the broker found a bad batch"),
-        ErrorCode::TOPIC_AUTHORIZATION_FAILED
-        | ErrorCode::GROUP_AUTHORIZATION_FAILED
-        | ErrorCode::CLUSTER_AUTHORIZATION_FAILED
-        | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
-            (ErrorKind::NotAuthorized, "this client is not allowed to")
-        }
         ErrorCode::UNSUPPORTED_VERSION
         | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
         | ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT => {
@@ -352,7 +364,35 @@ fn classify_for_transactions(code: ErrorCode) -> (ErrorKind, &'static str) {
         ErrorCode::INVALID_TXN_STATE => (Broker, "the broker has no such transaction open"),
         ErrorCode::CONCURRENT_TRANSACTIONS => (Broker, "the last transaction is still ending"),
         ErrorCode::UNSTABLE_OFFSET_COMMIT => (Broker, "an open transaction has an offset here"),
-        _ => (Broker, "the broker refused it"),
+        _ => classify_for_access(code),
+    }
+}
+
+fn classify_for_access(code: ErrorCode) -> (ErrorKind, &'static str) {
+    use ErrorKind::{Authentication, InvalidArgument, NotAuthorized, UnknownUser, Unsupported};
+    match code {
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
+            (NotAuthorized, "the topic's ACLs do not allow it")
+        }
+        ErrorCode::GROUP_AUTHORIZATION_FAILED => {
+            (NotAuthorized, "the group's ACLs do not allow it")
+        }
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+            (NotAuthorized, "the cluster's ACLs do not allow it")
+        }
+        ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+            (NotAuthorized, "the transactional id's ACLs do not allow it")
+        }
+        ErrorCode::SASL_AUTHENTICATION_FAILED => (Authentication, "wrong user or password"),
+        ErrorCode::UNSUPPORTED_SASL_MECHANISM | ErrorCode::ILLEGAL_SASL_STATE => {
+            (Authentication, "the broker takes no such login")
+        }
+        ErrorCode::SECURITY_DISABLED => (Unsupported, "the broker has ACLs turned off"),
+        ErrorCode::RESOURCE_NOT_FOUND => (UnknownUser, "no such user"),
+        ErrorCode::UNACCEPTABLE_CREDENTIAL | ErrorCode::INVALID_PRINCIPAL_TYPE => {
+            (InvalidArgument, "the broker refused it")
+        }
+        _ => (ErrorKind::Broker, "the broker refused it"),
     }
 }
 

@@ -32,6 +32,7 @@ mod error;
 mod group;
 mod limits;
 mod producer;
+mod security;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -39,7 +40,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use admin::{
     Admin, BrokerDescription, ClusterDescription, ConfigChange, ConfigEntry, ConfigResource,
     ConfigSource, GroupDescription, GroupListing, ListedOffset, MemberDescription, NewTopic,
-    OffsetQuery, PartitionDescription, PartitionLag, ProducerDescription, QuorumDescription,
+    OffsetQuery, Quota, UserDescription, PartitionDescription, PartitionLag, ProducerDescription, QuorumDescription,
     TopicDescription, TransactionDescription, TransactionListing,
 };
 pub use builder::ClientBuilder;
@@ -56,6 +57,13 @@ pub use producer::{
     Producer, ProducerBuilder, Record, Transaction, TransactionProtocol, TransactionalBuilder,
     TransactionalProducer,
 };
+pub use security::{Sasl, Tls};
+
+pub use crate::protocol::{
+    Acl, AclFilter, AclOperation, PatternFilter, PatternType, Permission, QuotaEntity, QuotaKind,
+    QuotaName, ResourceType, ScramMechanism,
+};
+pub use crate::security::sasl::Mechanism;
 
 /// The way into one cluster: connection settings and what is known of its brokers and topics.
 ///
@@ -87,7 +95,7 @@ impl Client {
         ConsumerBuilder::new(self.cluster.clone())
     }
 
-    /// A handle for managing topics, settings and groups.
+    /// A handle for managing topics, settings, groups, users, ACLs and quotas.
     pub fn admin(&self) -> Admin {
         Admin::new(self.cluster.clone())
     }

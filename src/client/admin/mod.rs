@@ -1,12 +1,15 @@
-//! Managing topics, settings and groups, and looking at the cluster.
+//! Managing topics, settings, groups and access, and looking at the cluster.
 
+mod acls;
 mod configs;
 mod group_offsets;
 mod groups;
 mod offsets;
 mod quorum;
+mod quotas;
 mod topics;
 mod transactions;
+mod users;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,17 +24,22 @@ pub(super) use self::offsets::{list_offsets, list_offsets_at};
 pub use self::quorum::QuorumDescription;
 pub use self::topics::{NewTopic, PartitionDescription, TopicDescription};
 pub use self::transactions::{ProducerDescription, TransactionDescription, TransactionListing};
+pub use self::quotas::Quota;
+pub use self::users::UserDescription;
 use super::cluster::{Attempts, Cluster, View};
 use super::limits::wire_millis;
 use super::{Error, ErrorKind, Result};
 use crate::protocol::{ErrorCode, NodeId, Request};
 
-/// Manages topics, settings and groups. Made by [`Client::admin`](super::Client::admin); cheap to clone.
+/// Manages topics, settings, groups, users, ACLs and quotas. Made by
+/// [`Client::admin`](super::Client::admin); cheap to clone.
 ///
 /// Each call retries what may pass, up to the
 /// [operation timeout](super::ClientBuilder::operation_timeout). If the answer to a change is
 /// lost, the retry finds the change made. That counts as success if the topic was otherwise when
 /// the call began, and is now as asked.
+///
+/// A change to users, ACLs or quotas reaches the other brokers a moment after its call returns.
 #[derive(Clone, Debug)]
 pub struct Admin {
     cluster: Arc<Cluster>,

@@ -1,6 +1,6 @@
 //! A producer's or consumer's own connection to one broker, redialled with back-off.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
@@ -10,6 +10,10 @@ use crate::client::connection::Connection;
 use crate::client::{Error, Result};
 use crate::protocol::NodeId;
 
+/// How long a broker must refuse the client to be believed: brokers hear of a new user in turn.
+/// It is also the pause between attempts from then on.
+const REFUSAL_GRACE: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub struct Link {
     state: State,
@@ -17,6 +21,7 @@ pub struct Link {
     /// Tells this connection from the link's earlier ones.
     serial: u64,
     last_error: Option<Error>,
+    refused_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -33,11 +38,23 @@ enum State {
 }
 
 impl Link {
-    pub fn is_open(&self) -> bool {
+    fn is_open(&self) -> bool {
         matches!(&self.state, State::Open(connection) if connection.is_open())
     }
 
-    /// Only after [`is_open`](Self::is_open). If it has failed since, so will its requests.
+    /// Whether it is open, and the broker is not throttling it.
+    pub fn is_ready(&self, now: Instant) -> bool {
+        self.is_open() && self.throttled_until(now).is_none()
+    }
+
+    pub fn throttled_until(&self, now: Instant) -> Option<Instant> {
+        match &self.state {
+            State::Open(connection) if connection.is_open() => connection.throttled_until(now),
+            _ => None,
+        }
+    }
+
+    /// Only after [`is_ready`](Self::is_ready). If it has failed since, so will its requests.
     pub fn connection(&mut self) -> &mut Connection {
         match &mut self.state {
             State::Open(connection) => connection,
@@ -54,10 +71,11 @@ impl Link {
         self.last_error.as_ref()
     }
 
-    pub fn resting_until(&self) -> Option<Instant> {
+    /// When its back-off or its throttling ends.
+    pub fn resting_until(&self, now: Instant) -> Option<Instant> {
         match self.state {
             State::Resting { until } => Some(until),
-            _ => None,
+            _ => self.throttled_until(now),
         }
     }
 
@@ -87,7 +105,11 @@ impl Link {
         }))
     }
 
-    pub fn dialled(&mut self, outcome: Result<Connection>, now: Instant) {
+    /// Returns the broker's refusal of this client, once that has lasted. No retry will mend it.
+    pub fn dialled(&mut self, outcome: Result<Connection>, now: Instant) -> Option<Error> {
+        let is_refused = outcome.as_ref().is_err_and(Error::is_shut_out);
+        self.refused_since = is_refused.then(|| self.refused_since.unwrap_or(now));
+        let has_lasted = (self.refused_since).is_some_and(|since| now >= since + REFUSAL_GRACE);
         match outcome {
             Ok(connection) => {
                 self.state = State::Open(connection);
@@ -97,11 +119,15 @@ impl Link {
             }
             Err(error) => {
                 tracing::debug!(%error, "cannot reach a leader");
-                let until = now + self.backoff.next_with_jitter();
+                let until = match has_lasted {
+                    true => now + REFUSAL_GRACE,
+                    false => now + self.backoff.next_with_jitter(),
+                };
                 self.state = State::Resting { until };
                 self.last_error = Some(error);
             }
         }
+        self.last_error.clone().filter(|_| has_lasted)
     }
 
     /// Fails whatever is outstanding with `cause`.

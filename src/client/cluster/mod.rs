@@ -166,7 +166,7 @@ impl Cluster {
     pub async fn ask_any<R: Request + Sync>(&self, request: &R) -> Result<R::Response> {
         let mut candidates = self.candidates().into_iter().peekable();
         let mut asking = FuturesUnordered::new();
-        let mut newest = None;
+        let (mut newest, mut refusal) = (None, None);
         loop {
             if let Some(address) = candidates.next() {
                 newest = Some(address.clone());
@@ -174,9 +174,12 @@ impl Cluster {
             }
             tokio::select! {
                 Some(outcome) = asking.next() => {
-                    if outcome.is_ok() || (asking.is_empty() && candidates.peek().is_none()) {
-                        return outcome;
+                    let Err(error) = outcome else { return outcome };
+                    if asking.is_empty() && candidates.peek().is_none() {
+                        // A wrong password must not hide behind a broker that is down.
+                        return Err(refusal.unwrap_or(error));
                     }
+                    refusal = refusal.or(Some(error).filter(Error::is_shut_out));
                 }
                 () = tokio::time::sleep(HEDGE), if candidates.peek().is_some() => {
                     newest.iter().for_each(|slow| self.suspect(slow));

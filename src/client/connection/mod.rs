@@ -1,40 +1,48 @@
-//! One connection to one broker, with its versions agreed.
+//! One connection to one broker, secured and logged in, with its versions agreed.
 //!
 //! Requests are written in the order of the calls, and any number may be outstanding. The first
-//! failure or time-out closes the connection and fails them all; so does dropping it.
+//! failure or time-out closes the connection and fails them all; so does dropping it. While the
+//! broker throttles the client, nothing is written and no request runs out of time.
 
 mod address;
+mod greeting;
 mod socket;
+mod task;
 
-use std::collections::HashMap;
-use std::io;
-use std::sync::{Arc, OnceLock};
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 pub(super) use self::address::Address;
-use self::socket::{Exchanges, Outgoing, Reply};
+use self::greeting::Versions;
+use self::socket::{Outgoing, Reply};
+use self::task::Task;
 use super::builder::Settings;
-use super::{Error, ErrorKind, Result};
-use crate::protocol::messages::api_versions::{ApiVersionsRequest, ApiVersionsResponse};
-use crate::protocol::{ApiKey, ErrorCode, Request, decode_response, encode_request};
+use super::{Error, ErrorKind, Result, lock};
+use crate::protocol::{ApiKey, Message, Request, decode_response, encode_request};
+
+/// A broker with this version of Produce answers at once and leaves the waiting to the client. An
+/// older one has waited by the time it answers (KIP-219).
+const PRODUCE_WITH_CLIENT_THROTTLING: i16 = 6;
 
 pub(super) struct Connection {
     shared: Arc<Shared>,
     requests: mpsc::UnboundedSender<Outgoing>,
     task: AbortHandle,
-    settings: Arc<Settings>,
-    /// The newest version that both ends know, of each API that has one.
-    versions: HashMap<i16, i16>,
+    versions: Versions,
+    waits_when_throttled: bool,
     last_correlation_id: i32,
 }
 
 struct Shared {
     address: Address,
+    settings: Arc<Settings>,
     failure: OnceLock<Error>,
+    /// When the latest pause that the broker asked for ends.
+    throttle_end: Mutex<Option<Instant>>,
 }
 
 /// What to allow for a request's reply, beyond the usual.
@@ -47,80 +55,40 @@ pub(super) struct Allowance {
 impl Connection {
     pub async fn open(address: Address, settings: Arc<Settings>) -> Result<Self> {
         let timeout = settings.connect_timeout;
-        let failed = |cause: String| {
-            let message = format!("cannot connect to {address}: {cause}");
-            Error::new(ErrorKind::Connection, message)
-        };
-        let opening = async {
-            let stream = TcpStream::connect((&*address.host, address.port))
-                .await
-                .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-                .map_err(|error| failed(error.to_string()))?;
-            let mut connection = Self::start(stream, address.clone(), settings);
-            connection.agree_versions().await?;
-            Ok(connection)
-        };
-        tokio::time::timeout(timeout, opening)
-            .await
-            .unwrap_or_else(|_| Err(failed(format!("no answer within {timeout:?}"))))
-    }
-
-    fn start(mut stream: TcpStream, address: Address, settings: Arc<Settings>) -> Self {
         let shared = Arc::new(Shared {
             address,
+            settings,
             failure: OnceLock::new(),
+            throttle_end: Mutex::default(),
         });
-        let (requests, mut queued) = mpsc::unbounded_channel();
-        let task = tokio::spawn({
-            let shared = shared.clone();
-            async move {
-                let (reader, writer) = stream.split();
-                let exchanges = Exchanges::default();
-                if let Err(error) = socket::run(reader, writer, &mut queued, &exchanges).await {
-                    let error = shared.fail(shared.describe(&error));
-                    tracing::debug!(%error, "a connection ended");
-                }
-            }
-        });
-        Self {
+        let (requests, queued) = mpsc::unbounded_channel();
+        let (ready, greeted) = oneshot::channel();
+        let task = tokio::spawn(Task::new(shared.clone(), queued, ready).run());
+        let mut connection = Self {
             shared,
             requests,
             task: task.abort_handle(),
-            settings,
-            versions: HashMap::new(),
+            versions: Versions::new(),
+            waits_when_throttled: false,
             last_correlation_id: 0,
-        }
+        };
+        let cause = match tokio::time::timeout(timeout, greeted).await {
+            Ok(Ok(versions)) => {
+                let produce = versions.get(&ApiKey::Produce.code());
+                connection.waits_when_throttled = produce >= Some(&PRODUCE_WITH_CLIENT_THROTTLING);
+                connection.versions = versions;
+                return Ok(connection);
+            }
+            Ok(Err(_)) => "the runtime has stopped".to_owned(),
+            Err(_) => format!("no answer within {timeout:?}"),
+        };
+        let shared = &connection.shared;
+        Err(shared.fail(shared.cannot_connect(ErrorKind::Connection, cause)))
     }
 
-    async fn agree_versions(&mut self) -> Result<()> {
-        let request = ApiVersionsRequest {
-            client_software_name: "ringwake".into(),
-            client_software_version: env!("CARGO_PKG_VERSION").into(),
-        };
-        let mut version = 3;
-        let mut reply = self
-            .exchange(version, &request, Some(Allowance::default()))
-            .await?;
-        // The refusal comes in the layout of version 0, so only its code can be read as asked.
-        if reply.frame.get(4..6) == Some(&ErrorCode::UNSUPPORTED_VERSION.0.to_be_bytes()) {
-            version = 0;
-            reply = self
-                .exchange(version, &request, Some(Allowance::default()))
-                .await?;
-        }
-        let response: ApiVersionsResponse =
-            (self.shared).decode::<ApiVersionsRequest>(version, self.last_correlation_id, reply)?;
-        Error::check(response.error_code, None)?;
-        for api in response.api_keys {
-            let Some(ours) = ApiKey::from_code(api.api_key).map(|key| key.versions()) else {
-                continue;
-            };
-            let newest = api.max_version.min(*ours.end());
-            if newest >= api.min_version.max(*ours.start()) {
-                self.versions.insert(api.api_key, newest);
-            }
-        }
-        Ok(())
+    /// When the broker will take requests again, if it is throttling the client.
+    pub fn throttled_until(&self, now: Instant) -> Option<Instant> {
+        self.shared.throttled_until(now)
     }
 
     pub fn is_open(&self) -> bool {
@@ -157,10 +125,16 @@ impl Connection {
     ) -> impl Future<Output = Result<(R::Response, Instant)>> + use<R> {
         let reply = self.exchange(version, request, Some(allowance));
         let (shared, id) = (self.shared.clone(), self.last_correlation_id);
+        let waits_when_throttled = self.waits_when_throttled;
         async move {
             let reply = reply.await?;
             let received_at = reply.received_at;
-            Ok((shared.decode::<R>(version, id, reply)?, received_at))
+            let decoded = decode::<R>(&shared.address, version, id, reply);
+            let response = decoded.map_err(|error| shared.fail(error))?;
+            if waits_when_throttled && let Ok(millis @ 1..) = response.throttle_time_ms().try_into() {
+                shared.throttle(received_at + Duration::from_millis(millis));
+            }
+            Ok((response, received_at))
         }
     }
 
@@ -182,22 +156,30 @@ impl Connection {
     ) -> impl Future<Output = Result<Reply>> + use<R> {
         self.last_correlation_id = self.last_correlation_id.wrapping_add(1) & i32::MAX;
         let id = self.last_correlation_id;
-        let (reply, replied) = oneshot::channel();
+        let (reply, mut replied) = oneshot::channel();
         // If the task has ended, this drops `reply`, which is reported below.
         let _ = self.requests.send(Outgoing {
-            frame: encode_request(id, version, &self.settings.client_id, request),
+            frame: encode_request(id, version, &self.shared.settings.client_id, request),
             reply_bytes: allowance.map(|allowance| allowance.bytes),
             reply,
         });
-        let timeout = self.settings.request_timeout + allowance.unwrap_or_default().wait;
-        let deadline = tokio::time::Instant::now() + timeout;
+        let timeout = self.shared.settings.request_timeout + allowance.unwrap_or_default().wait;
+        let mut deadline = tokio::time::Instant::now() + timeout;
         let (shared, task) = (self.shared.clone(), self.task.clone());
         async move {
             let address = &shared.address;
-            let message = match tokio::time::timeout_at(deadline, replied).await {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(_)) => format!("the connection to {address} was closed"),
-                Err(_) => format!("{address} did not answer within {timeout:?}"),
+            let message = loop {
+                match tokio::time::timeout_at(deadline, &mut replied).await {
+                    Ok(Ok(reply)) => return Ok(reply),
+                    Ok(Err(_)) => break format!("the connection to {address} was closed"),
+                    Err(_) => {}
+                }
+                // The broker reads nothing while it throttles, so its time starts when that ends.
+                let later = lock(&shared.throttle_end).map(|end| (end + timeout).into());
+                match later.filter(|later| *later > deadline) {
+                    Some(later) => deadline = later,
+                    None => break format!("{address} did not answer within {timeout:?}"),
+                }
             };
             let error = shared.fail(Error::new(ErrorKind::Connection, message));
             task.abort();
@@ -218,28 +200,27 @@ impl Shared {
         self.failure.get_or_init(|| error).clone()
     }
 
-    fn describe(&self, error: &io::Error) -> Error {
-        let address = &self.address;
-        let message = match error.kind() {
-            io::ErrorKind::InvalidData => {
-                return Error::protocol(format!(
-                    "{address} does not speak the Kafka protocol in plain text: {error}"
-                ));
-            }
-            io::ErrorKind::UnexpectedEof => format!("{address} closed the connection"),
-            _ => format!("lost the connection to {address}: {error}"),
-        };
-        Error::new(ErrorKind::Connection, message)
+    fn cannot_connect(&self, kind: ErrorKind, cause: impl Display) -> Error {
+        Error::new(kind, format!("cannot connect to {}: {cause}", self.address))
     }
 
-    fn decode<R: Request>(&self, version: i16, id: i32, reply: Reply) -> Result<R::Response> {
-        let fault = match decode_response::<R>(version, reply.frame) {
-            Ok((answered, response)) if answered == id => return Ok(response),
-            Ok(_) => "it answers another request".to_owned(),
-            Err(error) => error.to_string(),
-        };
-        let (address, api) = (&self.address, R::KEY.name());
-        let message = format!("cannot read the {api} reply from {address}: {fault}");
-        Err(self.fail(Error::protocol(message)))
+    fn throttle(&self, until: Instant) {
+        let mut end = lock(&self.throttle_end);
+        *end = Some(until).max(*end);
     }
+
+    fn throttled_until(&self, now: Instant) -> Option<Instant> {
+        lock(&self.throttle_end).filter(|end| *end > now)
+    }
+}
+
+fn decode<R: Request>(address: &Address, version: i16, id: i32, reply: Reply) -> Result<R::Response> {
+    let fault = match decode_response::<R>(version, reply.frame) {
+        Ok((answered, response)) if answered == id => return Ok(response),
+        Ok(_) => "it answers another request".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    let api = R::KEY.name();
+    let message = format!("cannot read the {api} reply from {address}: {fault}");
+    Err(Error::protocol(message))
 }

@@ -1,16 +1,18 @@
-//! The task behind a connection: it writes frames in order and hands each reply to the oldest
-//! request that waits. It reads while it writes, so a full socket cannot block both ends.
+//! Frames on a socket: requests are written in order, and each reply goes to the oldest request
+//! that waits.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use bytes::{Buf, BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use crate::client::lock;
+use crate::client::{Error, lock};
 use crate::protocol::Frame;
 
 /// Above the largest fetch that a consumer can ask for, plus one batch of the largest size.
@@ -18,6 +20,8 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 /// What is set aside for a reply on the strength of its length alone, unless more was asked for.
 const TRUSTED_REPLY_BYTES: usize = 64 << 10;
 const MAX_SLICES_PER_WRITE: usize = 1024;
+/// How a TLS alert starts.
+const TLS_ALERT: usize = 0x1503;
 
 pub struct Reply {
     pub frame: Bytes,
@@ -36,54 +40,88 @@ struct Waiting {
     reply: oneshot::Sender<Reply>,
 }
 
-/// Outlives [`run`], so that the cause of a failure can be published before the waiting
+/// Why a connection ends.
+pub enum Failure {
+    Socket(io::Error),
+    Refused(Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Socket(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+/// Outlives the socket, so that the cause of a failure can be published before the waiting
 /// requests learn of it by being dropped.
 #[derive(Default)]
 pub struct Exchanges {
     awaiting_reply: Mutex<VecDeque<Waiting>>,
+    reply_count: AtomicU64,
 }
 
-pub async fn run(
-    reader: impl AsyncRead + Unpin,
-    writer: impl AsyncWrite + Unpin,
-    requests: &mut mpsc::UnboundedReceiver<Outgoing>,
-    exchanges: &Exchanges,
-) -> io::Result<()> {
-    tokio::select! {
-        biased;
-        result = read_replies(reader, exchanges) => result,
-        result = write_requests(writer, requests, exchanges) => result,
+impl Exchanges {
+    pub fn reply_count(&self) -> u64 {
+        self.reply_count.load(Relaxed)
     }
 }
 
-async fn write_requests(
-    mut writer: impl AsyncWrite + Unpin,
-    requests: &mut mpsc::UnboundedReceiver<Outgoing>,
-    exchanges: &Exchanges,
-) -> io::Result<()> {
-    let mut taken = Vec::new();
-    let mut chunks = VecDeque::new();
-    let mut unanswered = Vec::new();
-    while requests.recv_many(&mut taken, 64).await > 0 {
-        for request in taken.drain(..) {
-            chunks.extend(request.frame.into_chunks());
+/// The writing half of a socket.
+pub struct Outlet<'a, W> {
+    writer: W,
+    exchanges: &'a Exchanges,
+    chunks: VecDeque<Bytes>,
+    unanswered: Vec<oneshot::Sender<Reply>>,
+}
+
+impl<'a, W: AsyncWrite + Unpin> Outlet<'a, W> {
+    pub fn new(writer: W, exchanges: &'a Exchanges) -> Self {
+        Self {
+            writer,
+            exchanges,
+            chunks: VecDeque::new(),
+            unanswered: Vec::new(),
+        }
+    }
+
+    pub async fn write(&mut self, requests: impl IntoIterator<Item = Outgoing>) -> io::Result<()> {
+        for request in requests {
+            self.chunks.extend(request.frame.into_chunks());
             match request.reply_bytes {
-                Some(reply_bytes) => lock(&exchanges.awaiting_reply).push_back(Waiting {
+                Some(reply_bytes) => lock(&self.exchanges.awaiting_reply).push_back(Waiting {
                     reply_bytes,
                     reply: request.reply,
                 }),
-                None => unanswered.push(request.reply),
+                None => self.unanswered.push(request.reply),
             }
         }
-        write_chunks(&mut writer, &mut chunks).await?;
-        for reply in unanswered.drain(..) {
+        write_chunks(&mut self.writer, &mut self.chunks).await?;
+        for reply in self.unanswered.drain(..) {
             let _ = reply.send(Reply {
                 frame: Bytes::new(),
                 received_at: Instant::now(),
             });
         }
+        Ok(())
     }
-    Ok(())
+
+    /// Writes one request and waits for its reply, so nothing else is written in between.
+    pub async fn exchange(&mut self, frame: Frame) -> io::Result<Reply> {
+        let (reply, replied) = oneshot::channel();
+        let request = Outgoing {
+            frame,
+            reply_bytes: Some(0),
+            reply,
+        };
+        self.write([request]).await?;
+        Ok(replied.await.expect("the exchanges outlive the outlet"))
+    }
 }
 
 async fn write_chunks(
@@ -108,10 +146,15 @@ async fn write_chunks(
     writer.flush().await
 }
 
-async fn read_replies(reader: impl AsyncRead + Unpin, exchanges: &Exchanges) -> io::Result<()> {
+/// Fails with `Unsupported` if the broker answers in TLS, and `InvalidData` for other nonsense.
+pub async fn read_replies(reader: impl AsyncRead + Unpin, exchanges: &Exchanges) -> io::Result<Infallible> {
     let mut reader = BufReader::new(reader);
     loop {
         let length = reader.read_u32().await? as usize;
+        if length >> 16 == TLS_ALERT && exchanges.reply_count() == 0 {
+            let cause = "that port requires TLS, and this client has it off";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+        }
         if length > MAX_REPLY_BYTES {
             return Err(not_kafka("its reply claims an impossible length"));
         }
@@ -120,6 +163,7 @@ async fn read_replies(reader: impl AsyncRead + Unpin, exchanges: &Exchanges) -> 
             .map(|waiting| waiting.reply_bytes)
             .ok_or_else(|| not_kafka("it sent a reply to nothing"))?;
         let frame = read_frame(&mut reader, length, asked_bytes + TRUSTED_REPLY_BYTES).await?;
+        exchanges.reply_count.fetch_add(1, Relaxed);
         if let Some(waiting) = lock(&exchanges.awaiting_reply).pop_front() {
             let received_at = Instant::now();
             let _ = waiting.reply.send(Reply { frame, received_at });

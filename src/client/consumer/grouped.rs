@@ -95,8 +95,12 @@ impl Consumer {
     }
 
     /// Marks every record received as finished, and commits all that is finished, also in streams.
+    ///
+    /// If the outcome of the consumer's last transaction is not known, this waits for it. The
+    /// records of one that aborted are not committed, and are received again.
     pub async fn commit(&mut self) -> Result<()> {
         let group = self.own_group()?.clone();
+        poll_fn(|context| self.poll_doubt(context)).await?;
         self.note_received();
         self.unsettled.forget();
         let holds = self.finish_and_hold();

@@ -253,7 +253,7 @@ impl Consumer {
     }
 
     /// Where an assigned partition ended, as of the latest fetch that receiving has got to. With
-    /// `read_committed`, that is before its oldest open transaction.
+    /// `read_committed`, that is before its oldest open transaction. `None` until a broker has said.
     pub fn high_watermark(&self, topic: &str, partition: i32) -> Option<i64> {
         let (_, assignment) = self.assignment_of(&TopicPartition::new(topic, partition))?;
         assignment.high_watermark.map(|offset| offset.0)

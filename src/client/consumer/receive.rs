@@ -18,6 +18,7 @@ use super::{ConsumedRecord, Consumer};
 use crate::client::admin::list_offsets;
 use crate::client::group::{Claim, Hold, Mark, by_topic};
 use crate::client::{Error, ErrorKind, OffsetQuery, Result};
+use crate::protocol::Offset;
 
 /// How much may be received before the consumer yields, so that a tight loop on one thread leaves
 /// the fetcher time to stay ahead.
@@ -258,7 +259,10 @@ impl Consumer {
                     hold: None,
                     _charge: charge,
                 });
-                assignment.high_watermark = Some(high_watermark);
+                // A broker that cannot tell sends -1.
+                if high_watermark >= Offset::ZERO {
+                    assignment.high_watermark = Some(high_watermark);
+                }
             }
             News::Notice(Notice::Moved(offset)) => {
                 *position = Mark::at(offset);

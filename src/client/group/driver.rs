@@ -2,7 +2,7 @@
 //!
 //! Those three run side by side, so heartbeats go on while the application is being waited for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +19,7 @@ use crate::protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatR
 use crate::protocol::messages::heartbeat::HeartbeatResponse;
 use crate::protocol::messages::join_group::JoinGroupResponse;
 use crate::protocol::messages::leave_group::LeaveGroupResponse;
+use crate::protocol::messages::metadata::MetadataResponse;
 use crate::protocol::messages::sync_group::SyncGroupResponse;
 use crate::protocol::{ErrorCode, Str};
 
@@ -70,6 +71,7 @@ impl Driver {
 
     fn new(group: Arc<Group>, subscription: Subscription) -> Self {
         let (id, settings) = (group.coordinator.key.clone(), group.settings.clone());
+        lock(&group.state).forbidden.clear();
         let max_age = group.coordinator.cluster.settings.metadata_max_age;
         Self {
             membership: Membership::new(id, settings, subscription, max_age, Instant::now()),
@@ -364,5 +366,17 @@ async fn look_up(group: &Group, names: Option<Vec<Str>>) -> Result<Topics> {
         }
         true
     });
+    report_forbidden(group, &response);
     Ok(topics)
+}
+
+/// The member goes on with its other topics, and takes these up if it is allowed to later.
+fn report_forbidden(group: &Group, response: &MetadataResponse) {
+    let code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+    let denied = response.topics.iter().filter(|it| it.error_code == code);
+    let denied: BTreeSet<_> = denied.filter_map(|it| it.name.as_deref()).map(Str::copy_from).collect();
+    let known = std::mem::replace(&mut lock(&group.state).forbidden, denied.clone());
+    if let Some(topic) = denied.difference(&known).next() {
+        group.report(Error::from_code(code, None).in_topic(topic));
+    }
 }

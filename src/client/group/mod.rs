@@ -36,6 +36,7 @@ pub use self::settings::GroupProtocol;
 pub(super) use self::settings::{GroupSettings, check_group_id};
 use super::cluster::{Cluster, Coordinator, KeyType};
 use super::{Error, Result, lock};
+use crate::protocol::Str;
 
 /// One partition of a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -140,6 +141,8 @@ struct State {
     failure: Option<Error>,
     /// Closes when the consumer's latest transaction can send no more offsets.
     transaction: Option<watch::Receiver<()>>,
+    /// The topics that the latest look-up was denied, of which the application has been told.
+    forbidden: BTreeSet<Str>,
 }
 
 impl Group {
@@ -153,6 +156,7 @@ impl Group {
                 trouble: None,
                 failure: None,
                 transaction: None,
+                forbidden: BTreeSet::new(),
             }),
             has_news: AtomicBool::new(false),
             consumer: AtomicWaker::new(),

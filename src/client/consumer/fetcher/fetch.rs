@@ -176,6 +176,14 @@ impl Fetcher {
         }
     }
 
+    pub(super) fn fail_session(&mut self, node: NodeId, error: &Error, now: Instant) {
+        let members = self.partitions.iter();
+        let members = members.filter(|(_, partition)| partition.fetched_from == Some(node));
+        for token in members.map(|(token, _)| *token).collect::<Vec<_>>() {
+            self.fail(token, error.clone(), now);
+        }
+    }
+
     fn fail(&mut self, token: Token, error: Error, now: Instant) {
         self.leave_session(token);
         self.refresher.want();

@@ -391,9 +391,9 @@ impl Fetcher {
             self.wake_by(Some(now + STALL));
             return false;
         }
-        let (is_open, resting_until) = (broker.link.is_open(), broker.link.resting_until());
+        let (is_ready, resting_until) = (broker.link.is_ready(now), broker.link.resting_until(now));
         self.wake_by(resting_until);
-        is_open
+        is_ready
     }
 
     fn handle(&mut self, event: Event) {
@@ -403,11 +403,10 @@ impl Fetcher {
                 if outcome.is_err() {
                     self.refresher.want();
                 }
-                self.brokers
-                    .entry(node)
-                    .or_default()
-                    .link
-                    .dialled(outcome, now);
+                let link = &mut self.brokers.entry(node).or_default().link;
+                if let Some(refusal) = link.dialled(outcome, now) {
+                    self.fail_session(node, &refusal, now);
+                }
             }
             Event::Fetched(node, reply) => self.handle_fetched(node, reply, now),
             Event::Probed {

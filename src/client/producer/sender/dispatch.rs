@@ -41,7 +41,7 @@ impl Sender {
                         .boxed(),
                 );
             }
-            if broker.link.is_open() && broker.in_flight < self.shared.settings.max_in_flight {
+            if broker.link.is_ready(now) && broker.in_flight < self.shared.settings.max_in_flight {
                 let serial = broker.link.serial();
                 ready.push(Channel { node, serial });
             }

@@ -7,6 +7,7 @@
 mod dispatch;
 mod enrolment;
 mod linger;
+mod refusals;
 mod sweep;
 mod transacting;
 
@@ -311,7 +312,7 @@ impl Sender {
             .brokers
             .values()
             .filter(|broker| !broker.line.is_empty());
-        let redials = waiting.filter_map(|broker| broker.link.resting_until());
+        let redials = waiting.filter_map(|broker| broker.link.resting_until(now));
         let timer = self.timers.peek().map(|timer| timer.0.0);
         let question = self.with_machine(|machine| machine.retry_at()).flatten();
         let others = [timer, question, self.sweep_at, self.refresher.due_at()];
@@ -328,11 +329,10 @@ impl Sender {
                 if outcome.is_err() {
                     self.refresher.want();
                 }
-                self.brokers
-                    .entry(node)
-                    .or_default()
-                    .link
-                    .dialled(outcome, now);
+                let link = &mut self.brokers.entry(node).or_default().link;
+                if let Some(refusal) = link.dialled(outcome, now) {
+                    self.give_up_on_broker(node, &refusal, now);
+                }
             }
             Event::Answered {
                 node,
@@ -344,7 +344,10 @@ impl Sender {
             }
             Event::Identified(outcome) => self.handle_identity(outcome, now),
             Event::Coordinated(answer) => self.handle_coordinated(answer, now),
-            Event::Refreshed => self.refresher.finish(now),
+            Event::Refreshed => {
+                self.refresher.finish(now);
+                self.give_up_on_forbidden_topics(now);
+            }
         }
     }
 

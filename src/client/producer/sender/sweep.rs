@@ -15,6 +15,7 @@ impl Sender {
         let waits = self
             .brokers
             .values()
+            .filter(|broker| broker.link.throttled_until(now).is_none())
             .flat_map(|broker| [broker.silent_since, broker.link.dialling_since()]);
         if waits.flatten().any(is_silent) {
             self.refresher.want();
@@ -50,7 +51,7 @@ impl Sender {
                         .hang_up(Error::new(ErrorKind::Connection, message));
                 }
             } else if deadline <= now {
-                let obstacle = self.obstacle(slot);
+                let obstacle = self.obstacle(slot, now);
                 self.give_up(slot, Some(now), |last| {
                     let what = format!("not delivered within {timeout:?}");
                     Error::timed_out(what, obstacle.as_ref().or(last))
@@ -85,7 +86,7 @@ impl Sender {
     }
 
     /// What keeps the partition's batches from being sent at all.
-    fn obstacle(&self, slot: Slot) -> Option<Error> {
+    fn obstacle(&self, slot: Slot, now: Instant) -> Option<Error> {
         let lane = &self.lanes[slot];
         let Some(node) = lane.leader.node else {
             return Some(match self.shared.cluster.view().route(&lane.topic) {
@@ -96,10 +97,12 @@ impl Sender {
                 Err(error) => error,
             });
         };
-        let unreachable = self
-            .brokers
-            .get(&node)
-            .and_then(|broker| broker.link.last_error());
+        let link = self.brokers.get(&node).map(|broker| &broker.link);
+        if link.is_some_and(|link| link.throttled_until(now).is_some()) {
+            let message = format!("broker {node} is throttling this client, which is over a quota");
+            return Some(Error::timed_out(message, None));
+        }
+        let unreachable = link.and_then(|link| link.last_error());
         unreachable.cloned().or_else(|| self.enrolment.obstacle())
     }
 }

@@ -122,9 +122,13 @@ impl TransactionalProducer {
     /// Begins a transaction that also consumes every record that `consumer` has received since its
     /// last one. The consumer needs a group and [`auto_commit(None)`](crate::client::ConsumerBuilder::auto_commit).
     ///
-    /// A commit includes their offsets. After anything else, a failure of this call too, the
-    /// consumer receives them again. A rebalance waits for the transaction before it takes their
+    /// A commit includes their offsets. After anything else, a failure to begin too, the consumer
+    /// receives them again. A rebalance waits for the transaction before it takes their
     /// partitions; if it has taken one even so, the transaction cannot commit.
+    ///
+    /// A consumer that has no group, commits automatically or reads by streams is refused with
+    /// [`InvalidArgument`](crate::client::ErrorKind::InvalidArgument). It is left where it was, and
+    /// does not receive its records again.
     pub async fn begin_with<'a>(
         &'a mut self,
         consumer: &'a mut Consumer,
