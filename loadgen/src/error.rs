@@ -31,6 +31,9 @@ pub enum Error {
         bootstrap: String,
         source: ringwake::client::Error,
     },
+    /// A broker refused the certificate or the login, or we refused its certificate.
+    #[error("{0}")]
+    ShutOut(ringwake::client::Error),
     #[error(
         "topic {0} already exists, and a run trims and deletes its topic\n  choose another --topic, or leave it out"
     )]
@@ -59,6 +62,12 @@ pub enum Error {
     NothingCommitted,
     #[error("the audit failed: more orders lack their debit or credit than it can track")]
     BooksFull,
+    #[error("the audit failed: a run lost, repeated, reordered or damaged records")]
+    RecordsWrong,
+    #[error("a run could not deliver its records: {0}")]
+    RecordsFailed(String),
+    #[error("the audit failed: the load's user created a topic that no ACL allows it")]
+    AclsIgnored,
     #[error("the backlog {0}")]
     Backlog(String),
     #[error("the temporary broker {0}")]
@@ -94,7 +103,7 @@ impl Error {
         match self {
             Self::Options(_) | Self::TopicExists(_) => Exit::BadOptions,
             Self::Interrupted => Exit::Interrupted,
-            Self::LogDamaged(_) | Self::BooksFull => Exit::AuditFailed,
+            Self::LogDamaged(_) | Self::BooksFull | Self::RecordsWrong | Self::AclsIgnored => Exit::AuditFailed,
             _ => Exit::RunFailed,
         }
     }

@@ -4,8 +4,10 @@
 //! A subcommand turns [`options`] into a [`workload`], finds brokers or starts a [`local_cluster`],
 //! hands both to the [`runner`], and passes the [`results`] to [`output`].
 
+mod admin;
 mod audit;
 mod closing;
+mod endpoint;
 mod error;
 mod local_cluster;
 mod machine;
@@ -18,6 +20,7 @@ mod results;
 mod run;
 mod runner;
 mod scenario;
+mod security;
 mod stop;
 mod transactions;
 mod units;
@@ -55,8 +58,10 @@ fn execute(command: Command) -> Result<Exit, Error> {
         Command::Matrix(options) => runtime.block_on(matrix::matrix(&options)),
         Command::Report(options) => report::report(&options),
         Command::Transactions(options) => runtime.block_on(transactions::transactions(&options)),
+        Command::Security(options) => runtime.block_on(security::security(&options)),
+        Command::Admin(options) => runtime.block_on(admin::admin(&options)),
         Command::Verify(options) => runtime.block_on(verify::verify(&options)),
-        Command::VerifyWorker(options) => Ok(runtime.block_on(verify::work(&options))),
+        Command::VerifyWorker(options) => runtime.block_on(verify::work(&options)),
     };
     // A name lookup that hangs must not keep us from exiting.
     runtime.shutdown_background();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
+use crate::endpoint::ConnectionOptions;
 use crate::error::Error;
 use crate::runner::random_topic_name;
 use crate::scenario::{Scenario, defaults};
@@ -48,6 +49,10 @@ pub enum Command {
     Transactions(Box<crate::transactions::TransactionsOptions>),
     /// Write and read while the nodes of a local cluster fail, and check that nothing is lost
     Verify(Box<crate::verify::VerifyOptions>),
+    /// Measure what TLS and ACLs cost, and how closely quotas hold
+    Security(Box<crate::security::SecurityOptions>),
+    /// Manage users, ACLs and quotas
+    Admin(Box<crate::admin::AdminOptions>),
     /// Started by `verify --transactions`
     #[command(hide = true)]
     VerifyWorker(crate::verify::WorkerOptions),
@@ -87,6 +92,9 @@ pub struct TargetOptions {
     /// Name of the topic, which must not exist yet [default: a random one]
     #[arg(long, value_name = "NAME", value_parser = parse_topic_name)]
     pub topic: Option<String>,
+
+    #[command(flatten)]
+    pub connection: ConnectionOptions,
 }
 
 impl TargetOptions {

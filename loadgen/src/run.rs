@@ -1,6 +1,7 @@
 //! The `run` subcommand: one workload, on given brokers or temporary ones.
 
 use crate::audit::Verdict;
+use crate::endpoint::Endpoint;
 use crate::error::{Error, Exit};
 use crate::local_cluster::LocalCluster;
 use crate::options::{LocalBrokerOptions, RunOptions, TargetOptions};
@@ -79,8 +80,9 @@ pub async fn on_cluster<T>(
     stop: &Stop,
     work: impl AsyncFnOnce(Runner, Target) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let connect_and_work = async |bootstrap: String, process_ids, local_broker_arguments| {
-        let connecting = Runner::connect(&bootstrap, options.timeout, stop.clone());
+    let connect_and_work = async |endpoint: Endpoint, process_ids, local_broker_arguments| {
+        let bootstrap = endpoint.bootstrap.clone();
+        let connecting = Runner::connect(endpoint, options.timeout, stop.clone());
         let runner = stop.unless_requested(connecting).await?;
         let target = Target {
             bootstrap,
@@ -89,8 +91,9 @@ pub async fn on_cluster<T>(
         };
         work(runner.watching(process_ids), target).await
     };
-    if let Some(bootstrap) = &options.bootstrap {
-        return connect_and_work(bootstrap.clone(), Vec::new(), None).await;
+    let bootstrap = options.bootstrap.as_deref();
+    if let Some(endpoint) = options.connection.given_endpoint(bootstrap)? {
+        return connect_and_work(endpoint, Vec::new(), None).await;
     }
 
     let (local, node_count, disk_bytes) = size()?;
@@ -98,7 +101,7 @@ pub async fn on_cluster<T>(
     let mut cluster = stop.unless_requested(starting).await?;
     output::note(&cluster.describe());
     let (process_ids, tuning) = (cluster.process_ids().collect(), cluster.tuning().to_vec());
-    let working = connect_and_work(cluster.bootstrap(), process_ids, Some(tuning));
+    let working = connect_and_work(cluster.endpoint()?, process_ids, Some(tuning));
     let outcome = tokio::select! {
         outcome = working => outcome,
         error = cluster.died() => return Err(error),

@@ -99,6 +99,14 @@ pub fn parse_rate(text: &str) -> Result<Rate, &'static str> {
         .ok_or("expected records a second, such as 5000 or 100k, or bytes, such as 50MB/s")
 }
 
+/// Whole bytes a second, as Kafka's quotas are.
+pub fn parse_byte_rate(text: &str) -> Result<f64, &'static str> {
+    match parse_size(text.strip_suffix("/s").unwrap_or(text)) {
+        Ok(bytes @ 1..) => Ok(bytes as f64),
+        _ => Err("expected bytes a second above 0, such as 10MB/s"),
+    }
+}
+
 /// Reads `75%` or `0.75`.
 pub fn parse_fraction(text: &str) -> Result<f64, &'static str> {
     split(text)

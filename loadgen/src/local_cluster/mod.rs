@@ -4,11 +4,13 @@
 //! Dropping the cluster kills the processes and removes their data. If we are killed first, the
 //! children do both.
 
+mod admission;
 pub mod child;
 mod cores;
 mod directory;
 mod node;
 mod ports;
+mod secrets;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,12 +18,15 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::machine::{self, Machine};
 use crate::options::LocalBrokerOptions;
 use crate::units::MIB;
+pub use admission::allow;
 use child::Child;
 pub use node::Node;
+pub use secrets::{Protection, Secrets, USER};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -32,6 +37,7 @@ pub struct LocalCluster {
     _janitor: Child,
     directory: TempDir,
     tuning: Vec<String>,
+    secrets: Option<Secrets>,
 }
 
 impl LocalCluster {
@@ -41,21 +47,38 @@ impl LocalCluster {
         node_count: u16,
         disk_bytes: u64,
     ) -> Result<Self, Error> {
+        Self::start_protected(options, node_count, disk_bytes, None).await
+    }
+
+    /// Likewise. If it has logins, the load gets in only after [`admit_user`](Self::admit_user).
+    pub async fn start_protected(
+        options: &LocalBrokerOptions,
+        node_count: u16,
+        disk_bytes: u64,
+        protection: Option<Protection>,
+    ) -> Result<Self, Error> {
         let node_count = usize::from(node_count);
         let directory = directory::create(options.data_dir.as_deref(), disk_bytes)?;
         let janitor = Child::spawn(&mut child::command(directory.path()))?;
         let shared_out = || (machine::cores().div_ceil(2) / node_count).max(1);
         let shards = options.shards.map_or_else(shared_out, usize::from);
         let tuning = tuning_arguments(options, node_count, shards);
+        let secrets = protection.map(|it| Secrets::of(directory.path(), it));
+        let mut arguments = tuning.clone();
+        if let Some(secrets) = &secrets {
+            secrets.create()?;
+            arguments.extend(secrets.node_arguments(node_count > 1));
+        }
         let ports = ports::choose(node_count)?;
         let nodes = (0..node_count)
-            .map(|index| Node::new(directory.path(), index, &ports, shards, &tuning))
+            .map(|index| Node::new(directory.path(), index, &ports, shards, &arguments))
             .collect();
         let mut cluster = Self {
             nodes,
             _janitor: janitor,
             directory,
             tuning,
+            secrets,
         };
         cluster.restart().await?;
         Ok(cluster)
@@ -83,6 +106,14 @@ impl LocalCluster {
     pub fn bootstrap(&self) -> String {
         let addresses: Vec<String> = self.nodes.iter().map(Node::address).collect();
         addresses.join(",")
+    }
+
+    /// The load's way in.
+    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+        match &self.secrets {
+            Some(secrets) => secrets.endpoint(self.bootstrap(), USER),
+            None => Ok(Endpoint::plain(self.bootstrap())),
+        }
     }
 
     /// In order of their ids, which count from 1.

@@ -37,7 +37,7 @@ impl Node {
         index: usize,
         ports: &[Ports],
         shards: usize,
-        tuning: &[String],
+        shared_arguments: &[String],
     ) -> Self {
         let own = ports[index];
         let is_alone = ports.len() == 1;
@@ -54,7 +54,7 @@ impl Node {
                 format!("--voters={}", voters.join(",")),
             ]);
         }
-        arguments.extend_from_slice(tuning);
+        arguments.extend_from_slice(shared_arguments);
         Self {
             index,
             is_alone,

@@ -21,14 +21,16 @@ impl Brokers {
         plan: &Plan<'_>,
         stop: &Stop,
     ) -> Result<Self, Error> {
-        let (bootstrap, local) = match &options.bootstrap {
-            Some(bootstrap) => (bootstrap.clone(), None),
+        let given = options.connection.given_endpoint(options.bootstrap.as_deref())?;
+        let (endpoint, local) = match given {
+            Some(endpoint) => (endpoint, None),
             None => {
                 let cluster = start(options, plan).await?;
-                (cluster.bootstrap(), Some(cluster))
+                (cluster.endpoint()?, Some(cluster))
             }
         };
-        let runner = Runner::connect(&bootstrap, options.timeout, stop.clone()).await?;
+        let bootstrap = endpoint.bootstrap.clone();
+        let runner = Runner::connect(endpoint, options.timeout, stop.clone()).await?;
         let processes = local.iter().flat_map(LocalCluster::process_ids).collect();
         let target = Target {
             bootstrap,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 
+use crate::endpoint::ConnectionOptions;
 use crate::options::{LocalBrokerOptions, parse_setting, parse_timeout};
 use crate::units::{self, Rate};
 use crate::workload::{Acks, Compression};
@@ -52,6 +53,9 @@ pub struct MatrixOptions {
     /// Give up on a cell when a broker has not answered for this long
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
     pub timeout: Duration,
+
+    #[command(flatten)]
+    pub connection: ConnectionOptions,
 
     #[command(flatten)]
     pub axes: Axes,

@@ -10,7 +10,8 @@ use ringwake::client::{Client, Position};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Runner, connect_client, join_all};
+use super::{Runner, join_all};
+use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::units;
 
@@ -43,7 +44,7 @@ impl Drain {
             .collect();
         for share in filled.chunks(filled.len().div_ceil(readers as usize).max(1)) {
             let reader = Reader {
-                bootstrap: runner.bootstrap.clone(),
+                endpoint: runner.endpoint.clone(),
                 timeout: runner.timeout,
                 topic: topic.to_owned(),
                 partitions: share.to_vec(),
@@ -77,7 +78,7 @@ impl Drain {
 }
 
 struct Reader {
-    bootstrap: String,
+    endpoint: Endpoint,
     timeout: Duration,
     topic: String,
     partitions: Vec<i32>,
@@ -93,7 +94,7 @@ impl Reader {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().build();
         let read = async {
-            let client = connect_client(&self.bootstrap, self.timeout).await?;
+            let client = self.endpoint.connect(self.timeout).await?;
             loop {
                 self.read_once(&client).await?;
                 if self.passes == Passes::One {

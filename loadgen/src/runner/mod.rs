@@ -30,6 +30,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::MissedTickBehavior;
 
 use crate::audit::{Audit, ReceivedLedger};
+use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::results::{BrokerUsage, Interval, Latencies, Latency, Run, Throughput};
 use crate::stop::Stop;
@@ -40,6 +41,9 @@ use state::{RunState, Side};
 use timeline::Timeline;
 use topic::Topic;
 use usage::Processes;
+
+/// Of every topic that is named at random.
+pub const TOPIC_PREFIX: &str = "ringwake-loadgen-";
 
 const IN_SYNC_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long removing the topic may take once the run has failed or been abandoned.
@@ -74,7 +78,7 @@ pub enum Event<'a> {
 
 pub struct Runner {
     client: Client,
-    bootstrap: String,
+    endpoint: Endpoint,
     processes: Processes,
     timeout: Duration,
     sample_interval: Duration,
@@ -83,10 +87,10 @@ pub struct Runner {
 
 impl Runner {
     /// `timeout` is how long the brokers may be away before a run gives up on them.
-    pub async fn connect(bootstrap: &str, timeout: Duration, stop: Stop) -> Result<Self, Error> {
+    pub async fn connect(endpoint: Endpoint, timeout: Duration, stop: Stop) -> Result<Self, Error> {
         Ok(Self {
-            client: connect_client(bootstrap, timeout).await?,
-            bootstrap: bootstrap.to_owned(),
+            client: endpoint.connect(timeout).await?,
+            endpoint,
             processes: Processes::default(),
             timeout,
             sample_interval: Duration::from_secs(1),
@@ -270,25 +274,8 @@ impl Runner {
     }
 }
 
-async fn connect_client(bootstrap: &str, timeout: Duration) -> Result<Client, Error> {
-    let connecting = Client::builder(bootstrap)
-        .client_id("ringwake-loadgen")
-        .request_timeout(timeout)
-        .operation_timeout(timeout)
-        .connect();
-    connecting.await.map_err(|error| match error.kind() {
-        ringwake::client::ErrorKind::InvalidArgument => {
-            Error::Options(format!("--bootstrap: {error}"))
-        }
-        _ => Error::Unreachable {
-            bootstrap: bootstrap.to_owned(),
-            source: error,
-        },
-    })
-}
-
 pub fn random_topic_name() -> String {
-    format!("ringwake-loadgen-{:08x}", fastrand::u32(..))
+    format!("{TOPIC_PREFIX}{:08x}", fastrand::u32(..))
 }
 
 async fn keep_sampling(

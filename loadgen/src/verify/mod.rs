@@ -3,7 +3,8 @@
 //!
 //! [`options`] give a plan. A [`trial`] starts the tasks that [`write`] and [`read`], and causes
 //! the faults of a [`schedule`]. The [`history`] judges what they saw, for the [`report`].
-//! With `--transactions`, a [`bank`] works on the same records.
+//! With `--transactions`, a [`bank`] works on the same records. With `--secure`, the cluster is
+//! [locked down](secure).
 
 mod bank;
 mod health;
@@ -12,6 +13,7 @@ mod options;
 mod read;
 mod report;
 mod schedule;
+mod secure;
 mod state;
 mod summary;
 mod trial;
@@ -20,8 +22,6 @@ mod write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ringwake::client::Client;
-
 use self::bank::Bank;
 pub use self::bank::worker::{WorkerOptions, work};
 pub use self::options::VerifyOptions;
@@ -29,7 +29,7 @@ use self::report::Report;
 use self::state::State;
 use self::trial::Trial;
 use crate::error::{Error, Exit};
-use crate::local_cluster::LocalCluster;
+use crate::local_cluster::{LocalCluster, Protection};
 use crate::output;
 use crate::output::destination::Destination;
 use crate::stop::Stop;
@@ -43,9 +43,13 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
     // The backlog, and as much again in segments that are only partly trimmed.
     let backlog_bytes = plan.workload.max_backlog_bytes.unwrap_or(0);
     let disk_bytes = backlog_bytes.saturating_mul(2 * u64::from(plan.replicas));
-    let starting = LocalCluster::start(&plan.local_broker, plan.nodes, disk_bytes);
+    let protection = plan.is_secure.then_some(Protection::Everything);
+    let starting = LocalCluster::start_protected(&plan.local_broker, plan.nodes, disk_bytes, protection);
     let mut cluster = stop.unless_requested(starting).await?;
-    let client = Client::connect(&cluster.bootstrap()).await;
+    if plan.is_secure {
+        stop.unless_requested(secure::lock_down(&cluster, &plan)).await?;
+    }
+    let client = cluster.endpoint()?.builder().connect().await;
     let client = client.map_err(Error::client("connect to the cluster"))?;
     output::note(&cluster.describe());
 

@@ -19,6 +19,7 @@ Examples:
   ringwake-loadgen verify --faults kill,freeze --duration 10m --seed 7
   ringwake-loadgen verify --faults none --flat-out --duration 10m
   ringwake-loadgen verify --transactions --duration 10m
+  ringwake-loadgen verify --secure --transactions
 
 Exit codes: 0 passed, 1 wrong data or a false failover, 2 bad options, 3 a node died, the cluster
 did not recover or a delivery failed, 130 interrupted.";
@@ -47,6 +48,10 @@ pub struct VerifyOptions {
     /// Give up when the cluster has not recovered after this long
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = parse_timeout)]
     timeout: Duration,
+
+    /// Turn on TLS, client certificates, SASL and TLS between nodes, and run the load under ACLs and a quota
+    #[arg(long)]
+    secure: bool,
 
     /// Also write the report to this file; - is standard output
     #[arg(long, value_name = "FILE")]
@@ -121,6 +126,7 @@ pub struct Plan {
     pub backlog_records: u64,
     pub workload: Workload,
     pub bank: Option<BankPlan>,
+    pub is_secure: bool,
     pub local_broker: LocalBrokerOptions,
 }
 
@@ -145,6 +151,7 @@ impl VerifyOptions {
                 group_protocol: self.group_protocol,
                 ledger_partitions: self.partitions.max(2),
             }),
+            is_secure: self.secure,
             local_broker: self.brokers(),
         })
     }

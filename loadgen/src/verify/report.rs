@@ -9,6 +9,7 @@ use super::bank::{BankReport, books};
 use super::history::{Findings, Wrong};
 use super::options::Plan;
 use super::schedule::Kind;
+use super::secure::quota_bytes_per_second;
 use crate::error::{Error, Exit};
 use crate::results::Header;
 use crate::workload::Workload;
@@ -20,6 +21,9 @@ pub struct Report {
     pub seed: u64,
     pub nodes: u16,
     pub local_broker_arguments: Vec<String>,
+    pub secure: bool,
+    /// `None` without `--secure`.
+    pub quota_bytes_per_second: Option<f64>,
     pub workload: Workload,
     pub fault_kinds: Vec<Kind>,
     pub passed: bool,
@@ -69,6 +73,8 @@ impl Report {
             seed: plan.seed,
             nodes: plan.nodes,
             local_broker_arguments: Vec::new(),
+            secure: plan.is_secure,
+            quota_bytes_per_second: (plan.is_secure).then(|| quota_bytes_per_second(&plan.workload)),
             workload: plan.workload.clone(),
             fault_kinds: plan.kinds.clone(),
             passed: false,

@@ -3,7 +3,7 @@
 use super::bank::BankReport;
 use super::report::{FaultReport, Report};
 use super::schedule::Kind;
-use crate::units::{count, counted, span};
+use crate::units::{count, counted, figure, span};
 
 pub fn fault(fault: &FaultReport) -> String {
     let nodes: Vec<String> = fault.nodes.iter().map(i32::to_string).collect();
@@ -30,6 +30,10 @@ pub fn render(report: &Report) -> String {
         span(report.seconds),
         report.seed
     )];
+    lines.extend(report.quota_bytes_per_second.map(|quota| {
+        let quota = figure(quota / 1e6);
+        format!("With mutual TLS, SASL, ACLs and a quota of {quota} MB/s each way on each node")
+    }));
     lines.push(String::new());
     lines.extend(pauses(report));
     lines.push(String::new());

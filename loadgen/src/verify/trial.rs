@@ -61,9 +61,10 @@ impl Trial<'_> {
         let (mut workers, mut live_auditor) = (JoinSet::new(), JoinSet::new());
         if let Some(bank) = &state.bank {
             let bootstrap = self.cluster.bootstrap();
+            let directory = self.cluster.directory().to_owned();
             let [employer, follower, trimmer] = [bank; 3].map(Arc::clone);
             self.spawn(&mut workers, |state| async move {
-                crew::employ(&state, &employer, &bootstrap).await
+                crew::employ(&state, &employer, &bootstrap, &directory).await
             });
             self.spawn(&mut live_auditor, |state| async move {
                 auditor::follow(&state, &follower).await

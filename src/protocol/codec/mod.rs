@@ -23,6 +23,11 @@ pub trait Message: Default {
 
     /// Fields that the writer's version lacks are left out.
     fn encode(&self, writer: &mut Writer);
+
+    /// The field of that name, if it has one.
+    fn throttle_time_ms(&self) -> i32 {
+        0
+    }
 }
 
 pub trait Request: Message {

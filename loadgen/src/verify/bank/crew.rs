@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{self, ChildStdout, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use serde::Serialize;
 
-use super::Bank;
+use super::{Bank, TRANSACTIONAL_ID_PREFIX};
 use super::mishaps::{Mishap, mishaps};
 use super::worker::{ABORTED, BEGAN, COMMITTED};
 use crate::error::Error;
@@ -74,6 +75,7 @@ struct Crew<'a> {
     state: &'a State,
     bank: &'a Arc<Bank>,
     bootstrap: &'a str,
+    cluster_directory: &'a Path,
     members: Vec<Member>,
     /// Few, since mishaps are paced and each ends within seconds.
     zombies: Vec<Zombie>,
@@ -82,11 +84,12 @@ struct Crew<'a> {
 }
 
 /// Keeps workers running until it is dropped, which kills them. Mishaps end with the load.
-pub async fn employ(state: &State, bank: &Arc<Bank>, bootstrap: &str) -> Result<(), Error> {
+pub async fn employ(state: &State, bank: &Arc<Bank>, bootstrap: &str, cluster_directory: &Path) -> Result<(), Error> {
     let mut crew = Crew {
         state,
         bank,
         bootstrap,
+        cluster_directory,
         members: Vec::new(),
         zombies: Vec::new(),
         hired: 0,
@@ -117,10 +120,14 @@ impl Crew<'_> {
         self.hired += 1;
         let (number, id) = (self.hired, id.unwrap_or(self.hired));
         let mut command = child::this_program();
-        command.args(["verify-worker", self.bootstrap, &format!("worker-{id}")]);
+        command.args(["verify-worker", self.bootstrap]);
+        command.arg(format!("{TRANSACTIONAL_ID_PREFIX}{id}"));
         command.args([number, self.bank.plan.ledger_partitions].map(|it| it.to_string()));
         command.arg(self.bank.plan.group_protocol.to_string());
         command.arg(process::id().to_string());
+        if self.state.plan.is_secure {
+            command.arg(self.cluster_directory);
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped());
         let mut process = Child::spawn(&mut command)?;
         let lines = process.take_stdout().expect("it is piped");

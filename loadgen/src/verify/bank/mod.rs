@@ -22,7 +22,8 @@ use super::state::lock;
 use crate::workload::GroupProtocol;
 
 pub const LEDGER: &str = "ledger";
-const GROUP: &str = "bookkeepers";
+pub const GROUP: &str = "bookkeepers";
+pub const TRANSACTIONAL_ID_PREFIX: &str = "worker-";
 
 #[derive(Clone, Copy, Serialize)]
 pub struct BankPlan {

@@ -4,15 +4,18 @@
 //! Each line on its standard output is one of the words below, or the text of an error.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use ringwake::client::{self, Client, Consumer, ErrorKind, Record, Remedy, TransactionalProducer};
+use ringwake::client::{self, Consumer, ErrorKind, Record, Remedy, TransactionalProducer};
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 
 use super::entry::{Accounts, OrderId, Origin};
 use super::{GROUP, LEDGER};
-use crate::error::Exit;
+use crate::endpoint::Endpoint;
+use crate::error::{Error, Exit};
+use crate::local_cluster::{Protection, Secrets, USER};
 use crate::output;
 use crate::verify::state::TOPIC;
 use crate::workload::GroupProtocol;
@@ -39,6 +42,8 @@ pub struct WorkerOptions {
     ledger_partitions: u32,
     group_protocol: GroupProtocol,
     parent_process: i32,
+    /// The cluster's directory, if it has secrets.
+    secure_cluster: Option<PathBuf>,
 }
 
 struct Worker {
@@ -48,23 +53,28 @@ struct Worker {
     next_transaction: u64,
 }
 
-pub async fn work(options: &WorkerOptions) -> Exit {
+pub async fn work(options: &WorkerOptions) -> Result<Exit, Error> {
     // It fails only for an invalid signal. The parent may have died before it took effect.
     let _ = set_parent_process_death_signal(Some(Signal::KILL));
     if Pid::as_raw(getppid()) != options.parent_process {
-        return Exit::RunFailed;
+        return Ok(Exit::RunFailed);
     }
-    let Err(error) = keep_booking(options).await;
+    let bootstrap = options.bootstrap.clone();
+    let endpoint = match &options.secure_cluster {
+        Some(cluster) => Secrets::of(cluster, Protection::Everything).endpoint(bootstrap, USER)?,
+        None => Endpoint::plain(bootstrap),
+    };
+    let Err(error) = keep_booking(options, &endpoint).await;
     output::print(&error.to_string());
-    match error.kind() {
+    Ok(match error.kind() {
         ErrorKind::Fenced => Exit::Success,
         _ => Exit::RunFailed,
-    }
+    })
 }
 
-async fn keep_booking(options: &WorkerOptions) -> client::Result<Infallible> {
+async fn keep_booking(options: &WorkerOptions, endpoint: &Endpoint) -> client::Result<Infallible> {
     let mut worker = loop {
-        match Worker::start(options).await {
+        match Worker::start(options, endpoint).await {
             Ok(worker) => break worker,
             Err(error) => pause_after(error).await?,
         }
@@ -86,8 +96,8 @@ async fn pause_after(error: client::Error) -> client::Result<()> {
 }
 
 impl Worker {
-    async fn start(options: &WorkerOptions) -> client::Result<Self> {
-        let client = Client::connect(&options.bootstrap).await?;
+    async fn start(options: &WorkerOptions, endpoint: &Endpoint) -> client::Result<Self> {
+        let client = endpoint.builder().connect().await?;
         let producer = (client.producer().auto_create_topics(false))
             .transactional(options.transactional_id.as_str())
             .timeout(TRANSACTION_TIMEOUT);
