@@ -103,7 +103,9 @@ impl Error {
         match self {
             Self::Options(_) | Self::TopicExists(_) => Exit::BadOptions,
             Self::Interrupted => Exit::Interrupted,
-            Self::LogDamaged(_) | Self::BooksFull | Self::RecordsWrong | Self::AclsIgnored => Exit::AuditFailed,
+            Self::LogDamaged(_) | Self::BooksFull | Self::RecordsWrong | Self::AclsIgnored => {
+                Exit::AuditFailed
+            }
             _ => Exit::RunFailed,
         }
     }

@@ -42,7 +42,8 @@ impl ClientBuilder {
                 request_timeout: Duration::from_secs(30),
                 operation_timeout: Duration::from_secs(30),
                 metadata_max_age: Duration::from_secs(60),
- tls: None, sasl: None,
+                tls: None,
+                sasl: None,
             },
         }
     }

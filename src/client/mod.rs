@@ -40,8 +40,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use admin::{
     Admin, BrokerDescription, ClusterDescription, ConfigChange, ConfigEntry, ConfigResource,
     ConfigSource, GroupDescription, GroupListing, ListedOffset, MemberDescription, NewTopic,
-    OffsetQuery, Quota, UserDescription, PartitionDescription, PartitionLag, ProducerDescription, QuorumDescription,
-    TopicDescription, TransactionDescription, TransactionListing,
+    OffsetQuery, PartitionDescription, PartitionLag, ProducerDescription, QuorumDescription, Quota,
+    TopicDescription, TransactionDescription, TransactionListing, UserDescription,
 };
 pub use builder::ClientBuilder;
 pub use consumer::{

@@ -65,7 +65,12 @@ impl Action {
         match self {
             Self::List(options) => {
                 for filter in options.filters() {
-                    acls.extend(admin.list_acls(&filter).await.map_err(refused("list ACLs"))?);
+                    acls.extend(
+                        admin
+                            .list_acls(&filter)
+                            .await
+                            .map_err(refused("list ACLs"))?,
+                    );
                 }
             }
             Self::Add(options) => {
@@ -87,7 +92,10 @@ impl Action {
         if acls.is_empty() {
             crate::output::note("no ACL matches");
         }
-        Ok(acls.iter().map(|it| format!("{verb}{}", describe(it))).collect())
+        Ok(acls
+            .iter()
+            .map(|it| format!("{verb}{}", describe(it)))
+            .collect())
     }
 }
 
@@ -96,7 +104,10 @@ impl AclOptions {
         let names = [
             (ResourceType::Topic, self.topic.as_deref()),
             (ResourceType::Group, self.group.as_deref()),
-            (ResourceType::TransactionalId, self.transactional_id.as_deref()),
+            (
+                ResourceType::TransactionalId,
+                self.transactional_id.as_deref(),
+            ),
             (ResourceType::Cluster, self.cluster.then_some(Acl::CLUSTER)),
         ];
         (names.into_iter()).find_map(|(kind, name)| Some((kind, name?)))
@@ -104,7 +115,10 @@ impl AclOptions {
 
     fn principal(&self) -> Option<String> {
         let user = self.user.as_deref()?;
-        Some(format!("User:{}", user.strip_prefix("User:").unwrap_or(user)))
+        Some(format!(
+            "User:{}",
+            user.strip_prefix("User:").unwrap_or(user)
+        ))
     }
 
     fn acls(&self) -> Result<Vec<Acl>, Error> {

@@ -27,7 +27,12 @@ Exit codes: 0 done, 2 bad options, 3 the broker was out of reach or refused.";
 #[command(after_help = EXAMPLES)]
 pub struct AdminOptions {
     /// Brokers to ask
-    #[arg(long, short, value_name = "HOST:PORT,...", default_value = "127.0.0.1:9092")]
+    #[arg(
+        long,
+        short,
+        value_name = "HOST:PORT,...",
+        default_value = "127.0.0.1:9092"
+    )]
     bootstrap: String,
 
     /// Give up when a broker has not answered for this long

@@ -67,7 +67,11 @@ impl Action {
         match self {
             Self::List => {
                 let quotas = list().await?;
-                lines.extend(quotas.iter().map(|it| describe(&it.entity, it.kind, it.value)));
+                lines.extend(
+                    quotas
+                        .iter()
+                        .map(|it| describe(&it.entity, it.kind, it.value)),
+                );
             }
             Self::Set { entity, limits } => {
                 let entity = entity.to_entity();

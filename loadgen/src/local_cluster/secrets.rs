@@ -71,11 +71,17 @@ impl Secrets {
         }
         if self.has_tls() && has_peers {
             arguments.push(file("tls-peer-ca", CA));
-            arguments.push(file("cluster-secret-file", &format!("{CLUSTER_SECRET}.secret")));
+            arguments.push(file(
+                "cluster-secret-file",
+                &format!("{CLUSTER_SECRET}.secret"),
+            ));
         }
         if self.has_sasl() {
             arguments.extend(["--sasl".into(), format!("--superuser={SUPERUSER}")]);
-            arguments.push(file("superuser-password-file", &format!("{SUPERUSER}.secret")));
+            arguments.push(file(
+                "superuser-password-file",
+                &format!("{SUPERUSER}.secret"),
+            ));
         }
         if self.protection == Protection::Everything {
             arguments.push(file("tls-client-ca", CA));

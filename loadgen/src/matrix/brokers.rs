@@ -21,7 +21,9 @@ impl Brokers {
         plan: &Plan<'_>,
         stop: &Stop,
     ) -> Result<Self, Error> {
-        let given = options.connection.given_endpoint(options.bootstrap.as_deref())?;
+        let given = options
+            .connection
+            .given_endpoint(options.bootstrap.as_deref())?;
         let (endpoint, local) = match given {
             Some(endpoint) => (endpoint, None),
             None => {

@@ -124,7 +124,8 @@ impl Bench<'_> {
                     true => [second, first],
                     false => [first, second],
                 };
-                let [before, after] = [without, with].map(|it| units::figure(it.records_per_second));
+                let [before, after] =
+                    [without, with].map(|it| units::figure(it.records_per_second));
                 output::note(&format!(
                     "{feature}, {name}, round {round}: {before} records/s without, {after} with"
                 ));
@@ -189,7 +190,8 @@ impl Bench<'_> {
 
     async fn enter(&self, cluster: LocalCluster) -> Result<Site, Error> {
         // A stop drops the whole cluster, so a run has nothing to finish in order.
-        let connecting = Runner::connect(cluster.endpoint()?, self.options.timeout, Stop::default());
+        let connecting =
+            Runner::connect(cluster.endpoint()?, self.options.timeout, Stop::default());
         let runner = connecting.await?.watching(cluster.process_ids().collect());
         Ok(Site { runner, cluster })
     }

@@ -126,8 +126,16 @@ impl Comparison {
         let rounds = counted(self.pairs.len() as u64, "round");
         [
             format!("{}, {}: medians of {rounds}", self.feature, self.load),
-            row("records/s", |it| Some(it.records_per_second), self.throughput_cost),
-            row("broker CPU, µs a record", |it| it.cpu_micros_per_record, self.cpu_cost),
+            row(
+                "records/s",
+                |it| Some(it.records_per_second),
+                self.throughput_cost,
+            ),
+            row(
+                "broker CPU, µs a record",
+                |it| it.cpu_micros_per_record,
+                self.cpu_cost,
+            ),
         ]
     }
 }
@@ -203,20 +211,35 @@ mod tests {
             without: sample(without),
             with: sample(with),
         });
-        Comparison::new("TLS", "load", Workload::idempotent(100), &[], pairs.collect())
+        Comparison::new(
+            "TLS",
+            "load",
+            Workload::idempotent(100),
+            &[],
+            pairs.collect(),
+        )
     }
 
     #[test]
     fn a_cost_is_taken_within_each_pair_so_a_drift_and_one_bad_run_do_not_move_it() {
         let comparison = compare(&[(1000.0, 500.0), (4000.0, 2000.0), (2000.0, 250.0)]);
-        let spread = |median, least, most| Some(Spread { median, least, most });
+        let spread = |median, least, most| {
+            Some(Spread {
+                median,
+                least,
+                most,
+            })
+        };
         assert_eq!(comparison.throughput_cost, spread(0.5, 0.5, 0.875));
         assert_eq!(comparison.cpu_cost, spread(1.0, 1.0, 7.0));
     }
 
     #[test]
     fn the_median_of_an_even_number_lies_between_the_middle_two() {
-        assert_eq!(Spread::of([4.0, 1.0, 2.0, 9.0].into_iter()).unwrap().median, 3.0);
+        assert_eq!(
+            Spread::of([4.0, 1.0, 2.0, 9.0].into_iter()).unwrap().median,
+            3.0
+        );
         assert_eq!(Spread::of([].into_iter()), None);
     }
 }

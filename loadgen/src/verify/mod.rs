@@ -44,10 +44,12 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
     let backlog_bytes = plan.workload.max_backlog_bytes.unwrap_or(0);
     let disk_bytes = backlog_bytes.saturating_mul(2 * u64::from(plan.replicas));
     let protection = plan.is_secure.then_some(Protection::Everything);
-    let starting = LocalCluster::start_protected(&plan.local_broker, plan.nodes, disk_bytes, protection);
+    let starting =
+        LocalCluster::start_protected(&plan.local_broker, plan.nodes, disk_bytes, protection);
     let mut cluster = stop.unless_requested(starting).await?;
     if plan.is_secure {
-        stop.unless_requested(secure::lock_down(&cluster, &plan)).await?;
+        stop.unless_requested(secure::lock_down(&cluster, &plan))
+            .await?;
     }
     let client = cluster.endpoint()?.builder().connect().await;
     let client = client.map_err(Error::client("connect to the cluster"))?;

@@ -74,7 +74,8 @@ impl Report {
             nodes: plan.nodes,
             local_broker_arguments: Vec::new(),
             secure: plan.is_secure,
-            quota_bytes_per_second: (plan.is_secure).then(|| quota_bytes_per_second(&plan.workload)),
+            quota_bytes_per_second: (plan.is_secure)
+                .then(|| quota_bytes_per_second(&plan.workload)),
             workload: plan.workload.clone(),
             fault_kinds: plan.kinds.clone(),
             passed: false,

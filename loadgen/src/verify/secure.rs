@@ -21,7 +21,11 @@ const FLAT_OUT_QUOTA: f64 = 50e6;
 /// For writing and for reading, on each node.
 pub fn quota_bytes_per_second(workload: &Workload) -> f64 {
     let record_bytes = (workload.record_bytes() + OVERHEAD_BYTES) as f64;
-    let for_rate = |records: f64| (HEADROOM * records * record_bytes).round().max(LOWEST_QUOTA);
+    let for_rate = |records: f64| {
+        (HEADROOM * records * record_bytes)
+            .round()
+            .max(LOWEST_QUOTA)
+    };
     workload.records_per_second.map_or(FLAT_OUT_QUOTA, for_rate)
 }
 

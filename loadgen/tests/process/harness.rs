@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use ringwake::client::Client;
+use ringwake::client::{Client, Sasl};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -76,6 +76,11 @@ impl Loadgen {
     pub fn verify(options: &str) -> Self {
         let options = format!("--data-dir=broker --shards=1 --memory=256MiB {options}");
         Self::spawn("verify", &options)
+    }
+
+    pub fn security(options: &str) -> Self {
+        let options = format!("--data-dir=broker --memory=256MiB {options}");
+        Self::spawn("security", &options)
     }
 
     pub fn transactions(broker: &Broker, options: &str) -> Self {
@@ -199,18 +204,35 @@ pub struct Broker {
     pub address: String,
     pub client: Client,
     pub runtime: tokio::runtime::Runtime,
-    _directory: TempDir,
+    pub directory: TempDir,
 }
 
 impl Broker {
     pub fn start() -> Self {
+        Self::start_in(scratch_directory(), &[], None)
+    }
+
+    /// Requires a login. The password is also in the file `password` of its directory.
+    pub fn with_superuser(name: &str, password: &str) -> Self {
         let directory = scratch_directory();
+        std::fs::write(directory.path().join("password"), format!("{password}\n")).unwrap();
+        let flags = [
+            "--sasl",
+            "--superuser",
+            name,
+            "--superuser-password-file=password",
+        ];
+        Self::start_in(directory, &flags, Some(Sasl::scram_sha_256(name, password)))
+    }
+
+    fn start_in(directory: TempDir, flags: &[&str], login: Option<Sasl>) -> Self {
         let output = directory.path().join("output");
         let process = program()
             .arg("--be-temporary-broker")
             .arg(directory.path())
             .args(["start", "--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0"])
             .args(["--data-dir=data", "--shards=1", "--memory=256MiB"])
+            .args(flags)
             .current_dir(directory.path())
             .stdin(Stdio::piped())
             .stdout(std::fs::File::create(&output).unwrap())
@@ -226,12 +248,16 @@ impl Broker {
                 .is_some()
         });
         let runtime = tokio::runtime::Runtime::new().unwrap();
+        let mut builder = Client::builder(&address);
+        if let Some(login) = login {
+            builder = builder.sasl(login);
+        }
         Self {
             process,
-            client: runtime.block_on(Client::connect(&address)).unwrap(),
+            client: runtime.block_on(builder.connect()).unwrap(),
             address,
             runtime,
-            _directory: directory,
+            directory,
         }
     }
 

@@ -5,5 +5,6 @@ mod local;
 mod matrix;
 mod remote;
 mod scenarios;
+mod security;
 mod transactions;
 mod verify;

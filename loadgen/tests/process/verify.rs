@@ -49,6 +49,26 @@ fn the_books_balance_though_a_node_and_workers_are_killed() {
 }
 
 #[test]
+fn a_locked_down_cluster_loses_nothing_to_a_wiped_disk() {
+    let mut loadgen = Loadgen::verify(
+        "--secure --transactions --faults wipe --seed 1 --duration 1h --rate 200 --partitions 3 \
+         --max-backlog 1MiB --broker-set offsets.topic.num.partitions=3 \
+         --broker-set transaction.state.log.num.partitions=3",
+    );
+    loadgen.wait_for("recovered in");
+    loadgen.signal(Signal::INT);
+    let report = loadgen.expect_exit(130).json;
+
+    assert_eq!(
+        (&report["secure"], &report["passed"]),
+        (&true.into(), &true.into())
+    );
+    let booked = &report["transactions"]["books"]["booked"];
+    assert_eq!(*booked, report["records"]["acknowledged"]);
+    assert!(loadgen.broker_files().is_empty());
+}
+
+#[test]
 fn a_node_that_dies_by_itself_fails_the_run_and_its_log_is_kept() {
     let mut loadgen = Loadgen::verify("--nodes 1 --faults none --duration 1h --rate 100");
     signal(loadgen.wait_for_broker_process(), Signal::KILL);

@@ -109,7 +109,8 @@ impl Admin {
                 }
                 (response.results.iter().zip(some)).try_for_each(|(result, acl)| {
                     Error::check(result.error_code, result.error_message.as_deref()).map_err(|it| {
-                        let (principal, name) = (acl.principal.as_str(), acl.resource_name.as_str());
+                        let (principal, name) =
+                            (acl.principal.as_str(), acl.resource_name.as_str());
                         it.within(format!("the ACL for {principal:?} on {name:?}"))
                     })
                 })

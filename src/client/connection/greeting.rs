@@ -63,7 +63,11 @@ impl<W: AsyncWrite + Unpin> Greeter<'_, W> {
         })
     }
 
-    async fn prove(&mut self, sasl: &Sasl, versions: &Versions) -> Result<Option<Instant>, Failure> {
+    async fn prove(
+        &mut self,
+        sasl: &Sasl,
+        versions: &Versions,
+    ) -> Result<Option<Instant>, Failure> {
         let Some(&version) = versions.get(&ApiKey::SaslAuthenticate.code()) else {
             let message = "it has no SASL, or that of a Kafka older than 1.0";
             return Err(Error::new(ErrorKind::Unsupported, message).into());

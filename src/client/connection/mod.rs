@@ -131,7 +131,8 @@ impl Connection {
             let received_at = reply.received_at;
             let decoded = decode::<R>(&shared.address, version, id, reply);
             let response = decoded.map_err(|error| shared.fail(error))?;
-            if waits_when_throttled && let Ok(millis @ 1..) = response.throttle_time_ms().try_into() {
+            if waits_when_throttled && let Ok(millis @ 1..) = response.throttle_time_ms().try_into()
+            {
                 shared.throttle(received_at + Duration::from_millis(millis));
             }
             Ok((response, received_at))
@@ -214,7 +215,12 @@ impl Shared {
     }
 }
 
-fn decode<R: Request>(address: &Address, version: i16, id: i32, reply: Reply) -> Result<R::Response> {
+fn decode<R: Request>(
+    address: &Address,
+    version: i16,
+    id: i32,
+    reply: Reply,
+) -> Result<R::Response> {
     let fault = match decode_response::<R>(version, reply.frame) {
         Ok((answered, response)) if answered == id => return Ok(response),
         Ok(_) => "it answers another request".to_owned(),

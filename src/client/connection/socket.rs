@@ -147,7 +147,10 @@ async fn write_chunks(
 }
 
 /// Fails with `Unsupported` if the broker answers in TLS, and `InvalidData` for other nonsense.
-pub async fn read_replies(reader: impl AsyncRead + Unpin, exchanges: &Exchanges) -> io::Result<Infallible> {
+pub async fn read_replies(
+    reader: impl AsyncRead + Unpin,
+    exchanges: &Exchanges,
+) -> io::Result<Infallible> {
     let mut reader = BufReader::new(reader);
     loop {
         let length = reader.read_u32().await? as usize;

@@ -68,7 +68,11 @@ impl Task {
         self.serve(reader, writer, exchanges).await
     }
 
-    async fn secure(&self, stream: TcpStream, tls: &LoadedTls) -> Result<TlsStream<TcpStream>, Error> {
+    async fn secure(
+        &self,
+        stream: TcpStream,
+        tls: &LoadedTls,
+    ) -> Result<TlsStream<TcpStream>, Error> {
         let name = match &tls.server_name {
             Some(name) => name.clone(),
             None => tls::server_name(&self.shared.address.host)

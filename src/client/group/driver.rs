@@ -374,7 +374,10 @@ async fn look_up(group: &Group, names: Option<Vec<Str>>) -> Result<Topics> {
 fn report_forbidden(group: &Group, response: &MetadataResponse) {
     let code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
     let denied = response.topics.iter().filter(|it| it.error_code == code);
-    let denied: BTreeSet<_> = denied.filter_map(|it| it.name.as_deref()).map(Str::copy_from).collect();
+    let denied: BTreeSet<_> = denied
+        .filter_map(|it| it.name.as_deref())
+        .map(Str::copy_from)
+        .collect();
     let known = std::mem::replace(&mut lock(&group.state).forbidden, denied.clone());
     if let Some(topic) = denied.difference(&known).next() {
         group.report(Error::from_code(code, None).in_topic(topic));

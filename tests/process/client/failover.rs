@@ -209,3 +209,14 @@ async fn fetching_pauses_at_the_prefetch_limit_and_resumes_as_records_are_receiv
     assert!(mock.script().fetches <= 4);
     expect_numbers(&mut consumer, 1..200).await;
 }
+
+#[tokio::test]
+async fn a_last_stable_offset_that_the_broker_does_not_know_is_no_high_watermark() {
+    let mock = Mock::start().await;
+    mock.script().write(0..2);
+    let builder = mock.client().await.consumer().read_committed(true);
+    let mut consumer = builder.build().unwrap();
+    (consumer.assign_topic(TOPIC, Position::Earliest).await).unwrap();
+    expect_numbers(&mut consumer, 0..2).await;
+    assert_eq!(consumer.high_watermark(TOPIC, 0), None);
+}

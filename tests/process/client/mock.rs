@@ -42,6 +42,7 @@ pub struct Script {
     /// The next Produce requests get these errors, and write nothing.
     pub refusals: VecDeque<ErrorCode>,
     pub fetches: usize,
+    pub produce_throttle_ms: i32,
     /// The broker closes the connection instead of answering.
     hang_up: bool,
 }
@@ -285,6 +286,7 @@ impl Script {
                 topic_id: topic.topic_id,
                 partition_responses: vec![answer],
             }],
+            throttle_time_ms: self.produce_throttle_ms,
             ..Default::default()
         }
     }

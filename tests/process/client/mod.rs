@@ -1,10 +1,12 @@
 //! The client against a real broker, and against a scripted cluster for what one node cannot show.
 
+mod access;
 mod admin;
 mod consuming;
 mod failover;
 mod faults;
 mod groups;
+mod logins;
 mod mock;
 mod producing;
 mod relay;

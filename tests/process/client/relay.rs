@@ -1,4 +1,4 @@
-//! A TCP relay in front of a broker, which can lose the broker's replies.
+//! A TCP relay in front of a broker, which can lose requests and replies.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -11,14 +11,25 @@ use crate::harness::Port;
 
 /// CreateTopics, DeleteTopics, CreatePartitions and EndTxn.
 const CHANGES: [u16; 4] = [19, 20, 37, 26];
+const PRODUCE: u16 = 0;
+const SASL_HANDSHAKE: u16 = 17;
 
 pub struct Relay {
     /// While true, the connections that were open when it became so get no replies. When it turns
     /// false again they are cut.
     deaf: watch::Sender<bool>,
+    marks: Arc<Marks>,
+}
+
+#[derive(Default)]
+struct Marks {
     /// While true, the next request that changes a topic or ends a transaction has its connection cut
     /// at the reply.
-    armed: Arc<AtomicBool>,
+    armed: AtomicBool,
+    /// While true, every such request has its connection cut instead of being passed on.
+    loses_changes: AtomicBool,
+    has_lost_change: AtomicBool,
+    has_written_after_renewal: AtomicBool,
 }
 
 impl Relay {
@@ -26,15 +37,15 @@ impl Relay {
         let listener = TcpListener::bind(port.address()).await.unwrap();
         let deaf = watch::Sender::new(false);
         let switch = deaf.clone();
-        let armed = Arc::new(AtomicBool::new(false));
-        let trigger = armed.clone();
+        let marks = Arc::<Marks>::default();
+        let shared = marks.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let broker = TcpStream::connect(&broker).await.unwrap();
-                tokio::spawn(carry(client, broker, switch.subscribe(), trigger.clone()));
+                tokio::spawn(carry(client, broker, switch.subscribe(), shared.clone()));
             }
         });
-        Self { deaf, armed }
+        Self { deaf, marks }
     }
 
     pub fn lose_replies(&self) {
@@ -42,11 +53,24 @@ impl Relay {
     }
 
     pub fn lose_answer_to_next_change(&self) {
-        self.armed.store(true, SeqCst);
+        self.marks.armed.store(true, SeqCst);
     }
 
     pub fn has_lost_answer(&self) -> bool {
-        !self.armed.load(SeqCst)
+        !self.marks.armed.load(SeqCst)
+    }
+
+    pub fn lose_changes(&self) {
+        self.marks.loses_changes.store(true, SeqCst);
+    }
+
+    pub fn has_lost_change(&self) -> bool {
+        self.marks.has_lost_change.load(SeqCst)
+    }
+
+    /// Whether one connection has carried two logins and then a Produce request.
+    pub fn has_seen_write_after_renewal(&self) -> bool {
+        self.marks.has_written_after_renewal.load(SeqCst)
     }
 
     pub fn cut(&self) {
@@ -58,18 +82,27 @@ async fn carry(
     mut client: TcpStream,
     mut broker: TcpStream,
     mut deaf: watch::Receiver<bool>,
-    armed: Arc<AtomicBool>,
+    marks: Arc<Marks>,
 ) {
     let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
         (client.split(), broker.split());
     let is_doomed = AtomicBool::new(false);
     let requests = async {
+        let mut logins = 0;
         while let Ok(length) = from_client.read_u32().await {
             let mut frame = length.to_be_bytes().to_vec();
             frame.resize(4 + length as usize, 0);
             from_client.read_exact(&mut frame[4..]).await?;
             let key = u16::from_be_bytes([frame[4], frame[5]]);
-            if CHANGES.contains(&key) && armed.swap(false, SeqCst) {
+            logins += u32::from(key == SASL_HANDSHAKE);
+            if key == PRODUCE && logins > 1 {
+                marks.has_written_after_renewal.store(true, SeqCst);
+            }
+            if CHANGES.contains(&key) && marks.loses_changes.load(SeqCst) {
+                marks.has_lost_change.store(true, SeqCst);
+                break;
+            }
+            if CHANGES.contains(&key) && marks.armed.swap(false, SeqCst) {
                 is_doomed.store(true, SeqCst);
             }
             to_broker.write_all(&frame).await?;

@@ -191,6 +191,31 @@ async fn a_commit_whose_answer_is_lost_counts_once_even_if_it_is_cancelled_then(
 }
 
 #[tokio::test]
+async fn a_plain_commit_does_not_pass_the_records_of_a_transaction_in_doubt_that_aborted() {
+    let port = Port::claim();
+    let address = port.address();
+    let broker = Broker::start_with(&[&BRISK_GROUPS[..], &["--advertise", &address]].concat());
+    let relay = Relay::start(&port, broker.address()).await;
+    let scene = Scene::new(Client::connect(&address).await.unwrap(), Style::Eager).await;
+    let mut copier = Copier::start(scene, TransactionProtocol::Newest).await;
+    soon(copier.commit(0..3)).await;
+
+    let transaction = copier.copy(3..6).await.unwrap();
+    relay.lose_changes();
+    tokio::select! {
+        () = soon(until(async || relay.has_lost_change())) => {}
+        ended = transaction.commit() => panic!("it ended unanswered: {ended:?}"),
+    }
+    let successor = copier.scene.client.producer();
+    let starting = successor.transactional(&copier.scene.name).start();
+    soon(starting).await.unwrap();
+
+    soon(copier.consumer.commit()).await.unwrap();
+    assert_eq!(copier.scene.committed(0).await, Some(3));
+    assert_eq!(receive(&mut copier.consumer, 1).await[0].offset(), 3);
+}
+
+#[tokio::test]
 async fn an_open_transaction_commits_after_its_coordinator_has_died() {
     let mut trio = brisk_trio();
     let client = Client::connect(&trio.bootstrap()).await.unwrap();

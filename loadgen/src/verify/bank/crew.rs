@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use serde::Serialize;
 
-use super::{Bank, TRANSACTIONAL_ID_PREFIX};
 use super::mishaps::{Mishap, mishaps};
 use super::worker::{ABORTED, BEGAN, COMMITTED};
+use super::{Bank, TRANSACTIONAL_ID_PREFIX};
 use crate::error::Error;
 use crate::local_cluster::child::{self, Child};
 use crate::verify::state::State;
@@ -84,7 +84,12 @@ struct Crew<'a> {
 }
 
 /// Keeps workers running until it is dropped, which kills them. Mishaps end with the load.
-pub async fn employ(state: &State, bank: &Arc<Bank>, bootstrap: &str, cluster_directory: &Path) -> Result<(), Error> {
+pub async fn employ(
+    state: &State,
+    bank: &Arc<Bank>,
+    bootstrap: &str,
+    cluster_directory: &Path,
+) -> Result<(), Error> {
     let mut crew = Crew {
         state,
         bank,
