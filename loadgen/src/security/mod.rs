@@ -118,8 +118,8 @@ impl Bench<'_> {
             let mut pairs = Vec::new();
             for round in 1..=self.options.rounds {
                 let with_goes_first = round % 2 == 0;
-                let first = Sample::of(&run(&workload, with_goes_first).await?)?;
-                let second = Sample::of(&run(&workload, !with_goes_first).await?)?;
+                let first = Sample::of(&run(&workload, with_goes_first).await?);
+                let second = Sample::of(&run(&workload, !with_goes_first).await?);
                 let [without, with] = match with_goes_first {
                     true => [second, first],
                     false => [first, second],

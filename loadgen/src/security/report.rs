@@ -3,7 +3,6 @@
 use ringwake::client::QuotaKind;
 use serde::Serialize;
 
-use crate::error::Error;
 use crate::results::{Header, Run};
 use crate::units::{counted, figure, span};
 use crate::workload::Workload;
@@ -40,7 +39,7 @@ pub struct Pair {
 #[derive(Clone, Copy, Serialize)]
 pub struct Sample {
     pub records_per_second: f64,
-    /// `None` if the brokers used too little to count.
+    /// `None` if the brokers used too little to count, or no record arrived.
     cpu_micros_per_record: Option<f64>,
 }
 
@@ -64,20 +63,20 @@ pub struct QuotaResult {
 }
 
 impl Sample {
-    pub fn of(run: &Run) -> Result<Self, Error> {
-        let rate = run.sustained_records_per_second().filter(|it| *it > 0.0);
-        let records_per_second = rate.ok_or(Error::NothingArrived)?;
-        let cores = run.broker_usage.map(|it| it.cores).filter(|it| *it > 0.0);
-        Ok(Self {
+    pub fn of(run: &Run) -> Self {
+        let records_per_second = run.sustained_records_per_second().unwrap_or(0.0);
+        let cpu = (run.broker_usage).map(|it| it.cores * 1e6 / records_per_second);
+        Self {
             records_per_second,
-            cpu_micros_per_record: cores.map(|cores| cores * 1e6 / records_per_second),
-        })
+            cpu_micros_per_record: cpu.filter(|it| it.is_normal()),
+        }
     }
 }
 
 impl Spread {
+    /// A ratio to a run in which nothing arrived is left out.
     fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
-        let mut values: Vec<_> = values.collect();
+        let mut values: Vec<_> = values.filter(|it| it.is_finite()).collect();
         values.sort_by(f64::total_cmp);
         Some(Self {
             least: *values.first()?,
@@ -240,6 +239,6 @@ mod tests {
             Spread::of([4.0, 1.0, 2.0, 9.0].into_iter()).unwrap().median,
             3.0
         );
-        assert_eq!(Spread::of([].into_iter()), None);
+        assert_eq!(Spread::of([f64::NAN].into_iter()), None);
     }
 }

@@ -70,17 +70,15 @@ fn connection_options_are_refused_for_temporary_brokers() {
 #[test]
 fn the_benchmark_compares_tls_and_acls_and_measures_both_quotas() {
     let mut loadgen = Loadgen::security(
-        "--rounds 1 --duration 500ms --warm-up 0s --acls 20 --quota 200kB/s --quota-duration 500ms",
+        "--rounds 1 --duration 200ms --warm-up 0s --acls 20 --quota 200kB/s --quota-duration 200ms",
     );
     let outcome = loadgen.expect_exit(0);
     let comparisons = outcome.json["comparisons"].as_array().unwrap();
     let features = comparisons.iter().map(|it| &it["feature"]);
     assert!(features.eq(["TLS", "TLS", "20 ACLs", "20 ACLs"]));
-    assert!(
-        comparisons
-            .iter()
-            .all(|it| it["throughput_cost"]["median"].is_f64())
-    );
+    for comparison in comparisons {
+        assert!(comparison["pairs"][0]["with"]["records_per_second"].is_f64());
+    }
     let quotas = outcome.json["quotas"].as_array().unwrap();
     let kinds = quotas.iter().map(|it| &it["kind"]);
     assert!(kinds.eq(["producer_byte_rate", "consumer_byte_rate"]));

@@ -90,7 +90,8 @@ async fn a_client_that_is_set_up_for_another_port_is_told_what_differs() {
         cause,
     )
     .await;
-    let over_tls = Client::builder(open.address()).tls(trusting(&Authority::create()));
+    let over_tls =
+        Client::builder(open.address()).tls(Tls::new().ca_pem(Authority::create().pem()));
     let error = soon(over_tls.connect()).await.unwrap_err();
     assert!(error.to_string().contains("both ends"), "{error}");
 
