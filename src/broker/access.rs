@@ -1,8 +1,23 @@
-//! Holds a session's requests against the ACLs.
+//! Holds a session's requests against the ACLs of the image that its shard serves.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
 
 use super::cluster::Cluster;
+use super::routing::find_topic;
 use super::session::Session;
-use crate::protocol::AclOperation;
+use crate::controller::{Reason, Refusal};
+use crate::metadata::{Image, Topic, quoted};
+use crate::protocol::{AclOperation, ErrorCode, TopicId};
+use crate::security::acl::{Operations, Resource, Subject};
+
+/// A session's further topics are looked up each time.
+const MAX_REMEMBERED_TOPICS: usize = 256;
+/// No topic has a longer name.
+const MAX_REMEMBERED_NAME_BYTES: usize = 249;
 
 /// Whom a node checks. It is fixed at start.
 #[derive(Clone, Debug, Default)]
@@ -13,13 +28,155 @@ pub struct Policy {
     pub superusers: Vec<String>,
 }
 
-/// What a session has been found to be allowed.
+/// What a session has been found to be allowed, so that Produce and Fetch cost the same with any
+/// number of ACLs.
 #[derive(Default)]
-pub struct Verdicts {}
+pub struct Verdicts(RefCell<Remembered>);
+
+#[derive(Default)]
+struct Remembered {
+    access_version: u64,
+    topics: HashMap<Box<str>, Operations>,
+}
 
 impl Session {
-    pub fn may_on_cluster(&self, cluster: &Cluster, _: AclOperation) -> bool {
+    /// Logs a denial, and gives its code.
+    #[inline]
+    pub fn check(
+        &self,
+        cluster: &Cluster,
+        operation: AclOperation,
+        resource: Resource<'_>,
+    ) -> Result<(), ErrorCode> {
+        if self.is_exempt(cluster) || self.recall(cluster, resource).contains(operation) {
+            return Ok(());
+        }
+        self.log_denial(cluster, operation, resource);
+        Err(resource.denial())
+    }
+
+    /// Like `check`, for a request to the controller about a topic or the cluster.
+    pub fn check_admin(
+        &self,
+        cluster: &Cluster,
+        operation: AclOperation,
+        resource: Resource<'_>,
+    ) -> Result<(), Refusal> {
+        let reason = match resource {
+            Resource::Topic(_) => Reason::TopicDenied,
+            _ => Reason::ClusterDenied,
+        };
+        // Without the topic's name, which a client that gave an id may not be allowed to know.
+        let message = || {
+            format!(
+                "{} is not allowed {operation:?} on it",
+                quoted(&self.principal)
+            )
+        };
+        (self.check(cluster, operation, resource)).map_err(|_| reason.because(message()))
+    }
+
+    /// Logs a denial.
+    pub fn may_on_cluster(&self, cluster: &Cluster, operation: AclOperation) -> bool {
+        self.check(cluster, operation, Resource::Cluster).is_ok()
+    }
+
+    /// Logs nothing: for what is left out of a list, or may yet be allowed in another way.
+    pub fn may(&self, cluster: &Cluster, operation: AclOperation, resource: Resource<'_>) -> bool {
+        self.operations(cluster, resource).contains(operation)
+    }
+
+    /// For the field of a reply that lists them.
+    pub fn authorized_operations(&self, cluster: &Cluster, resource: Resource<'_>) -> i32 {
+        self.operations(cluster, resource).to_field(resource)
+    }
+
+    /// Whether it may have a producer id without a transactional id.
+    pub fn check_idempotent_write(&self, cluster: &Cluster) -> Result<(), ErrorCode> {
+        let is_writer = |it: Subject| it.may_write_somewhere(&cluster.access().acls);
+        match self.subject(cluster).is_none_or(is_writer) {
+            true => Ok(()),
+            false => self.check(cluster, AclOperation::IdempotentWrite, Resource::Cluster),
+        }
+    }
+
+    /// Like `check`, but gives the name back.
+    pub fn check_topic<'a>(
+        &self,
+        cluster: &Cluster,
+        operation: AclOperation,
+        name: &'a str,
+    ) -> Result<&'a str, ErrorCode> {
+        self.check(cluster, operation, Resource::Topic(name))?;
+        Ok(name)
+    }
+
+    /// The topic that a request names. A name that is denied is so whether or not a topic has it.
+    #[inline]
+    pub fn find_topic<'a>(
+        &self,
+        cluster: &Cluster,
+        operation: AclOperation,
+        image: &'a Image,
+        (name, id): (&str, Option<TopicId>),
+    ) -> Result<&'a Arc<Topic>, ErrorCode> {
+        let found = find_topic(image, name, id);
+        let name = if id.is_some() { &found?.name } else { name };
+        self.check(cluster, operation, Resource::Topic(name))?;
+        found
+    }
+
+    /// `None` if no ACL holds for it.
+    pub fn subject(&self, cluster: &Cluster) -> Option<Subject> {
+        (!self.is_exempt(cluster)).then(|| Subject {
+            principal: self.principal.clone(),
+            host: self.host,
+            is_allowed_by_default: cluster.settings().allow_everyone_if_no_acl_found,
+        })
+    }
+
+    #[inline]
+    fn is_exempt(&self, cluster: &Cluster) -> bool {
         let policy = cluster.policy();
         !policy.is_enforced || policy.superusers.iter().any(|it| **it == *self.principal)
+    }
+
+    fn operations(&self, cluster: &Cluster, resource: Resource<'_>) -> Operations {
+        let look_up = |it: Subject| it.operations(&cluster.access().acls, resource);
+        self.subject(cluster).map_or(Operations::ALL, look_up)
+    }
+
+    fn recall(&self, cluster: &Cluster, resource: Resource<'_>) -> Operations {
+        let Resource::Topic(name) = resource else {
+            return self.operations(cluster, resource);
+        };
+        let mut remembered = self.verdicts.0.borrow_mut();
+        if remembered.access_version != cluster.access_version() {
+            remembered.access_version = cluster.access_version();
+            remembered.topics.clear();
+        }
+        if let Some(&operations) = remembered.topics.get(name) {
+            return operations;
+        }
+        let operations = self.operations(cluster, resource);
+        if remembered.topics.len() < MAX_REMEMBERED_TOPICS
+            && name.len() <= MAX_REMEMBERED_NAME_BYTES
+        {
+            remembered.topics.insert(name.into(), operations);
+        }
+        operations
+    }
+
+    #[cold]
+    fn log_denial(&self, cluster: &Cluster, operation: AclOperation, resource: Resource<'_>) {
+        let Some(unlogged) = cluster.denials.borrow_mut().handle_denial(Instant::now()) else {
+            return;
+        };
+        tracing::warn!(
+            earlier_not_logged = (unlogged > 0).then_some(unlogged),
+            "denied {operation:?} on {resource} to {} at {}",
+            quoted(&self.principal),
+            self.host
+        );
     }
 }

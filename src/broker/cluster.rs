@@ -1,6 +1,6 @@
 //! One shard's view of the cluster: the image it serves, and its way to the controller.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +10,9 @@ use foldhash::HashMap;
 use super::access::Policy;
 use super::quorum::ControllerHandle;
 use crate::controller::{Change, Outcome, Refusal};
-use crate::metadata::{BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
+use crate::metadata::{Access, BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
 use crate::protocol::{NodeId, ProducerId, TopicId};
+use crate::security::acl::DenialPace;
 
 const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -19,6 +20,8 @@ pub struct Cluster {
     node: NodeId,
     node_settings: Arc<NodeSettings>,
     policy: Policy,
+    pub(super) denials: RefCell<DenialPace>,
+    access_version: Cell<u64>,
     controller: ControllerHandle,
     image: RefCell<Arc<Image>>,
     settings: RefCell<Rc<BrokerSettings>>,
@@ -40,6 +43,8 @@ impl Cluster {
             settings: RefCell::new(Rc::new(BrokerSettings::resolve(&settings, &image))),
             node_settings: settings,
             policy,
+            denials: RefCell::default(),
+            access_version: Cell::new(image.version()),
             controller,
             image: RefCell::new(image),
             topic_settings: RefCell::default(),
@@ -61,6 +66,16 @@ impl Cluster {
 
     pub fn image(&self) -> Arc<Image> {
         self.image.borrow().clone()
+    }
+
+    pub fn access(&self) -> Ref<'_, Access> {
+        Ref::map(self.image.borrow(), |image| &**image.access())
+    }
+
+    /// The version of the image that brought this shard its ACLs. Where two are equal, on one
+    /// shard or on two, so are the ACLs.
+    pub fn access_version(&self) -> u64 {
+        self.access_version.get()
     }
 
     /// The broker-level values in force.
@@ -86,6 +101,9 @@ impl Cluster {
         self.topic_settings.take();
         let settings = BrokerSettings::resolve(&self.node_settings, &image);
         self.settings.replace(Rc::new(settings));
+        if !Arc::ptr_eq(self.image.borrow().access(), image.access()) {
+            self.access_version.set(image.version());
+        }
         self.image.replace(image);
     }
 

@@ -54,10 +54,10 @@ impl Shard {
     }
 
     /// Puts a question to the owner of each named partition. The answers keep the order,
-    /// and a partition named again is refused.
+    /// and a partition named again is refused. So is one that has a code in place of its topic's name.
     pub async fn ask_partitions<'a, Q, A, F>(
         &self,
-        questions: impl Iterator<Item = (&'a str, i32, Q)>,
+        questions: impl Iterator<Item = (Result<&'a str, ErrorCode>, i32, Q)>,
         answer: fn(Rc<Self>, PartitionId, Q) -> F,
     ) -> Vec<Result<A, ErrorCode>>
     where
@@ -70,8 +70,9 @@ impl Shard {
         let mut seen = HashSet::default();
         let mut by_shard = ByShard::default();
         for (name, index, question) in questions {
-            let route =
-                find_topic(&image, name, None).and_then(|topic| self.route(&image, topic, index));
+            let route = name
+                .and_then(|name| find_topic(&image, name, None))
+                .and_then(|topic| self.route(&image, topic, index));
             let route = route.and_then(|route| {
                 seen.insert(route.id)
                     .then_some(route)

@@ -4,7 +4,10 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::metadata::{Endpoint, ScramCredential};
 use crate::partition::Proposal;
-use crate::protocol::{Acl, AclFilter, LeaderEpoch, NodeId, Offset, PartitionId, QuotaEntity, QuotaKind, ScramMechanism, TopicId};
+use crate::protocol::{
+    Acl, AclFilter, LeaderEpoch, NodeId, Offset, PartitionId, QuotaEntity, QuotaKind,
+    ScramMechanism, TopicId,
+};
 
 /// Each change gets a verdict of its own, and those accepted take effect together.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]

@@ -97,6 +97,9 @@ pub enum Reason {
     /// The client lacks a right on the cluster.
     Forbidden,
     SecurityDisabled,
+    /// The ACLs forbid it. The node that was asked says these two, not the controller.
+    TopicDenied,
+    ClusterDenied,
 }
 
 impl Reason {
@@ -110,6 +113,8 @@ impl Reason {
     pub fn code(self) -> ErrorCode {
         match self {
             Self::InvalidRequest => ErrorCode::INVALID_REQUEST,
+            Self::TopicDenied => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            Self::ClusterDenied => ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
             Self::InvalidTopic => ErrorCode::INVALID_TOPIC_EXCEPTION,
             Self::InvalidPartitions => ErrorCode::INVALID_PARTITIONS,
             Self::InvalidReplicationFactor => ErrorCode::INVALID_REPLICATION_FACTOR,

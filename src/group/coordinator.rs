@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use foldhash::HashMap;
+use imbl::ordset::DiffItem;
 
 use super::context::Context;
 use super::limits::{MAX_GROUPS, MAX_ID_BYTES};
@@ -20,7 +21,8 @@ use crate::coordination::{Action, Now, for_each_entry};
 use crate::metadata::{Delta, GroupSettings, Image, Topic};
 use crate::protocol::batch::Marker;
 use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
-use crate::protocol::{Batch, ErrorCode, ProducerId, Str};
+use crate::protocol::{Batch, ErrorCode, ProducerId, ResourceType, Str};
+use crate::security::acl::Resource;
 
 /// `T` is the host's ticket for a reply. Each request's ticket comes back exactly once.
 pub struct Coordinator<T> {
@@ -149,11 +151,29 @@ impl<T> Coordinator<T> {
             self.spread_retention_checks(now);
         }
         let names = reshaped_topics(&old, &self.image);
+        self.handle_topics(&names, &old, |_| true, now);
+        if !Arc::ptr_eq(old.access(), self.image.access())
+            && self.groups.values().any(Group::depends_on_acls)
+        {
+            let names = topics_with_other_acls(&old, &self.image);
+            self.handle_topics(&names, &old, Group::depends_on_acls, now);
+        }
+    }
+
+    fn handle_topics(
+        &mut self,
+        names: &[Arc<str>],
+        old: &Image,
+        may_care: fn(&Group<T>) -> bool,
+        now: Now,
+    ) {
         if names.is_empty() {
             return;
         }
-        for id in self.ids_where(|group| names.iter().any(|name| group.uses(name))) {
-            self.visit(&id, now, |group, cx| group.handle_topics(&names, &old, cx));
+        for id in
+            self.ids_where(|group| may_care(group) && names.iter().any(|name| group.uses(name)))
+        {
+            self.visit(&id, now, |group, cx| group.handle_topics(names, old, cx));
         }
     }
 
@@ -308,4 +328,21 @@ fn reshaped_topics(old: &Image, new: &Image) -> Vec<Arc<str>> {
         .filter(|topic| old.topic_by_id(topic.id).map(count) != Some(count(topic)));
     let topics = changed.chain(&delta.removed_topics);
     topics.map(|topic| topic.name.clone()).collect()
+}
+
+/// After many changes that is every topic, which is quicker than telling which.
+fn topics_with_other_acls(old: &Image, new: &Image) -> Vec<Arc<str>> {
+    const MANY: usize = 64;
+    let changes = old.access().acls.diff(&new.access().acls);
+    let changed = changes.map(|(DiffItem::Add(acl) | DiffItem::Remove(acl))| acl);
+    let changed = changed.filter(|acl| acl.resource_type == ResourceType::Topic);
+    let changed: Vec<_> = changed.take(MANY).collect();
+    let is_touched = |name: &&Arc<str>| {
+        changed.len() == MANY
+            || changed
+                .iter()
+                .any(|acl| Resource::Topic(name).is_under(acl))
+    };
+    let names = new.topics().map(|topic| &topic.name);
+    names.filter(is_touched).cloned().collect()
 }

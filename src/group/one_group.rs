@@ -84,7 +84,11 @@ impl<T> Group<T> {
             || matches!(&self.members, Members::Consumer(group) if group.wants(topic))
     }
 
-    /// The topics of these names have come, gone or grown since `old`.
+    pub fn depends_on_acls(&self) -> bool {
+        matches!(&self.members, Members::Consumer(group) if group.depends_on_acls())
+    }
+
+    /// The topics of these names have come, gone, grown or got other ACLs since `old`.
     pub fn handle_topics(&mut self, names: &[Arc<str>], old: &Image, cx: &mut Context<T>) {
         self.offsets.erase_orphans(cx);
         if let Members::Consumer(group) = &mut self.members {

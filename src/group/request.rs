@@ -22,6 +22,7 @@ use crate::protocol::messages::txn_offset_commit::{
 };
 use crate::protocol::messages::{consumer_group_describe, describe_groups};
 use crate::protocol::{ErrorCode, Str};
+use crate::security::acl::Subject;
 
 /// Who sent a request, and in which version.
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct Caller {
     pub version: i16,
     pub client_id: Str,
     pub host: IpAddr,
+    /// Of a KIP-848 heartbeat, unless no ACL holds for its sender.
+    pub subject: Option<Subject>,
 }
 
 impl Caller {

@@ -6,7 +6,10 @@ use std::fmt;
 use imbl::{OrdMap, OrdSet};
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::protocol::{Acl, AclFilter, AclOperation, PatternFilter, PatternType, Permission, QuotaEntity, QuotaKind, ResourceType, ScramMechanism};
+use crate::protocol::{
+    Acl, AclFilter, AclOperation, PatternFilter, PatternType, Permission, QuotaEntity, QuotaKind,
+    ResourceType, ScramMechanism,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
@@ -57,7 +60,9 @@ impl AclFilter {
             (PatternFilter::Literal, PatternType::Prefixed, _)
             | (PatternFilter::Prefixed, PatternType::Literal, _) => false,
             (_, _, None) => true,
-            (PatternFilter::Match, PatternType::Prefixed, Some(name)) => name.starts_with(&acl.name),
+            (PatternFilter::Match, PatternType::Prefixed, Some(name)) => {
+                name.starts_with(&acl.name)
+            }
             (PatternFilter::Match, PatternType::Literal, _) if acl.name == "*" => true,
             (_, _, Some(name)) => *name == acl.name,
         };
@@ -72,8 +77,15 @@ impl AclFilter {
 
 impl Access {
     /// In order, every ACL that `filter` may match. They are few if it names a resource exactly.
-    pub fn acl_candidates<'a>(&'a self, filter: &'a AclFilter) -> Box<dyn Iterator<Item = &'a Acl> + 'a> {
-        let Some(name) = filter.name.as_ref().filter(|_| filter.pattern != PatternFilter::Match) else {
+    pub fn acl_candidates<'a>(
+        &'a self,
+        filter: &'a AclFilter,
+    ) -> Box<dyn Iterator<Item = &'a Acl> + 'a> {
+        let Some(name) = filter
+            .name
+            .as_ref()
+            .filter(|_| filter.pattern != PatternFilter::Match)
+        else {
             return Box::new(self.acls.iter());
         };
         let of_pattern = move |resource_type, pattern_type| {
@@ -87,11 +99,13 @@ impl Access {
                 permission: Permission::Deny,
             };
             self.acls.range(least..).take_while(move |acl| {
-                (acl.resource_type, acl.pattern_type, &acl.name) == (resource_type, pattern_type, name)
+                (acl.resource_type, acl.pattern_type, &acl.name)
+                    == (resource_type, pattern_type, name)
             })
         };
         Box::new(ResourceType::VALUES.iter().flat_map(move |&resource_type| {
-            (PatternType::VALUES.iter()).flat_map(move |&pattern| of_pattern(resource_type, pattern))
+            (PatternType::VALUES.iter())
+                .flat_map(move |&pattern| of_pattern(resource_type, pattern))
         }))
     }
 

@@ -51,9 +51,9 @@ pub(super) async fn dispatch(
         .await;
         let producing = producing.ok_or(Hangup::Uncleared)?;
         let then = Then::Read(producing.best_shard);
-        let shard = shard.clone();
+        let (shard, connection) = (shard.clone(), connection.clone());
         let reply = async move {
-            let response = producing.response(&shard).await;
+            let response = producing.response(&shard, &connection.session).await;
             drop(admission);
             if wants_reply {
                 return Ok(Some(encode_response::<ProduceRequest>(
@@ -147,6 +147,7 @@ pub(super) fn caller(header: &RequestHeader, host: IpAddr) -> Caller {
         version: header.version,
         client_id: header.client_id.clone().unwrap_or_default(),
         host,
+        subject: None,
     }
 }
 

@@ -14,15 +14,13 @@ pub(super) async fn handle(exchange: &Exchange<'_>, body: Bytes) -> Result<Frame
         &exchange.connection.session,
     );
     let cluster = &shard.cluster;
+    let version = header.version;
     let caller = || caller(header, session.host);
     macro_rules! call {
-        ($handler:ident($context:expr)) => {
-            call!($handler($context, header.version))
-        };
-        ($handler:ident($context:expr, $asker:expr)) => {
+        ($handler:ident($($argument:expr),*)) => {
             exchange
                 .answer(body, async |request| {
-                    handlers::$handler($context, $asker, request).await
+                    handlers::$handler($($argument,)* request).await
                 })
                 .await
         };
@@ -32,40 +30,44 @@ pub(super) async fn handle(exchange: &Exchange<'_>, body: Bytes) -> Result<Frame
             unreachable!("these have their own paths")
         }
         ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => unreachable!("logins take these"),
-        ApiKey::ListOffsets => call!(list_offsets(shard)),
-        ApiKey::OffsetForLeaderEpoch => call!(offset_for_leader_epoch(shard)),
-        ApiKey::DeleteRecords => call!(delete_records(shard)),
-        ApiKey::ApiVersions => call!(api_versions(cluster)),
-        ApiKey::Metadata => call!(metadata(cluster)),
-        ApiKey::DescribeQuorum => call!(describe_quorum(cluster)),
-        ApiKey::DescribeCluster => call!(describe_cluster(cluster)),
-        ApiKey::FindCoordinator => call!(find_coordinator(cluster)),
-        ApiKey::InitProducerId => call!(init_producer_id(shard)),
-        ApiKey::CreateTopics => call!(create_topics(cluster)),
-        ApiKey::DeleteTopics => call!(delete_topics(cluster)),
-        ApiKey::CreatePartitions => call!(create_partitions(cluster)),
-        ApiKey::ElectLeaders => call!(elect_leaders(cluster)),
-        ApiKey::DescribeTopicPartitions => call!(describe_topic_partitions(cluster)),
-        ApiKey::DescribeConfigs => call!(describe_configs(cluster)),
-        ApiKey::AlterConfigs => call!(alter_configs(cluster)),
-        ApiKey::IncrementalAlterConfigs => call!(incremental_alter_configs(cluster)),
-        ApiKey::Heartbeat => call!(heartbeat(shard, caller())),
-        ApiKey::LeaveGroup => call!(leave_group(shard, caller())),
-        ApiKey::ConsumerGroupHeartbeat => call!(consumer_group_heartbeat(shard, caller())),
-        ApiKey::OffsetCommit => call!(offset_commit(shard, caller())),
-        ApiKey::OffsetFetch => call!(offset_fetch(shard, caller())),
-        ApiKey::OffsetDelete => call!(offset_delete(shard, caller())),
-        ApiKey::DescribeGroups => call!(describe_groups(shard, caller())),
-        ApiKey::ConsumerGroupDescribe => call!(consumer_group_describe(shard, caller())),
-        ApiKey::DeleteGroups => call!(delete_groups(shard, caller())),
-        ApiKey::ListGroups => call!(list_groups(shard, caller())),
-        ApiKey::TxnOffsetCommit => call!(txn_offset_commit(shard, caller())),
-        ApiKey::AddPartitionsToTxn => call!(add_partitions_to_txn(shard)),
-        ApiKey::AddOffsetsToTxn => call!(add_offsets_to_txn(shard)),
-        ApiKey::EndTxn => call!(end_txn(shard)),
-        ApiKey::DescribeTransactions => call!(describe_transactions(shard)),
-        ApiKey::ListTransactions => call!(list_transactions(shard)),
-        ApiKey::DescribeProducers => call!(describe_producers(shard)),
+        ApiKey::ListOffsets => call!(list_offsets(shard, session, version)),
+        ApiKey::OffsetForLeaderEpoch => call!(offset_for_leader_epoch(shard, session, version)),
+        ApiKey::DeleteRecords => call!(delete_records(shard, session, version)),
+        ApiKey::ApiVersions => call!(api_versions(cluster, version)),
+        ApiKey::Metadata => call!(metadata(cluster, session, version)),
+        ApiKey::DescribeQuorum => call!(describe_quorum(cluster, session, version)),
+        ApiKey::DescribeCluster => call!(describe_cluster(cluster, session, version)),
+        ApiKey::FindCoordinator => call!(find_coordinator(cluster, session, version)),
+        ApiKey::InitProducerId => call!(init_producer_id(shard, session, version)),
+        ApiKey::CreateTopics => call!(create_topics(cluster, session, version)),
+        ApiKey::DeleteTopics => call!(delete_topics(cluster, session, version)),
+        ApiKey::CreatePartitions => call!(create_partitions(cluster, session, version)),
+        ApiKey::ElectLeaders => call!(elect_leaders(cluster, session, version)),
+        ApiKey::DescribeTopicPartitions => {
+            call!(describe_topic_partitions(cluster, session, version))
+        }
+        ApiKey::DescribeConfigs => call!(describe_configs(cluster, session, version)),
+        ApiKey::AlterConfigs => call!(alter_configs(cluster, session, version)),
+        ApiKey::IncrementalAlterConfigs => {
+            call!(incremental_alter_configs(cluster, session, version))
+        }
+        ApiKey::Heartbeat => call!(heartbeat(shard, session, caller())),
+        ApiKey::LeaveGroup => call!(leave_group(shard, session, caller())),
+        ApiKey::ConsumerGroupHeartbeat => call!(consumer_group_heartbeat(shard, session, caller())),
+        ApiKey::OffsetCommit => call!(offset_commit(shard, session, caller())),
+        ApiKey::OffsetFetch => call!(offset_fetch(shard, session, caller())),
+        ApiKey::OffsetDelete => call!(offset_delete(shard, session, caller())),
+        ApiKey::DescribeGroups => call!(describe_groups(shard, session, caller())),
+        ApiKey::ConsumerGroupDescribe => call!(consumer_group_describe(shard, session, caller())),
+        ApiKey::DeleteGroups => call!(delete_groups(shard, session, caller())),
+        ApiKey::ListGroups => call!(list_groups(shard, session, caller())),
+        ApiKey::TxnOffsetCommit => call!(txn_offset_commit(shard, session, caller())),
+        ApiKey::AddPartitionsToTxn => call!(add_partitions_to_txn(shard, session, version)),
+        ApiKey::AddOffsetsToTxn => call!(add_offsets_to_txn(shard, session, version)),
+        ApiKey::EndTxn => call!(end_txn(shard, session, version)),
+        ApiKey::DescribeTransactions => call!(describe_transactions(shard, session, version)),
+        ApiKey::ListTransactions => call!(list_transactions(shard, session, version)),
+        ApiKey::DescribeProducers => call!(describe_producers(shard, session, version)),
         ApiKey::DescribeAcls => call!(describe_acls(cluster, session)),
         ApiKey::CreateAcls => call!(create_acls(cluster, session)),
         ApiKey::DeleteAcls => call!(delete_acls(cluster, session)),

@@ -85,6 +85,7 @@ pub async fn mark_here(
             version: 0,
             client_id: Default::default(),
             host: Ipv4Addr::UNSPECIFIED.into(),
+            subject: None,
         };
         let answer = shard.ask_seat::<Groups>(id.index, (Request::Mark(marker), caller));
         let answer = runtime::timeout_at(deadline, answer).await;

@@ -101,9 +101,8 @@ pub async fn delete_acls(
 fn admit(cluster: &Cluster, session: &Session, right: AclOperation) -> Result<(), Refusal> {
     match cluster.policy().is_enforced {
         true => require(cluster, session, right),
-        false => Err(Reason::SecurityDisabled.because(
-            "ACLs need authentication; start the nodes with --sasl or --tls-client-ca",
-        )),
+        false => Err(Reason::SecurityDisabled
+            .because("ACLs need authentication; start the nodes with --sasl or --tls-client-ca")),
     }
 }
 
@@ -131,14 +130,24 @@ fn term<T>(what: &str, code: i8, from_code: fn(i8) -> Option<T>) -> Result<T, Re
     from_code(code).ok_or_else(invalid)
 }
 
-fn term_or_any<T>(what: &str, code: i8, from_code: fn(i8) -> Option<T>) -> Result<Option<T>, Refusal> {
-    (code != ANY).then(|| term(what, code, from_code)).transpose()
+fn term_or_any<T>(
+    what: &str,
+    code: i8,
+    from_code: fn(i8) -> Option<T>,
+) -> Result<Option<T>, Refusal> {
+    (code != ANY)
+        .then(|| term(what, code, from_code))
+        .transpose()
 }
 
 fn to_acl(it: &AclCreation) -> Result<Acl, Refusal> {
     Ok(Acl {
         resource_type: term("resource type", it.resource_type, ResourceType::from_code)?,
-        pattern_type: term("pattern type", it.resource_pattern_type, PatternType::from_code)?,
+        pattern_type: term(
+            "pattern type",
+            it.resource_pattern_type,
+            PatternType::from_code,
+        )?,
         name: it.resource_name.to_string(),
         principal: it.principal.to_string(),
         host: it.host.to_string(),
@@ -150,8 +159,16 @@ fn to_acl(it: &AclCreation) -> Result<Acl, Refusal> {
 fn to_filter(it: &DeleteAclsFilter) -> Result<AclFilter, Refusal> {
     let text = |text: &Option<Str>| text.as_deref().map(str::to_owned);
     Ok(AclFilter {
-        resource_type: term_or_any("resource type", it.resource_type_filter, ResourceType::from_code)?,
-        pattern: term("pattern type", it.pattern_type_filter, PatternFilter::from_code)?,
+        resource_type: term_or_any(
+            "resource type",
+            it.resource_type_filter,
+            ResourceType::from_code,
+        )?,
+        pattern: term(
+            "pattern type",
+            it.pattern_type_filter,
+            PatternFilter::from_code,
+        )?,
         name: text(&it.resource_name_filter),
         principal: text(&it.principal_filter),
         host: text(&it.host_filter),

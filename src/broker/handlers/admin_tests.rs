@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::*;
 use crate::broker::cluster::Cluster;
 use crate::broker::quorum::{Quorum, QuorumOptions, Recovered};
+use crate::broker::session::{ANONYMOUS, Session};
 use crate::controller::Registration;
 use crate::metadata::NodeSettings;
 use crate::protocol::messages::create_topics::*;
@@ -26,6 +27,15 @@ use crate::storage::disk::{Disk, SimulatedDisk};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+
+fn anyone() -> Session {
+    let host = std::net::Ipv4Addr::LOCALHOST.into();
+    Session::new(
+        crate::metadata::DEFAULT_LISTENER.into(),
+        host,
+        ANONYMOUS.into(),
+    )
+}
 
 fn with_node(settings: &[(&str, &str)], test: impl AsyncFnOnce(&Cluster, &SimulatedDisk)) {
     // Beside the test binary, since the system's temporary directory may lack direct IO.
@@ -91,7 +101,7 @@ async fn create(cluster: &Cluster, topics: &[(&str, i32)]) -> Vec<CreatableTopic
         topics: topics.collect(),
         ..Default::default()
     };
-    create_topics(cluster, 7, request).await.topics
+    create_topics(cluster, &anyone(), 7, request).await.topics
 }
 
 async fn look_up(cluster: &Cluster, names: &[&str], may_create: bool) -> Vec<(ErrorCode, usize)> {
@@ -104,7 +114,10 @@ async fn look_up(cluster: &Cluster, names: &[&str], may_create: bool) -> Vec<(Er
         allow_auto_topic_creation: may_create,
         ..Default::default()
     };
-    let found = metadata(cluster, 12, request).await.topics.into_iter();
+    let found = metadata(cluster, &anyone(), 12, request)
+        .await
+        .topics
+        .into_iter();
     found
         .map(|it| (it.error_code, it.partitions.len()))
         .collect()
@@ -123,7 +136,7 @@ async fn set(cluster: &Cluster, resource: (i8, &str), name: &str, value: &str) -
         }],
         validate_only: false,
     };
-    incremental_alter_configs(cluster, 1, request)
+    incremental_alter_configs(cluster, &anyone(), 1, request)
         .await
         .responses[0]
         .error_code
@@ -140,7 +153,9 @@ async fn describe(cluster: &Cluster, resource: (i8, &str), key: &str) -> Describ
         include_synonyms: true,
         include_documentation: true,
     };
-    let mut results = describe_configs(cluster, 4, request).await.results;
+    let mut results = describe_configs(cluster, &anyone(), 4, request)
+        .await
+        .results;
     assert_eq!(results.len(), 1, "a repeated resource is described once");
     results.remove(0)
 }
@@ -182,7 +197,7 @@ fn metadata_creates_a_topic_only_when_both_sides_allow_it() {
         assert_eq!(look_up(cluster, &["c"], true).await, [unknown]);
 
         for (version, listed) in [(0, 1), (1, 0)] {
-            let response = metadata(cluster, version, MetadataRequest::default()).await;
+            let response = metadata(cluster, &anyone(), version, MetadataRequest::default()).await;
             assert_eq!(response.topics.len(), listed);
         }
     });
@@ -200,7 +215,9 @@ fn a_topic_is_deleted_by_its_id() {
             topics: topics.into(),
             ..Default::default()
         };
-        let responses = delete_topics(cluster, 6, request).await.responses;
+        let responses = delete_topics(cluster, &anyone(), 6, request)
+            .await
+            .responses;
         assert!(responses.iter().map(|it| it.error_code).eq([
             ErrorCode::NONE,
             ErrorCode::UNKNOWN_TOPIC_ID,
@@ -274,7 +291,7 @@ fn pages_of_any_size_list_each_partition_once() {
                     response_partition_limit: limit,
                     cursor,
                 };
-                let page = describe_topic_partitions(cluster, 0, request).await;
+                let page = describe_topic_partitions(cluster, &anyone(), 0, request).await;
                 for topic in &page.topics {
                     let name = topic.name.as_ref().unwrap();
                     let indexes = topic.partitions.iter().map(|it| it.partition_index);
@@ -326,7 +343,8 @@ fn the_quorum_of_a_single_node_is_that_node() {
                 topic_name: name.into(),
                 partitions: vec![RequestedPartition::default()],
             }];
-            let mut reply = describe_quorum(cluster, 2, DescribeQuorumRequest { topics }).await;
+            let mut reply =
+                describe_quorum(cluster, &anyone(), 2, DescribeQuorumRequest { topics }).await;
             reply.topics.remove(0).partitions.remove(0)
         };
         let log = describe("__cluster_metadata").await;
@@ -339,5 +357,32 @@ fn the_quorum_of_a_single_node_is_that_node() {
         assert_eq!(log.current_voters[0].log_end_offset, log.high_watermark);
         let other = describe("orders").await;
         assert_eq!(other.error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    });
+}
+
+#[test]
+fn a_node_without_the_clients_listener_is_not_named_to_it() {
+    with_node(&[], async |cluster, _| {
+        create(cluster, &[("a", 1)]).await;
+        let mut session = anyone();
+        session.listener = "outside".into();
+        for (version, code) in [
+            (5, ErrorCode::LEADER_NOT_AVAILABLE),
+            (6, ErrorCode::LISTENER_NOT_FOUND),
+        ] {
+            let all = MetadataRequest {
+                topics: None,
+                ..Default::default()
+            };
+            let response = metadata(cluster, &session, version, all).await;
+            assert_eq!(response.brokers, []);
+            let partition = &response.topics[0].partitions[0];
+            assert_eq!(
+                (partition.error_code, partition.leader_id),
+                (code, NodeId::NONE)
+            );
+        }
+        let found = find_coordinator(cluster, &session, 3, Default::default()).await;
+        assert_eq!(found.error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
     });
 }

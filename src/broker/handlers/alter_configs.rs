@@ -3,17 +3,19 @@
 use super::admin::{self, DEFAULT_TIMEOUT, status, submit};
 use super::describe_configs::Resource;
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{Change, Edit, Operation, Reason, Refusal, Target, Verdict};
-use crate::protocol::Str;
 use crate::protocol::messages::alter_configs::{
     self as whole, AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
 };
 use crate::protocol::messages::incremental_alter_configs::{
     self as incremental, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
 };
+use crate::protocol::{AclOperation, Str};
 
 pub async fn alter_configs(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: AlterConfigsRequest,
 ) -> AlterConfigsResponse {
@@ -23,7 +25,12 @@ pub async fn alter_configs(
             admin::edit(&config.name, value, Operation::Set, Reason::InvalidRequest)
         });
         Ok(Change::Configure {
-            target: target(resource.resource_type, &resource.resource_name)?,
+            target: target(
+                cluster,
+                session,
+                resource.resource_type,
+                &resource.resource_name,
+            )?,
             edits: edits.collect::<Result<_, _>>()?,
             replace: true,
         })
@@ -46,13 +53,19 @@ pub async fn alter_configs(
 
 pub async fn incremental_alter_configs(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     let change = |resource: &incremental::AlterConfigsResource| {
         let edits = resource.configs.iter().map(incremental_edit);
         Ok(Change::Configure {
-            target: target(resource.resource_type, &resource.resource_name)?,
+            target: target(
+                cluster,
+                session,
+                resource.resource_type,
+                &resource.resource_name,
+            )?,
             edits: edits.collect::<Result<_, _>>()?,
             replace: false,
         })
@@ -73,8 +86,15 @@ pub async fn incremental_alter_configs(
     }
 }
 
-fn target(resource_type: i8, name: &str) -> Result<Target, Refusal> {
-    match Resource::parse(resource_type, name)? {
+fn target(
+    cluster: &Cluster,
+    session: &Session,
+    resource_type: i8,
+    name: &str,
+) -> Result<Target, Refusal> {
+    let resource = Resource::parse(resource_type, name)?;
+    session.check_admin(cluster, AclOperation::AlterConfigs, resource.guarded(name))?;
+    match resource {
         Resource::Topic => Ok(Target::Topic(name.to_owned())),
         Resource::Cluster => Ok(Target::Cluster),
         Resource::Node(_) => Err(Reason::InvalidRequest.because(

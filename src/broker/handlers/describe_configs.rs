@@ -3,15 +3,18 @@
 
 use super::admin::{distinct, status};
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{Reason, Refusal, check_topic_name};
 use crate::metadata::settings::{Assignment, Kind, Layers, Setting, Source, TABLE};
 use crate::metadata::{Image, quoted};
+use crate::protocol::AclOperation;
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
     DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use crate::protocol::{NodeId, Str};
 use crate::runtime;
+use crate::security::acl;
 
 /// A reply describes this many settings, which is all of over 10,000 topics. The resources past
 /// that are refused.
@@ -40,6 +43,14 @@ impl Resource {
             _ => Err(invalid("only topics and brokers have settings".to_owned())),
         }
     }
+
+    /// What the ACLs know it as.
+    pub fn guarded<'a>(&self, name: &'a str) -> acl::Resource<'a> {
+        match self {
+            Self::Topic => acl::Resource::Topic(name),
+            Self::Cluster | Self::Node(_) => acl::Resource::Cluster,
+        }
+    }
 }
 
 /// Kafka's `ConfigSource`.
@@ -66,12 +77,14 @@ fn type_code(kind: Kind) -> i8 {
 
 pub async fn describe_configs(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let image = cluster.image();
     let describer = Describer {
         cluster,
+        session,
         image: &image,
         with_synonyms: request.include_synonyms,
         with_documentation: request.include_documentation,
@@ -104,6 +117,7 @@ pub async fn describe_configs(
 
 struct Describer<'a> {
     cluster: &'a Cluster,
+    session: &'a Session,
     image: &'a Image,
     with_synonyms: bool,
     with_documentation: bool,
@@ -115,12 +129,15 @@ impl Describer<'_> {
         resource: &DescribeConfigsResource,
     ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
         let name = &resource.resource_name;
+        let kind = Resource::parse(resource.resource_type, name)?;
+        let operation = AclOperation::DescribeConfigs;
+        (self.session).check_admin(self.cluster, operation, kind.guarded(name))?;
         let mut layers = Layers {
             node: self.cluster.node_settings(),
             image: self.image,
             topic: None,
         };
-        let mut entries = match Resource::parse(resource.resource_type, name)? {
+        let mut entries = match kind {
             Resource::Topic => {
                 check_topic_name(name)?;
                 let topic = self.image.topic(name);

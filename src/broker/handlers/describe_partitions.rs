@@ -2,21 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use super::discovery::{TOPIC_OPERATIONS, describe_partition};
+use super::discovery::describe_partition;
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::check_topic_name;
 use crate::metadata::is_internal_topic;
 use crate::metadata::{Image, PartitionState};
+use crate::protocol::AclOperation::Describe;
 use crate::protocol::messages::describe_topic_partitions::{
     Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
     DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
 use crate::protocol::{ErrorCode, Str};
+use crate::security::acl::Resource;
 
 const MAX_PAGE_PARTITIONS: i32 = 2000;
 
 pub async fn describe_topic_partitions(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
@@ -38,6 +42,10 @@ pub async fn describe_topic_partitions(
     let names = (all.take_while(|_| asked.is_empty())).chain(asked.iter().copied());
     let mut room = (request.response_partition_limit).clamp(1, MAX_PAGE_PARTITIONS);
     for name in names.skip_while(|name| *name < first_name) {
+        let resource = Resource::Topic(name);
+        if asked.is_empty() && !session.may(cluster, Describe, resource) {
+            continue;
+        }
         let cursor_at = |partition_index| Cursor {
             topic_name: Str::copy_from(name),
             partition_index,
@@ -45,6 +53,10 @@ pub async fn describe_topic_partitions(
         if room == 0 {
             response.next_cursor = Some(cursor_at(0));
             break;
+        }
+        if let Err(code) = session.check(cluster, Describe, resource) {
+            response.topics.push(refused(name, code));
+            continue;
         }
         let Some(topic) = image.topic(name) else {
             let code = match check_topic_name(name) {
@@ -58,14 +70,21 @@ pub async fn describe_topic_partitions(
         let start = if name == first_name { first_index } else { 0 }.min(count);
         let end = count.min(start + room);
         room -= end - start;
-        let page = (start..end).map(|at| partition(&image, at, &topic.partitions[at as usize]));
+        let page = (start..end).map(|at| {
+            partition(
+                &image,
+                &session.listener,
+                at,
+                &topic.partitions[at as usize],
+            )
+        });
         response.topics.push(DescribeTopicPartitionsResponseTopic {
             error_code: ErrorCode::NONE,
             name: Some(Str::copy_from(name)),
             topic_id: topic.id,
             is_internal: is_internal_topic(name),
             partitions: page.collect(),
-            topic_authorized_operations: TOPIC_OPERATIONS,
+            topic_authorized_operations: session.authorized_operations(cluster, resource),
         });
         if end < count {
             response.next_cursor = Some(cursor_at(end));
@@ -85,10 +104,11 @@ fn refused(name: &str, error_code: ErrorCode) -> DescribeTopicPartitionsResponse
 
 fn partition(
     image: &Image,
+    listener: &str,
     index: i32,
     state: &PartitionState,
 ) -> DescribeTopicPartitionsResponsePartition {
-    let described = describe_partition(image, index, state);
+    let described = describe_partition(image, listener, index, state);
     DescribeTopicPartitionsResponsePartition {
         // Unlike in Metadata, having no leader is no error here.
         error_code: ErrorCode::NONE,

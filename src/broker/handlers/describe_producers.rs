@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::partition::History;
+use crate::protocol::AclOperation::Read;
 use crate::protocol::messages::describe_producers::{
     DescribeProducersRequest, DescribeProducersResponse, PartitionResponse, ProducerState,
     TopicResponse,
@@ -16,12 +18,14 @@ const NO_COORDINATOR_EPOCH: i32 = -1;
 
 pub async fn describe_producers(
     shard: &Shard,
+    session: &Session,
     _: i16,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let questions = request.topics.iter().flat_map(|topic| {
+        let name = session.check_topic(&shard.cluster, Read, &topic.name);
         let indexes = topic.partition_indexes.iter();
-        indexes.map(|&index| (&*topic.name, index, ()))
+        indexes.map(move |&index| (name, index, ()))
     });
     let mut answers = shard.ask_partitions(questions, describe).await.into_iter();
     let topics = request.topics.into_iter().map(|topic| {

@@ -3,8 +3,10 @@
 //! Raft counts entries from 1 and Kafka offsets from 0, so a last index is an end offset.
 
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{QuorumStatus, Seat};
 use crate::metadata::{self, Image};
+use crate::protocol::AclOperation::Describe;
 use crate::protocol::messages::describe_quorum::{
     DescribeQuorumRequest, DescribeQuorumResponse, Listener, Node, PartitionData, ReplicaState,
     TopicData,
@@ -17,9 +19,16 @@ const LISTENER_NAME: &str = "PEER";
 
 pub async fn describe_quorum(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
+    if !session.may_on_cluster(cluster, Describe) {
+        return DescribeQuorumResponse {
+            error_code: ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+            ..Default::default()
+        };
+    }
     let status = cluster.controller().status().await;
     let image = cluster.image();
     // As in Kafka, only a request for the log and nothing else is served.

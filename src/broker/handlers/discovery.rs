@@ -1,16 +1,19 @@
 //! Metadata, with auto-creation, and DescribeCluster.
 //!
 //! Every node takes admin requests, so each names itself as the controller while it is active.
+//! A client is told of the nodes that have the listener it came by, at their addresses on that one.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::admin::{distinct, submit};
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{
     Change, Layout, MAX_CHANGES_PER_REQUEST, NewTopic, Reason, check_topic_name,
 };
 use crate::metadata::{Image, Node, NodeStatus, PartitionState, Topic, is_internal_topic};
+use crate::protocol::AclOperation::{Create, Describe};
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };
@@ -20,21 +23,18 @@ use crate::protocol::messages::metadata::{
 };
 use crate::protocol::{ErrorCode, NodeId, Str, TopicId};
 use crate::runtime;
+use crate::security::acl::Resource;
 
 /// Past this, a topic that is still being created is reported as having no leader yet.
 const AUTO_CREATE_TIMEOUT: Duration = Duration::from_secs(2);
 
-// Bit sets of Kafka's `AclOperation` codes. With no ACLs, all that applies is allowed.
-/// Read, write, create, delete, alter, describe, and describe and alter configs.
-pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-/// Create, alter, describe, cluster action, describe and alter configs, and idempotent write.
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
+const FIRST_VERSION_WITH_LISTENER_NOT_FOUND: i16 = 6;
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
 
 pub async fn metadata(
     cluster: &Cluster,
+    session: &Session,
     version: i16,
     request: MetadataRequest,
 ) -> MetadataResponse {
@@ -44,28 +44,40 @@ pub async fn metadata(
         && request.allow_auto_topic_creation
         && cluster.settings().auto_create_topics
     {
-        failed_creations = create_missing(cluster, asked).await;
+        failed_creations = create_missing(cluster, session, asked).await;
     }
 
     let image = cluster.image();
+    let describe = |topic: &Topic| describe_topic(&image, &session.listener, version, topic);
     let mut topics = Vec::new();
     match asked {
         None => {
             for topic in image.topics() {
-                topics.push(describe_topic(&image, topic));
+                if session.may(cluster, Describe, Resource::Topic(&topic.name)) {
+                    topics.push(describe(topic));
+                }
                 runtime::yield_if_needed().await;
             }
         }
         Some(asked) => {
-            // A topic asked for by name and by id is still described once.
-            let key = |asked: &MetadataRequestTopic| match find(&image, asked) {
+            // A topic asked for by name and by id is still described once, unless that would tell
+            // a client which id a hidden name has.
+            let is_visible =
+                |it: &&Topic| session.may(cluster, Describe, Resource::Topic(&it.name));
+            let key = |asked: &MetadataRequestTopic| match find(&image, asked).filter(is_visible) {
                 Some(topic) => (topic.id, None),
                 None => (asked.topic_id, asked.name.clone()),
             };
             for (asked, _) in distinct(asked, key) {
-                topics.push(match find(&image, &asked) {
-                    Some(topic) => describe_topic(&image, topic),
-                    None => describe_missing(asked, version, &failed_creations),
+                let found = find(&image, &asked);
+                let name = (found.map(|it| &*it.name)).or(asked_name(&asked).map(Str::as_str));
+                let check = |name| session.check(cluster, Describe, Resource::Topic(name));
+                topics.push(match (name.map_or(Ok(()), check), found) {
+                    (Ok(()), Some(topic)) => describe(topic),
+                    (Ok(()), None) => {
+                        refused(&asked, version, why_missing(&asked, &failed_creations))
+                    }
+                    (Err(code), _) => refused(&asked, version, code),
                 });
                 runtime::yield_if_needed().await;
             }
@@ -73,23 +85,31 @@ pub async fn metadata(
     }
     if request.include_topic_authorized_operations {
         for topic in &mut topics {
-            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+            if let Some(name) = &topic.name
+                && topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            {
+                topic.topic_authorized_operations =
+                    session.authorized_operations(cluster, Resource::Topic(name));
+            }
+            runtime::yield_if_needed().await;
         }
     }
 
-    let brokers = image.nodes().filter(|node| !is_fenced(node));
-    let brokers = brokers.map(|node| MetadataResponseBroker {
+    let brokers = listening(&image, &session.listener).filter(|(node, _)| !is_fenced(node));
+    let brokers = brokers.map(|(node, (host, port))| MetadataResponseBroker {
         node_id: node.id,
-        host: Str::copy_from(&node.host),
-        port: node.port.into(),
+        host: Str::copy_from(host),
+        port: port.into(),
         rack: node.rack.as_deref().map(Str::copy_from),
     });
     MetadataResponse {
         brokers: brokers.collect(),
         cluster_id: Some(Str::copy_from(image.cluster_id())),
-        controller_id: controller_id(cluster, &image),
+        controller_id: controller_id(cluster, session, &image),
         topics,
         cluster_authorized_operations: cluster_operations(
+            cluster,
+            session,
             request.include_cluster_authorized_operations,
         ),
         ..Default::default()
@@ -110,18 +130,28 @@ fn find<'a>(image: &'a Image, asked: &MetadataRequestTopic) -> Option<&'a Topic>
 }
 
 /// Creates the topics that do not exist, and says what stopped any of them.
-async fn create_missing(cluster: &Cluster, asked: &[MetadataRequestTopic]) -> HashMap<Str, Reason> {
+async fn create_missing(
+    cluster: &Cluster,
+    session: &Session,
+    asked: &[MetadataRequestTopic],
+) -> HashMap<Str, Reason> {
     let image = cluster.image();
     let is_creatable = |name: &&Str| {
         image.topic(name).is_none() && !is_internal_topic(name) && check_topic_name(name).is_ok()
     };
     let missing = asked.iter().filter_map(asked_name).filter(is_creatable);
+    let may = |operation, name: &str| session.may(cluster, operation, Resource::Topic(name));
+    let missing = missing.filter(|name| may(Describe, name));
+    let may_create_any = session.may(cluster, Create, Resource::Cluster);
     // Those past the limit are reported as unknown, and created when the client asks again.
     let names = distinct(missing.cloned().collect(), Str::clone).into_iter();
     let names = names.map(|(name, _)| name).take(MAX_CHANGES_PER_REQUEST);
 
     let defaults = cluster.settings();
     let creation = |name: &Str| {
+        if !may_create_any {
+            session.check_admin(cluster, Create, Resource::Topic(name))?;
+        }
         Ok(Change::CreateTopic(NewTopic {
             name: name.to_string(),
             layout: Layout::Even {
@@ -147,12 +177,8 @@ async fn create_missing(cluster: &Cluster, asked: &[MetadataRequestTopic]) -> Ha
         .collect()
 }
 
-fn describe_missing(
-    asked: MetadataRequestTopic,
-    version: i16,
-    failed_creations: &HashMap<Str, Reason>,
-) -> MetadataResponseTopic {
-    let error_code = match asked_name(&asked) {
+fn why_missing(asked: &MetadataRequestTopic, failed_creations: &HashMap<Str, Reason>) -> ErrorCode {
+    match asked_name(asked) {
         None => ErrorCode::UNKNOWN_TOPIC_ID,
         Some(name) if check_topic_name(name).is_err() => ErrorCode::INVALID_TOPIC_EXCEPTION,
         Some(name) => match failed_creations.get(name) {
@@ -162,19 +188,38 @@ fn describe_missing(
             }
             Some(reason) => reason.code(),
         },
-    };
+    }
+}
+
+/// Says nothing of the topic that the request did not.
+fn refused(
+    asked: &MetadataRequestTopic,
+    version: i16,
+    error_code: ErrorCode,
+) -> MetadataResponseTopic {
     let nameless = || (version < 12).then(Str::default);
     MetadataResponseTopic {
         error_code,
-        name: asked_name(&asked).cloned().or_else(nameless),
+        name: asked_name(asked).cloned().or_else(nameless),
         topic_id: asked.topic_id,
         ..Default::default()
     }
 }
 
-fn describe_topic(image: &Image, topic: &Topic) -> MetadataResponseTopic {
+fn describe_topic(
+    image: &Image,
+    listener: &str,
+    version: i16,
+    topic: &Topic,
+) -> MetadataResponseTopic {
     let partitions = topic.partitions.iter().zip(0..);
-    let partitions = partitions.map(|(state, index)| describe_partition(image, index, state));
+    let partitions = partitions.map(|(state, index)| {
+        let mut partition = describe_partition(image, listener, index, state);
+        if partition.error_code.is_error() && version < FIRST_VERSION_WITH_LISTENER_NOT_FOUND {
+            partition.error_code = ErrorCode::LEADER_NOT_AVAILABLE;
+        }
+        partition
+    });
     MetadataResponseTopic {
         name: Some(Str::copy_from(&topic.name)),
         topic_id: topic.id,
@@ -186,18 +231,25 @@ fn describe_topic(image: &Image, topic: &Topic) -> MetadataResponseTopic {
 
 pub fn describe_partition(
     image: &Image,
+    listener: &str,
     partition_index: i32,
     state: &PartitionState,
 ) -> MetadataResponsePartition {
     let replicas = state.replicas.iter().map(|replica| replica.node);
-    let is_offline = |node: &NodeId| image.node(*node).is_none_or(is_fenced);
+    let is_unlisted = |node: &Node| image.address(node, listener).is_none();
+    let is_offline =
+        |id: &NodeId| (image.node(*id)).is_none_or(|it| is_fenced(it) || is_unlisted(it));
+    let (error_code, leader_id) = match state.leader {
+        None => (ErrorCode::LEADER_NOT_AVAILABLE, NodeId::NONE),
+        Some(id) if image.node(id).is_some_and(is_unlisted) => {
+            (ErrorCode::LISTENER_NOT_FOUND, NodeId::NONE)
+        }
+        Some(id) => (ErrorCode::NONE, id),
+    };
     MetadataResponsePartition {
-        error_code: match state.leader {
-            Some(_) => ErrorCode::NONE,
-            None => ErrorCode::LEADER_NOT_AVAILABLE,
-        },
+        error_code,
         partition_index,
-        leader_id: state.leader.unwrap_or(NodeId::NONE),
+        leader_id,
         leader_epoch: state.leader_epoch,
         replica_nodes: replicas.clone().collect(),
         isr_nodes: state.isr.clone(),
@@ -207,6 +259,7 @@ pub fn describe_partition(
 
 pub async fn describe_cluster(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: DescribeClusterRequest,
 ) -> DescribeClusterResponse {
@@ -221,19 +274,22 @@ pub async fn describe_cluster(
         };
     }
     let image = cluster.image();
-    let is_listed = |node: &&Node| request.include_fenced_brokers || !is_fenced(node);
-    let brokers = (image.nodes().filter(is_listed)).map(|node| DescribeClusterBroker {
+    let brokers = listening(&image, &session.listener)
+        .filter(|(node, _)| request.include_fenced_brokers || !is_fenced(node));
+    let brokers = brokers.map(|(node, (host, port))| DescribeClusterBroker {
         broker_id: node.id,
-        host: Str::copy_from(&node.host),
-        port: node.port.into(),
+        host: Str::copy_from(host),
+        port: port.into(),
         rack: node.rack.as_deref().map(Str::copy_from),
         is_fenced: is_fenced(node),
     });
     DescribeClusterResponse {
         cluster_id: Str::copy_from(image.cluster_id()),
-        controller_id: controller_id(cluster, &image),
+        controller_id: controller_id(cluster, session, &image),
         brokers: brokers.collect(),
         cluster_authorized_operations: cluster_operations(
+            cluster,
+            session,
             request.include_cluster_authorized_operations,
         ),
         ..Default::default()
@@ -241,9 +297,10 @@ pub async fn describe_cluster(
 }
 
 /// Clients wait for a controller that is among the brokers, and should not pick one that is leaving.
-fn controller_id(cluster: &Cluster, image: &Image) -> NodeId {
+fn controller_id(cluster: &Cluster, session: &Session, image: &Image) -> NodeId {
     let own = cluster.node_id();
-    let mut candidates = [own].into_iter().chain(image.nodes().map(|node| node.id));
+    let others = listening(image, &session.listener).map(|(node, _)| node.id);
+    let mut candidates = [own].into_iter().chain(others);
     candidates.find(|&id| image.is_active(id)).unwrap_or(own)
 }
 
@@ -251,9 +308,20 @@ fn is_fenced(node: &Node) -> bool {
     node.status == NodeStatus::Fenced
 }
 
-fn cluster_operations(is_asked_for: bool) -> i32 {
-    match is_asked_for {
-        true => CLUSTER_OPERATIONS,
-        false => i32::MIN,
+/// The nodes that have the listener, each with its host and port.
+fn listening<'a>(
+    image: &'a Image,
+    listener: &str,
+) -> impl Iterator<Item = (&'a Node, (&'a str, u16))> {
+    (image.nodes()).filter_map(move |node| Some((node, image.address(node, listener)?)))
+}
+
+fn cluster_operations(cluster: &Cluster, session: &Session, is_asked_for: bool) -> i32 {
+    if !is_asked_for {
+        i32::MIN
+    } else if session.may(cluster, Describe, Resource::Cluster) {
+        session.authorized_operations(cluster, Resource::Cluster)
+    } else {
+        0
     }
 }

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::admin::{status, timeout};
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{Change, MAX_CHANGES_PER_REQUEST, Reason, Refusal, Request};
 use crate::metadata::{Image, PartitionState};
+use crate::protocol::AclOperation::Alter;
 use crate::protocol::messages::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, PartitionResult, ReplicaElectionResult,
     TopicPartitions,
@@ -23,9 +25,13 @@ type Results = BTreeMap<PartitionId, Result<(), Refusal>>;
 
 pub async fn elect_leaders(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
+    if !session.may_on_cluster(cluster, Alter) {
+        return denial(request.topic_partitions.unwrap_or_default());
+    }
     if !matches!(request.election_type, PREFERRED | UNCLEAN) {
         return ElectLeadersResponse {
             error_code: ErrorCode::INVALID_REQUEST,
@@ -68,6 +74,25 @@ pub async fn elect_leaders(
         }
     });
     ElectLeadersResponse {
+        replica_election_results: topics.collect(),
+        ..Default::default()
+    }
+}
+
+/// Version 0 has no code but those of the partitions.
+fn denial(topics: Vec<TopicPartitions>) -> ElectLeadersResponse {
+    let error_code = ErrorCode::CLUSTER_AUTHORIZATION_FAILED;
+    let denied = |partition_id| PartitionResult {
+        partition_id,
+        error_code,
+        error_message: None,
+    };
+    let topics = topics.into_iter().map(|it| ReplicaElectionResult {
+        topic: it.topic,
+        partition_result: it.partitions.into_iter().map(denied).collect(),
+    });
+    ElectLeadersResponse {
+        error_code,
         replica_election_results: topics.collect(),
         ..Default::default()
     }

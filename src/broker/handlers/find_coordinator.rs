@@ -5,13 +5,16 @@ use std::time::Duration;
 use super::admin::distinct;
 use crate::broker::cluster::Cluster;
 use crate::broker::coordinator::{Groups, Transactions};
+use crate::broker::session::Session;
 use crate::controller::{Change, Edit, Layout, NewTopic, Operation, Reason};
 use crate::coordination::{Machine, partition_for};
-use crate::metadata::{Image, Node};
+use crate::metadata::Image;
+use crate::protocol::AclOperation::Describe;
 use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
 use crate::protocol::{ErrorCode, NodeId, Str};
+use crate::security::acl::Resource;
 
 const CREATION_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_VERSION_WITH_KEYS: i16 = 4;
@@ -22,43 +25,49 @@ type Refusal = (ErrorCode, Str);
 
 pub async fn find_coordinator(
     cluster: &Cluster,
+    session: &Session,
     version: i16,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
+    let keys = match version >= FIRST_VERSION_WITH_KEYS {
+        true => request.coordinator_keys,
+        false => vec![request.key],
+    };
+    let check = |key: &str| {
+        let resource = match request.key_type {
+            GROUP => Resource::Group(key),
+            TRANSACTION => Resource::TransactionalId(key),
+            _ => {
+                return Err((
+                    ErrorCode::INVALID_REQUEST,
+                    "unknown type of coordinator".into(),
+                ));
+            }
+        };
+        let checked = session.check(cluster, Describe, resource);
+        checked.map_err(|code| (code, "the ACLs do not allow Describe on it".into()))
+    };
+    let keys = distinct(keys, Str::clone).into_iter();
+    let keys: Vec<_> = keys.map(|(key, _)| (check(&key), key)).collect();
     let topic = match request.key_type {
+        // A request that is refused creates nothing.
+        _ if keys.iter().all(|(checked, _)| checked.is_err()) => Err(unavailable("")),
         GROUP => ensure_topic::<Groups>(cluster).await,
-        TRANSACTION => ensure_topic::<Transactions>(cluster).await,
-        _ => Err((
-            ErrorCode::INVALID_REQUEST,
-            "unknown type of coordinator".into(),
-        )),
+        _ => ensure_topic::<Transactions>(cluster).await,
     };
     let image = cluster.image();
-    let find = |key: Str| match topic.clone().and_then(|topic| leader(&image, topic, &key)) {
-        Ok(node) => Coordinator {
-            key,
-            node_id: node.id,
-            host: Str::copy_from(&node.host),
-            port: node.port.into(),
-            ..Default::default()
-        },
-        Err((error_code, message)) => Coordinator {
-            key,
-            node_id: NodeId::NONE,
-            host: Str::default(),
-            port: -1,
-            error_code,
-            error_message: Some(message),
-        },
-    };
+    let mut coordinators = keys.into_iter().map(|(checked, key)| {
+        let topic = checked.and(topic.clone());
+        let found = topic.and_then(|topic| leader(&image, &session.listener, topic, &key));
+        describe(key, found)
+    });
     if version >= FIRST_VERSION_WITH_KEYS {
-        let keys = distinct(request.coordinator_keys, Str::clone).into_iter();
         return FindCoordinatorResponse {
-            coordinators: keys.map(|(key, _)| find(key)).collect(),
+            coordinators: coordinators.collect(),
             ..Default::default()
         };
     }
-    let found = find(request.key);
+    let found = coordinators.next().expect("there is one key");
     FindCoordinatorResponse {
         error_code: found.error_code,
         error_message: found.error_message,
@@ -69,12 +78,41 @@ pub async fn find_coordinator(
     }
 }
 
-fn leader<'a>(image: &'a Image, topic: &str, key: &str) -> Result<&'a Node, Refusal> {
+fn describe(key: Str, found: Result<(NodeId, &str, u16), Refusal>) -> Coordinator {
+    match found {
+        Ok((node_id, host, port)) => Coordinator {
+            key,
+            node_id,
+            host: Str::copy_from(host),
+            port: port.into(),
+            ..Default::default()
+        },
+        Err((error_code, message)) => Coordinator {
+            key,
+            node_id: NodeId::NONE,
+            host: Str::default(),
+            port: -1,
+            error_code,
+            error_message: Some(message),
+        },
+    }
+}
+
+/// The coordinator's node, and its address on the listener.
+fn leader<'a>(
+    image: &'a Image,
+    listener: &str,
+    topic: &str,
+    key: &str,
+) -> Result<(NodeId, &'a str, u16), Refusal> {
     let node = image.topic(topic).and_then(|topic| {
         let partition = topic.partition(partition_for(key, topic.partition_count()))?;
         image.node(partition.leader?)
     });
-    node.ok_or_else(|| unavailable("the coordinator's partition has no leader"))
+    let node = node.ok_or_else(|| unavailable("the coordinator's partition has no leader"))?;
+    let unreachable = || unavailable(format!("node {} has no listener {listener}", node.id));
+    let (host, port) = image.address(node, listener).ok_or_else(unreachable)?;
+    Ok((node.id, host, port))
 }
 
 /// Gives the name of the coordinator's topic.

@@ -1,14 +1,15 @@
-//! The group and offset APIs. The rules are the coordinators'; this takes each request to its own.
+//! The group APIs. The rules are the coordinators'; this takes each request to its own.
 
 use std::rc::Rc;
 
 use super::each;
-use crate::broker::coordinator::{Groups, clear, locate};
+use crate::broker::coordinator::Groups;
+use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::group::{Caller, Request, Response};
-use crate::protocol::batch::Clearance;
+use crate::protocol::AclOperation::{self, Delete, Describe, Read};
 use crate::protocol::messages::consumer_group_describe::{
-    ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse,
+    ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
 };
 use crate::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
@@ -19,27 +20,14 @@ use crate::protocol::messages::heartbeat::{HeartbeatRequest, HeartbeatResponse};
 use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
 use crate::protocol::messages::leave_group::{LeaveGroupRequest, LeaveGroupResponse};
 use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
-use crate::protocol::messages::offset_commit::{OffsetCommitRequest, OffsetCommitResponse};
-use crate::protocol::messages::offset_delete::{OffsetDeleteRequest, OffsetDeleteResponse};
-use crate::protocol::messages::offset_fetch::{
-    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchResponse,
-};
 use crate::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
-use crate::protocol::messages::txn_offset_commit::{
-    TxnOffsetCommitRequest, TxnOffsetCommitResponse,
-};
 use crate::protocol::{ErrorCode, Str};
-use crate::transaction::Enquiry;
-
-const FIRST_TXN_OFFSET_COMMIT_THAT_ADDS: i16 = 5;
-const FIRST_OFFSET_FETCH_WITH_GROUPS: i16 = 8;
-/// Read, delete and describe, as a bit set of Kafka's `AclOperation` codes.
-const GROUP_OPERATIONS: i32 = 0b1_0100_1000;
+use crate::security::acl::Resource;
 
 /// It waits for the other members, so the future holds nothing of the request.
 pub fn join_group(
     shard: &Rc<Shard>,
-    _session: &crate::broker::session::Session,
+    session: &Session,
     caller: Caller,
     request: JoinGroupRequest,
 ) -> impl Future<Output = JoinGroupResponse> + use<> {
@@ -47,134 +35,86 @@ pub fn join_group(
         member_id: Str::copy_from(&request.member_id),
         ..Default::default()
     });
-    let response = send(shard, caller, Request::Join(request), outline);
+    let response = send(shard, session, caller, Request::Join(request), outline);
     async { expect!(Join, response.await) }
 }
 
 /// It waits for the group's leader, so the future holds nothing of the request.
 pub fn sync_group(
     shard: &Rc<Shard>,
-    _session: &crate::broker::session::Session,
+    session: &Session,
     caller: Caller,
     request: SyncGroupRequest,
 ) -> impl Future<Output = SyncGroupResponse> + use<> {
     let outline = Request::Sync(SyncGroupRequest::default());
-    let response = send(shard, caller, Request::Sync(request), outline);
+    let response = send(shard, session, caller, Request::Sync(request), outline);
     async { expect!(Sync, response.await) }
 }
 
 pub async fn heartbeat(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: HeartbeatRequest,
 ) -> HeartbeatResponse {
     expect!(
         Heartbeat,
-        ask(shard, &caller, Request::Heartbeat(request)).await
+        ask(shard, session, Read, &caller, Request::Heartbeat(request)).await
     )
 }
 
 pub async fn leave_group(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: LeaveGroupRequest,
 ) -> LeaveGroupResponse {
-    expect!(Leave, ask(shard, &caller, Request::Leave(request)).await)
+    expect!(
+        Leave,
+        ask(shard, session, Read, &caller, Request::Leave(request)).await
+    )
 }
 
 pub async fn consumer_group_heartbeat(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: ConsumerGroupHeartbeatRequest,
 ) -> ConsumerGroupHeartbeatResponse {
+    let check = |name: &Str| session.check(&shard.cluster, Describe, Resource::Topic(name));
+    let checked = check_group(shard, session, Read, &request.group_id).and_then(|()| {
+        request
+            .subscribed_topic_names
+            .iter()
+            .flatten()
+            .try_for_each(check)
+    });
+    // What a regular expression matches is for the coordinator to check, as topics and ACLs change.
+    let caller = Caller {
+        subject: session.subject(&shard.cluster),
+        ..caller
+    };
     let request = Request::ConsumerHeartbeat(request);
-    expect!(ConsumerHeartbeat, ask(shard, &caller, request).await)
-}
-
-pub async fn offset_commit(
-    shard: &Rc<Shard>,
-    caller: Caller,
-    request: OffsetCommitRequest,
-) -> OffsetCommitResponse {
-    expect!(Commit, ask(shard, &caller, Request::Commit(request)).await)
-}
-
-/// The transaction's coordinator must clear it first, as for a write to any other partition.
-pub async fn txn_offset_commit(
-    shard: &Rc<Shard>,
-    caller: Caller,
-    request: TxnOffsetCommitRequest,
-) -> TxnOffsetCommitResponse {
-    let cleared = match locate::<Groups>(&shard.cluster.image(), &request.group_id) {
-        Some((partition, leader)) if leader == Some(shard.cluster.node_id()) => {
-            let enquiry = Enquiry {
-                transactional_id: request.transactional_id.clone(),
-                producer: request.producer_id,
-                producer_epoch: request.producer_epoch,
-                partitions: vec![partition],
-                may_add: caller.version >= FIRST_TXN_OFFSET_COMMIT_THAT_ADDS,
-            };
-            let verdicts = clear(shard, &enquiry).await;
-            verdicts.map_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE), |it| it[0])
-        }
-        _ => Err(ErrorCode::NOT_COORDINATOR),
+    let response = match checked {
+        Ok(()) => ask_unchecked(shard, &caller, request).await,
+        Err(code) => request.refusal(code, caller.version),
     };
-    let response = match cleared {
-        Ok(clearance) => ask(shard, &caller, Request::TxnCommit(request, clearance)).await,
-        Err(code) => {
-            let uncleared = Request::TxnCommit(request, Clearance::after(i64::MIN));
-            uncleared.refusal(code, caller.version)
-        }
-    };
-    expect!(TxnCommit, response)
-}
-
-pub async fn offset_delete(
-    shard: &Rc<Shard>,
-    caller: Caller,
-    request: OffsetDeleteRequest,
-) -> OffsetDeleteResponse {
-    let request = Request::DeleteOffsets(request);
-    expect!(DeleteOffsets, ask(shard, &caller, request).await)
-}
-
-pub async fn offset_fetch(
-    shard: &Rc<Shard>,
-    caller: Caller,
-    request: OffsetFetchRequest,
-) -> OffsetFetchResponse {
-    let about = |group| Request::FetchOffsets(group, request.require_stable);
-    if caller.version >= FIRST_OFFSET_FETCH_WITH_GROUPS {
-        let responses = ask_each(shard, &caller, request.groups.into_iter().map(about)).await;
-        return OffsetFetchResponse {
-            groups: responses.map(|it| expect!(FetchOffsets, it)).collect(),
-            ..Default::default()
-        };
-    }
-    let group = OffsetFetchRequestGroup {
-        group_id: request.group_id,
-        topics: request.topics,
-        ..Default::default()
-    };
-    let group = expect!(FetchOffsets, ask(shard, &caller, about(group)).await);
-    OffsetFetchResponse {
-        topics: group.topics,
-        error_code: group.error_code,
-        ..Default::default()
-    }
+    expect!(ConsumerHeartbeat, response)
 }
 
 pub async fn describe_groups(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     let requests = request.groups.into_iter().map(Request::Describe);
     let mut response = DescribeGroupsResponse::default();
-    for described in ask_each(shard, &caller, requests).await {
+    for described in ask_each(shard, session, Describe, &caller, requests).await {
         let mut group = expect!(Describe, described);
-        if request.include_authorized_operations {
-            group.authorized_operations = GROUP_OPERATIONS;
+        if request.include_authorized_operations && !group.error_code.is_error() {
+            group.authorized_operations =
+                session.authorized_operations(&shard.cluster, Resource::Group(&group.group_id));
         }
         response.groups.push(group);
     }
@@ -183,28 +123,45 @@ pub async fn describe_groups(
 
 pub async fn consumer_group_describe(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
     let requests = request.group_ids.into_iter().map(Request::ConsumerDescribe);
     let mut response = ConsumerGroupDescribeResponse::default();
-    for described in ask_each(shard, &caller, requests).await {
+    for described in ask_each(shard, session, Describe, &caller, requests).await {
         let mut group = expect!(ConsumerDescribe, described);
-        if request.include_authorized_operations {
-            group.authorized_operations = GROUP_OPERATIONS;
+        if !are_topics_visible(shard, session, &group) {
+            group = DescribedGroup {
+                error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+                error_message: Some("the group reads a topic that the ACLs hide from you".into()),
+                group_id: group.group_id,
+                ..Default::default()
+            };
+        }
+        if request.include_authorized_operations && !group.error_code.is_error() {
+            group.authorized_operations =
+                session.authorized_operations(&shard.cluster, Resource::Group(&group.group_id));
         }
         response.groups.push(group);
     }
     response
 }
 
+fn are_topics_visible(shard: &Shard, session: &Session, group: &DescribedGroup) -> bool {
+    let assignments = (group.members.iter()).flat_map(|it| [&it.assignment, &it.target_assignment]);
+    let mut topics = assignments.flat_map(|it| &it.topic_partitions);
+    topics.all(|it| (session.check_topic(&shard.cluster, Describe, &it.topic_name)).is_ok())
+}
+
 pub async fn delete_groups(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: DeleteGroupsRequest,
 ) -> DeleteGroupsResponse {
     let requests = request.groups_names.into_iter().map(Request::Delete);
-    let responses = ask_each(shard, &caller, requests).await;
+    let responses = ask_each(shard, session, Delete, &caller, requests).await;
     DeleteGroupsResponse {
         results: responses.map(|it| expect!(Delete, it)).collect(),
         ..Default::default()
@@ -213,6 +170,7 @@ pub async fn delete_groups(
 
 pub async fn list_groups(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
@@ -226,19 +184,55 @@ pub async fn list_groups(
             .extend(lists.into_iter().flat_map(|it| expect!(List, it).groups)),
         Err(code) => response.error_code = code,
     }
+    if !session.may(&shard.cluster, Describe, Resource::Cluster) {
+        response.groups = each::keep_visible(&shard.cluster, session, response.groups, |it| {
+            Resource::Group(&it.group_id)
+        })
+        .await;
+    }
     response
+}
+
+pub(super) fn check_group(
+    shard: &Shard,
+    session: &Session,
+    operation: AclOperation,
+    id: &str,
+) -> Result<(), ErrorCode> {
+    session.check(&shard.cluster, operation, Resource::Group(id))
 }
 
 async fn ask_each(
     shard: &Rc<Shard>,
+    session: &Session,
+    operation: AclOperation,
     caller: &Caller,
     requests: impl Iterator<Item = Request>,
 ) -> impl Iterator<Item = Response> {
-    let ask = async |request| ask(shard, caller, request).await;
+    let ask = async move |request| ask(shard, session, operation, caller, request).await;
     each::ask_each(requests, Request::group_id, ask).await
 }
 
-async fn ask(shard: &Rc<Shard>, caller: &Caller, request: Request) -> Response {
+/// Asks the coordinator, if the session is allowed `operation` on the group.
+async fn ask(
+    shard: &Rc<Shard>,
+    session: &Session,
+    operation: AclOperation,
+    caller: &Caller,
+    request: Request,
+) -> Response {
+    let key = request.group_id().expect("it is about one group");
+    match check_group(shard, session, operation, key) {
+        Ok(()) => ask_unchecked(shard, caller, request).await,
+        Err(code) => request.refusal(code, caller.version),
+    }
+}
+
+pub(super) async fn ask_unchecked(
+    shard: &Rc<Shard>,
+    caller: &Caller,
+    request: Request,
+) -> Response {
     let key = request.group_id().expect("it is about one group");
     let answer = shard
         .ask_briefly::<Groups>(key, (request.clone(), caller.clone()))
@@ -249,12 +243,17 @@ async fn ask(shard: &Rc<Shard>, caller: &Caller, request: Request) -> Response {
 /// Sends at once, and waits without a deadline. `outline` is what a refusal needs of the request.
 fn send(
     shard: &Rc<Shard>,
+    session: &Session,
     caller: Caller,
     request: Request,
     outline: Request,
 ) -> impl Future<Output = Response> + use<> {
     let key = request.group_id().expect("it is about one group").clone();
     let version = caller.version;
-    let answer = shard.ask_coordinator::<Groups>(&key, (request, caller));
-    async move { (answer.await).unwrap_or_else(|code| outline.refusal(code, version)) }
+    let asked = check_group(shard, session, Read, &key)
+        .map(|()| shard.ask_coordinator::<Groups>(&key, (request, caller)));
+    async move {
+        let answer = async { asked?.await }.await;
+        answer.unwrap_or_else(|code| outline.refusal(code, version))
+    }
 }

@@ -10,13 +10,15 @@ use crate::protocol::{ErrorCode, NodeId, Str, TopicId};
 
 pub struct LeaderHints<'a> {
     shard: &'a Shard,
+    listener: &'a str,
     endpoints: BTreeMap<NodeId, NodeEndpoint>,
 }
 
 impl<'a> LeaderHints<'a> {
-    pub fn new(shard: &'a Shard) -> Self {
+    pub fn new(shard: &'a Shard, listener: &'a str) -> Self {
         Self {
             shard,
+            listener,
             endpoints: BTreeMap::new(),
         }
     }
@@ -37,12 +39,13 @@ impl<'a> LeaderHints<'a> {
         let image = self.shard.cluster.image();
         let state = find_topic(&image, name, id).ok()?.partition(index)?;
         let node = image.node(state.leader?)?;
+        let (host, port) = image.address(node, self.listener)?;
         self.endpoints
             .entry(node.id)
             .or_insert_with(|| NodeEndpoint {
                 node_id: node.id,
-                host: Str::copy_from(&node.host),
-                port: node.port.into(),
+                host: Str::copy_from(host),
+                port: port.into(),
                 rack: node.rack.as_deref().map(Str::copy_from),
             });
         Some(LeaderIdAndEpoch {

@@ -25,6 +25,7 @@ mod each;
 mod elect_leaders;
 mod fetch;
 mod find_coordinator;
+mod group_offsets;
 mod groups;
 mod hints;
 mod offsets;
@@ -46,10 +47,10 @@ pub use discovery::{describe_cluster, metadata};
 pub use elect_leaders::elect_leaders;
 pub use fetch::{FetchSession, fetch};
 pub use find_coordinator::find_coordinator;
+pub use group_offsets::{offset_commit, offset_delete, offset_fetch, txn_offset_commit};
 pub use groups::{
     consumer_group_describe, consumer_group_heartbeat, delete_groups, describe_groups, heartbeat,
-    join_group, leave_group, list_groups, offset_commit, offset_delete, offset_fetch, sync_group,
-    txn_offset_commit,
+    join_group, leave_group, list_groups, sync_group,
 };
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
 pub use produce::produce;

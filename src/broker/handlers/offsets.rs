@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::broker::cleaning::move_start;
+use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
 use crate::partition::{EpochEnd, Isolation};
+use crate::protocol::AclOperation::{ClusterAction, Delete, Describe};
 use crate::protocol::batch::NO_TIMESTAMP;
 use crate::protocol::messages::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
@@ -24,20 +26,23 @@ use crate::protocol::messages::offset_for_leader_epoch::{
 };
 use crate::protocol::{ErrorCode, LeaderEpoch, Offset, PartitionId};
 use crate::runtime;
+use crate::security::acl::Resource;
 use crate::storage::StorageError;
 
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 pub async fn list_offsets(
     shard: &Shard,
+    session: &Session,
     version: i16,
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
     let isolation = Isolation::from_level(request.isolation_level);
     let questions = request.topics.iter().flat_map(|topic| {
-        let ask = |wanted: &ListOffsetsPartition| {
+        let name = session.check_topic(&shard.cluster, Describe, &topic.name);
+        let ask = move |wanted: &ListOffsetsPartition| {
             (
-                &*topic.name,
+                name,
                 wanted.partition_index,
                 (version, isolation, wanted.clone()),
             )
@@ -132,12 +137,17 @@ async fn find_offset(
 
 pub async fn offset_for_leader_epoch(
     shard: &Shard,
+    session: &Session,
     _: i16,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
+    let may_ask_any = session.may(&shard.cluster, ClusterAction, Resource::Cluster);
     let questions = request.topics.iter().flat_map(|topic| {
-        let ask =
-            |wanted: &OffsetForLeaderPartition| (&*topic.topic, wanted.partition, wanted.clone());
+        let name = match may_ask_any {
+            true => Ok(&*topic.topic),
+            false => session.check_topic(&shard.cluster, Describe, &topic.topic),
+        };
+        let ask = move |wanted: &OffsetForLeaderPartition| (name, wanted.partition, wanted.clone());
         topic.partitions.iter().map(ask)
     });
     let mut answers = shard
@@ -182,18 +192,17 @@ async fn find_epoch_end(
 
 pub async fn delete_records(
     shard: &Shard,
+    session: &Session,
     _: i16,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
     let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let questions = request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(move |wanted| {
-            (
-                &*topic.name,
-                wanted.partition_index,
-                (wanted.offset, deadline),
-            )
-        })
+        let name = session.check_topic(&shard.cluster, Delete, &topic.name);
+        topic
+            .partitions
+            .iter()
+            .map(move |wanted| (name, wanted.partition_index, (wanted.offset, deadline)))
     });
     let mut answers = shard.ask_partitions(questions, trim).await.into_iter();
     let topics = request.topics.into_iter().map(|topic| {

@@ -9,10 +9,12 @@ use super::hints::LeaderHints;
 use super::transactional_writes::Clearances;
 use crate::broker::now_ms;
 use crate::broker::replica::{Appended, Delivery, Receipt};
-use crate::broker::routing::{ByShard, Share, find_topic};
+use crate::broker::routing::{ByShard, Share};
+use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::metadata::{Image, Topic, TopicSettings};
 use crate::partition::Acks;
+use crate::protocol::AclOperation::Write;
 use crate::protocol::messages::produce::{
     PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse,
     TopicProduceResponse,
@@ -22,6 +24,7 @@ use crate::protocol::{
     Str, TimestampType, batch,
 };
 use crate::runtime::{self, ReplyReceiver, ReplySender, ShardId};
+use crate::security::acl::Resource;
 use crate::storage::Lease;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
@@ -49,7 +52,7 @@ pub struct Producing {
 /// keeps alive. `None`, with nothing sent, if a transaction's coordinator cannot be reached.
 pub async fn produce(
     shard: &Rc<Shard>,
-    _session: &crate::broker::session::Session,
+    session: &Session,
     version: i16,
     request: ProduceRequest,
     frame_bytes: usize,
@@ -65,15 +68,19 @@ pub async fn produce(
         frame_bytes,
         now_ms: now_ms(),
     };
-    let image = shard.cluster.image();
-    let mut sorter = Sorter::new(shard, &image);
+    let cluster = &shard.cluster;
+    let check_id = |id| session.check(cluster, Write, Resource::TransactionalId(id));
+    let transactional_id = request.transactional_id.as_deref();
+    let admitted = transactional_id.map_or(Ok(()), check_id).and(acks);
+    let image = cluster.image();
+    let mut sorter = Sorter::new(shard, &image, transactional_id.is_some());
     let mut response = ProduceResponse::default();
     for data in request.topic_data {
         let id = (version >= FIRST_VERSION_WITH_IDS).then_some(data.topic_id);
-        let topic = acks
-            .and(find_topic(&image, &data.name, id))
+        let topic = admitted
+            .and_then(|_| session.find_topic(cluster, Write, &image, (&data.name, id)))
             .and_then(|topic| {
-                let settings = shard.cluster.topic_settings(topic);
+                let settings = cluster.topic_settings(topic);
                 let target = Target {
                     topic,
                     rules: rules(&settings, version, terms.now_ms),
@@ -99,7 +106,8 @@ pub async fn produce(
     if sorter.has_transactional {
         // A transaction must not commit without a record that was acknowledged to it.
         terms.acks = Acks::All;
-        let (id, batches) = (request.transactional_id, &sorter.by_shard);
+        let id = request.transactional_id.expect("the sorter saw to it");
+        let batches = &sorter.by_shard;
         clearances = Box::pin(Clearances::gather(shard, version, id, batches)).await?;
     }
     terms.frame_bytes += sorter.recompressed_bytes;
@@ -121,7 +129,7 @@ pub async fn produce(
 }
 
 impl Producing {
-    pub async fn response(mut self, shard: &Shard) -> ProduceResponse {
+    pub async fn response(mut self, shard: &Shard, session: &Session) -> ProduceResponse {
         for (places, outcomes) in self.sent {
             record(
                 &mut self.response,
@@ -129,7 +137,7 @@ impl Producing {
                 outcomes.await.unwrap_or_default(),
             );
         }
-        hint_at_leaders(shard, self.version, &mut self.response);
+        hint_at_leaders(shard, session, self.version, &mut self.response);
         self.response
     }
 }
@@ -154,6 +162,7 @@ struct Target<'a> {
 struct Sorter<'a> {
     shard: &'a Shard,
     image: &'a Image,
+    has_transactional_id: bool,
     by_shard: ByShard<(PartitionId, Batch)>,
     next_place: usize,
     bytes_since_pause: usize,
@@ -163,10 +172,11 @@ struct Sorter<'a> {
 }
 
 impl<'a> Sorter<'a> {
-    fn new(shard: &'a Shard, image: &'a Image) -> Self {
+    fn new(shard: &'a Shard, image: &'a Image, has_transactional_id: bool) -> Self {
         Self {
             shard,
             image,
+            has_transactional_id,
             by_shard: ByShard::default(),
             next_place: 0,
             bytes_since_pause: 0,
@@ -210,6 +220,10 @@ impl<'a> Sorter<'a> {
         let before = std::mem::replace(&mut self.bytes_since_pause, CHECKED_BYTES_PER_PAUSE);
         let records = partition.records.unwrap_or_default();
         let mut batch = batch::validate(records, &target.rules).map_err(refusal)?;
+        // The id is what the ACLs were asked about.
+        if batch.header.is_transactional() && !self.has_transactional_id {
+            return Err((ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, None));
+        }
         self.has_transactional |= batch.header.is_transactional();
         if let Some((codec, level)) = target.compression
             && codec != batch.header.compression()
@@ -240,8 +254,8 @@ impl<'a> Sorter<'a> {
     }
 }
 
-fn hint_at_leaders(shard: &Shard, version: i16, response: &mut ProduceResponse) {
-    let mut hints = LeaderHints::new(shard);
+fn hint_at_leaders(shard: &Shard, session: &Session, version: i16, response: &mut ProduceResponse) {
+    let mut hints = LeaderHints::new(shard, &session.listener);
     for topic in &mut response.responses {
         let id = (version >= FIRST_VERSION_WITH_IDS).then_some(topic.topic_id);
         for partition in &mut topic.partition_responses {

@@ -25,7 +25,9 @@ pub async fn describe_client_quotas(
         let image = cluster.image();
         let all = image.access().quotas.iter();
         let found = all.filter(|(entity, _)| filter.matches(entity));
-        found.map(|(entity, quotas)| describe(entity, quotas)).collect()
+        found
+            .map(|(entity, quotas)| describe(entity, quotas))
+            .collect()
     });
     let (error_code, error_message) = status(filter);
     DescribeClientQuotasResponse {
@@ -61,7 +63,10 @@ pub async fn alter_client_quotas(
             && !request.validate_only
             && let Ok(Change::AlterQuotas { entity, limits }) = to_change(&entry)
         {
-            tracing::info!("{:?} gave {entity:?} the quotas {limits:?}", session.principal);
+            tracing::info!(
+                "{:?} gave {entity:?} the quotas {limits:?}",
+                session.principal
+            );
         }
         let (error_code, error_message) = status(verdict);
         AlteredEntry {
@@ -189,11 +194,17 @@ fn set_once<T>(half: &mut Option<T>, value: T) -> Result<(), Refusal> {
 
 fn unknown_type(name: &str, reason: Reason) -> Refusal {
     let name = quoted(name);
-    reason.because(format!("quotas are for a {USER} or a {CLIENT_ID}, not for {name}"))
+    reason.because(format!(
+        "quotas are for a {USER} or a {CLIENT_ID}, not for {name}"
+    ))
 }
 
 fn unknown_key(key: &str) -> Refusal {
     let known: Vec<_> = QuotaKind::VALUES.iter().map(|kind| kind.key()).collect();
-    let message = format!("there is no quota {}, only {}", quoted(key), known.join(", "));
+    let message = format!(
+        "there is no quota {}, only {}",
+        quoted(key),
+        known.join(", ")
+    );
     Reason::InvalidRequest.because(message)
 }

@@ -3,11 +3,13 @@
 use super::admin::{self, status, submit};
 use super::describe_configs::source_code;
 use crate::broker::cluster::Cluster;
+use crate::broker::session::Session;
 use crate::controller::{
     Change, Layout, NewTopic, Operation, Outcome, Reason, Refusal, TopicSelector,
 };
 use crate::metadata::settings::{Layers, Level, TABLE};
 use crate::metadata::{BrokerSettings, Topic};
+use crate::protocol::AclOperation::{Alter, Create, Delete, Describe, DescribeConfigs};
 use crate::protocol::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopic,
     CreatePartitionsTopicResult,
@@ -19,19 +21,28 @@ use crate::protocol::messages::create_topics::{
 use crate::protocol::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse,
 };
-use crate::protocol::{Str, TopicId};
+use crate::protocol::{ErrorCode, Str, TopicId};
+use crate::security::acl::Resource;
 
 pub async fn create_topics(
     cluster: &Cluster,
+    session: &Session,
     version: i16,
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
     let defaults = cluster.settings();
+    let may_create_any = session.may(cluster, Create, Resource::Cluster);
+    let creation = |topic: &CreatableTopic| {
+        if !may_create_any {
+            session.check_admin(cluster, Create, Resource::Topic(&topic.name))?;
+        }
+        new_topic(topic, &defaults).map(Change::CreateTopic)
+    };
     let verdicts = submit(
         cluster,
         request.topics,
         |topic| topic.name.clone(),
-        |topic| new_topic(topic, &defaults).map(Change::CreateTopic),
+        creation,
         request.validate_only,
         admin::timeout(request.timeout_ms),
     );
@@ -44,9 +55,13 @@ pub async fn create_topics(
         }) = verdict
         {
             result.topic_id = id;
-            result.num_partitions = partitions;
-            result.replication_factor = replicas;
-            result.configs = (version >= 5).then(|| settings_of(cluster, id, &topic));
+            if session.may(cluster, DescribeConfigs, Resource::Topic(&topic.name)) {
+                result.num_partitions = partitions;
+                result.replication_factor = replicas;
+                result.configs = (version >= 5).then(|| settings_of(cluster, id, &topic));
+            } else {
+                result.topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            }
         }
         (result.error_code, result.error_message) = status(verdict);
         result.name = topic.name;
@@ -132,10 +147,12 @@ fn settings_of(
 
 pub async fn create_partitions(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let growth = |topic: &CreatePartitionsTopic| {
+        session.check_admin(cluster, Alter, Resource::Topic(&topic.name))?;
         let given = topic.assignments.as_ref();
         Ok(Change::GrowTopic {
             name: topic.name.to_string(),
@@ -167,6 +184,7 @@ pub async fn create_partitions(
 
 pub async fn delete_topics(
     cluster: &Cluster,
+    session: &Session,
     _version: i16,
     request: DeleteTopicsRequest,
 ) -> DeleteTopicsResponse {
@@ -180,12 +198,17 @@ pub async fn delete_topics(
                 topic_id: TopicId::NONE,
             }),
     );
-    let deletion = |topic: &DeleteTopicState| match (&topic.name, topic.topic_id) {
-        (Some(name), TopicId::NONE) => {
-            Ok(Change::DeleteTopic(TopicSelector::Name(name.to_string())))
+    let may_delete_any = session.may(cluster, Delete, Resource::Cluster);
+    let deletion = |topic: &DeleteTopicState| {
+        let selector = match (&topic.name, topic.topic_id) {
+            (Some(name), TopicId::NONE) => TopicSelector::Name(name.to_string()),
+            (None, id) if id != TopicId::NONE => TopicSelector::Id(id),
+            _ => return Err(Reason::InvalidRequest.because("give either a topic's name or its id")),
+        };
+        if !may_delete_any {
+            check_deletion(cluster, session, &selector)?;
         }
-        (None, id) if id != TopicId::NONE => Ok(Change::DeleteTopic(TopicSelector::Id(id))),
-        _ => Err(Reason::InvalidRequest.because("give either a topic's name or its id")),
+        Ok(Change::DeleteTopic(selector))
     };
     let verdicts = submit(
         cluster,
@@ -212,4 +235,28 @@ pub async fn delete_topics(
         responses: responses.collect(),
         ..Default::default()
     }
+}
+
+/// Only a client that may describe a name learns whether a topic has it.
+fn check_deletion(
+    cluster: &Cluster,
+    session: &Session,
+    selector: &TopicSelector,
+) -> Result<(), Refusal> {
+    let image = cluster.image();
+    let name: &str = match selector {
+        TopicSelector::Name(name) => {
+            let may = |operation| session.may(cluster, operation, Resource::Topic(name));
+            if may(Describe) && !may(Delete) && image.topic(name).is_none() {
+                return Err(Refusal::unknown_topic(name));
+            }
+            name
+        }
+        TopicSelector::Id(id) => {
+            let unknown = || Reason::UnknownTopicId.because(format!("there is no topic {id}"));
+            &image.topic_by_id(*id).ok_or_else(unknown)?.name
+        }
+    };
+    session.check_admin(cluster, Delete, Resource::Topic(name))?;
+    session.check_admin(cluster, Describe, Resource::Topic(name))
 }

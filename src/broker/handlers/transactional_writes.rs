@@ -30,7 +30,7 @@ impl Clearances {
     pub async fn gather(
         shard: &Rc<Shard>,
         version: i16,
-        transactional_id: Option<Str>,
+        transactional_id: Str,
         batches: &ByShard<(PartitionId, Batch)>,
     ) -> Option<Self> {
         let asked = batches
@@ -45,16 +45,13 @@ impl Clearances {
         let mut partitions = Vec::new();
         let items = batches.shares().iter().flat_map(|share| &share.items);
         let has_one_author = all_are_by(&first, items.map(|(_, batch)| &batch.header));
-        let refusal = match transactional_id {
-            None => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            Some(_) => ErrorCode::INVALID_PRODUCER_ID_MAPPING,
-        };
+        let refusal = ErrorCode::INVALID_PRODUCER_ID_MAPPING;
         for (id, _) in writes {
             if verdicts.insert(id, Err(refusal)).is_none() {
                 partitions.push(id);
             }
         }
-        if let Some(transactional_id) = transactional_id.filter(|_| has_one_author) {
+        if has_one_author {
             let enquiry = Enquiry {
                 transactional_id,
                 producer: first.producer_id(),

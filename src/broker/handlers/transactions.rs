@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use super::each::ask_each;
+use super::each::{ask_each, keep_visible};
 use super::find_coordinator::ensure_topic;
 use crate::broker::coordinator::{Groups, Transactions};
+use crate::broker::session::Session;
 use crate::broker::shard::Shard;
-use crate::protocol::ErrorCode;
+use crate::protocol::AclOperation::{self, Describe, Read, Write};
 use crate::protocol::messages::add_offsets_to_txn::{
     AddOffsetsToTxnRequest, AddOffsetsToTxnResponse,
 };
@@ -21,6 +22,8 @@ use crate::protocol::messages::init_producer_id::{InitProducerIdRequest, InitPro
 use crate::protocol::messages::list_transactions::{
     ListTransactionsRequest, ListTransactionsResponse,
 };
+use crate::protocol::{ErrorCode, Str};
+use crate::security::acl::Resource;
 use crate::transaction::{Request, Response};
 
 /// For when the controller gives no producer ids. Producers retry it, and take most others for fatal.
@@ -29,6 +32,7 @@ const FIRST_END_TXN_WITH_EPOCH: i16 = 5;
 
 pub async fn init_producer_id(
     shard: &Rc<Shard>,
+    session: &Session,
     version: i16,
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
@@ -37,6 +41,13 @@ pub async fn init_producer_id(
         producer_epoch: -1,
         ..Default::default()
     };
+    let checked = match &request.transactional_id {
+        Some(id) => check_id(shard, session, Write, id),
+        None => session.check_idempotent_write(&shard.cluster),
+    };
+    if let Err(code) = checked {
+        return refusal(code);
+    }
     if request.transactional_id.as_deref() == Some("") {
         return refusal(ErrorCode::INVALID_REQUEST);
     }
@@ -59,19 +70,45 @@ pub async fn init_producer_id(
 
 pub async fn add_partitions_to_txn(
     shard: &Rc<Shard>,
+    session: &Session,
     version: i16,
     request: AddPartitionsToTxnRequest,
 ) -> AddPartitionsToTxnResponse {
+    let checked = check_id(shard, session, Write, &request.transactional_id);
+    let check = |name: &str| session.check(&shard.cluster, Write, Resource::Topic(name));
+    let topics = request.topics.iter();
+    let denials: Vec<_> = topics
+        .map(|it| checked.and_then(|()| check(&it.name)).err())
+        .collect();
     let request = Request::AddPartitions { request, version };
-    expect!(AddPartitions, ask(shard, request).await)
+    if checked.is_ok() && denials.iter().all(Option::is_none) {
+        return expect!(AddPartitions, ask(shard, request).await);
+    }
+    // All are added or none is.
+    let mut response = expect!(
+        AddPartitions,
+        request.refusal(ErrorCode::OPERATION_NOT_ATTEMPTED)
+    );
+    for (topic, denial) in response.results_by_topic.iter_mut().zip(denials) {
+        for partition in &mut topic.results_by_partition {
+            partition.partition_error_code = denial.unwrap_or(partition.partition_error_code);
+        }
+    }
+    response
 }
 
 pub async fn add_offsets_to_txn(
     shard: &Rc<Shard>,
+    session: &Session,
     version: i16,
     request: AddOffsetsToTxnRequest,
 ) -> AddOffsetsToTxnResponse {
+    let checked = check_id(shard, session, Write, &request.transactional_id)
+        .and_then(|()| session.check(&shard.cluster, Read, Resource::Group(&request.group_id)));
     let request = Request::AddOffsets { request, version };
+    if let Err(code) = checked {
+        return expect!(AddOffsets, request.refusal(code));
+    }
     // It may come before any request of the group's own.
     let response = match ensure_topic::<Groups>(&shard.cluster).await {
         Ok(_) => ask(shard, request).await,
@@ -80,7 +117,18 @@ pub async fn add_offsets_to_txn(
     expect!(AddOffsets, response)
 }
 
-pub async fn end_txn(shard: &Rc<Shard>, version: i16, request: EndTxnRequest) -> EndTxnResponse {
+pub async fn end_txn(
+    shard: &Rc<Shard>,
+    session: &Session,
+    version: i16,
+    request: EndTxnRequest,
+) -> EndTxnResponse {
+    if let Err(error_code) = check_id(shard, session, Write, &request.transactional_id) {
+        return EndTxnResponse {
+            error_code,
+            ..Default::default()
+        };
+    }
     let is_exhausting =
         version >= FIRST_END_TXN_WITH_EPOCH && request.producer_epoch >= i16::MAX - 2;
     let spare_id = match is_exhausting {
@@ -101,20 +149,35 @@ pub async fn end_txn(shard: &Rc<Shard>, version: i16, request: EndTxnRequest) ->
 
 pub async fn describe_transactions(
     shard: &Rc<Shard>,
+    session: &Session,
     _version: i16,
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
-    let requests = request.transactional_ids.into_iter().map(Request::Describe);
-    let key = Request::transactional_id;
-    let responses = ask_each(requests, key, async |request| ask(shard, request).await).await;
+    let is_visible = |name: &str| session.may(&shard.cluster, Describe, Resource::Topic(name));
+    let describe = async |id: Str| {
+        let response = match check_id(shard, session, Describe, &id) {
+            Ok(()) => ask(shard, Request::Describe(id)).await,
+            Err(code) => Request::Describe(id).refusal(code),
+        };
+        let mut state = expect!(Describe, response);
+        state.topics.retain(|it| is_visible(&it.topic));
+        state
+    };
+    let states = ask_each(
+        request.transactional_ids.into_iter(),
+        |id| Some(id),
+        describe,
+    )
+    .await;
     DescribeTransactionsResponse {
-        transaction_states: responses.map(|it| expect!(Describe, it)).collect(),
+        transaction_states: states.collect(),
         ..Default::default()
     }
 }
 
 pub async fn list_transactions(
     shard: &Rc<Shard>,
+    session: &Session,
     _version: i16,
     request: ListTransactionsRequest,
 ) -> ListTransactionsResponse {
@@ -126,7 +189,22 @@ pub async fn list_transactions(
         whole.transaction_states.extend(list.transaction_states);
         whole
     });
-    whole.unwrap_or_default()
+    let mut whole = whole.unwrap_or_default();
+    let states = std::mem::take(&mut whole.transaction_states);
+    whole.transaction_states = keep_visible(&shard.cluster, session, states, |it| {
+        Resource::TransactionalId(&it.transactional_id)
+    })
+    .await;
+    whole
+}
+
+fn check_id(
+    shard: &Shard,
+    session: &Session,
+    operation: AclOperation,
+    id: &str,
+) -> Result<(), ErrorCode> {
+    session.check(&shard.cluster, operation, Resource::TransactionalId(id))
 }
 
 async fn ask(shard: &Rc<Shard>, request: Request) -> Response {

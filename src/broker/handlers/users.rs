@@ -78,7 +78,12 @@ pub async fn alter_user_scram_credentials(
     let results = verdicts.await.into_iter().map(|((user, it), verdict)| {
         if verdict.is_ok() {
             let (set, removed, by) = (it.set.len(), it.removed.len(), &session.principal);
-            tracing::info!(set, removed, "{by:?} altered the credentials of {}", quoted(&user));
+            tracing::info!(
+                set,
+                removed,
+                "{by:?} altered the credentials of {}",
+                quoted(&user)
+            );
         }
         let (error_code, error_message) = status(verdict);
         AlterUserScramCredentialsResult {
@@ -133,7 +138,11 @@ impl Alterations {
         let removed = self.removed.iter().copied().map(to_mechanism);
         Ok(Change::AlterUser {
             name: user.to_owned(),
-            set: self.set.iter().map(to_credential).collect::<Result<_, _>>()?,
+            set: self
+                .set
+                .iter()
+                .map(to_credential)
+                .collect::<Result<_, _>>()?,
             removed: removed.collect::<Result<_, _>>()?,
         })
     }
@@ -156,11 +165,21 @@ fn to_credential(it: &ScramCredentialUpsertion) -> Result<ScramCredential, Refus
         return Err(Reason::UnacceptableCredential.because(message));
     }
     let iterations = it.iterations.try_into().unwrap_or(0);
-    Ok(credential(mechanism, iterations, it.salt.to_vec(), &it.salted_password))
+    Ok(credential(
+        mechanism,
+        iterations,
+        it.salt.to_vec(),
+        &it.salted_password,
+    ))
 }
 
 /// The salted password is enough to log in with, so it goes no further than this.
-fn credential(mechanism: ScramMechanism, iterations: u32, salt: Vec<u8>, salted: &[u8]) -> ScramCredential {
+fn credential(
+    mechanism: ScramMechanism,
+    iterations: u32,
+    salt: Vec<u8>,
+    salted: &[u8],
+) -> ScramCredential {
     let (stored_key, server_key) = sasl::stored_keys(mechanism, salted);
     ScramCredential {
         mechanism,

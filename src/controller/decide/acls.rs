@@ -77,7 +77,11 @@ fn check_acl(acl: &Acl) -> Result<(), Refusal> {
     check_name("a principal", &acl.principal, Reason::InvalidRequest)?;
     let message = if acl.resource_type == ResourceType::Cluster && acl.name != CLUSTER_NAME {
         format!("the cluster's name in an ACL is {CLUSTER_NAME}")
-    } else if acl.principal.strip_prefix("User:").is_none_or(str::is_empty) {
+    } else if acl
+        .principal
+        .strip_prefix("User:")
+        .is_none_or(str::is_empty)
+    {
         let principal = quoted(&acl.principal);
         format!("the principal {principal} must have the form User:NAME, or be User:*")
     } else if acl.host != "*" && acl.host.parse::<IpAddr>().is_err() {

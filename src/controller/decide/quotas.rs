@@ -42,7 +42,10 @@ fn check_entity(entity: &QuotaEntity) -> Result<(), Refusal> {
         let message = "a quota is for a user, a client-id or both, and this names neither";
         return Err(Reason::InvalidRequest.because(message));
     }
-    for (what, name) in [("a user's name", &entity.user), ("a client id", &entity.client_id)] {
+    for (what, name) in [
+        ("a user's name", &entity.user),
+        ("a client id", &entity.client_id),
+    ] {
         if let Some(QuotaName::Named(name)) = name {
             check_name(what, name, Reason::InvalidRequest)?;
         }

@@ -85,7 +85,11 @@ impl<'a> Beat<'a> {
         let (request, known) = (self.request, &earlier.subscription);
         let names = request.subscribed_topic_names.as_deref();
         let pattern = self.pattern.as_ref().unwrap_or(&known.pattern);
-        let subscription = Subscription::new(names.unwrap_or(known.names()), pattern.clone());
+        let subscription = Subscription::new(
+            names.unwrap_or(known.names()),
+            pattern.clone(),
+            self.caller.subject.clone(),
+        );
         Profile {
             instance_id: detach(&request.instance_id).or_else(|| earlier.instance_id.clone()),
             rack_id: detach(&request.rack_id).or_else(|| earlier.rack_id.clone()),
@@ -148,7 +152,9 @@ impl ConsumerGroup {
                 return Ok(self.leave(id, request.member_epoch, cx));
             }
             check_epoch(&member.holding, request.member_epoch, owned.as_ref())?;
-            if beat.describes_member() {
+            if beat.describes_member()
+                || !(member.profile.subscription).is_for(beat.caller.subject.as_ref())
+            {
                 self.enrol(&id, Some(&id), beat.applied_to(&member.profile), cx)?;
             }
             id

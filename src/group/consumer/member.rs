@@ -1,5 +1,6 @@
 //! A member of a KIP-848 group, in the three parts that are each stored as a record.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use super::assignor::Assignor;
@@ -7,8 +8,9 @@ use super::partitions::Partitions;
 use super::subscriptions::Subscription;
 use crate::coordination::Pattern;
 use crate::group::context::detach;
-use crate::group::stored::{ClassicProfile, HoldingValue, ProfileValue, Protocol};
+use crate::group::stored::{ClassicProfile, HoldingValue, ProfileValue, Protocol, SubjectValue};
 use crate::protocol::{PartitionId, Str};
+use crate::security::acl::Subject;
 
 /// The epoch of a static member that has left and means to return.
 pub const PAUSED: i32 = -2;
@@ -69,12 +71,17 @@ impl Profile {
 
     /// `pattern` is the compiled form of the value's expression.
     pub fn from_value(value: &ProfileValue, pattern: Option<Pattern>) -> Self {
+        let subject = value.subject.as_ref().map(|it| Subject {
+            principal: it.principal.as_str().into(),
+            host: it.host.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            is_allowed_by_default: it.is_allowed_by_default,
+        });
         Self {
             instance_id: detach(&value.instance_id),
             rack_id: detach(&value.rack_id),
             client_id: Str::copy_from(&value.client_id),
             client_host: Str::copy_from(&value.client_host),
-            subscription: Arc::new(Subscription::new(&value.topic_names, pattern)),
+            subscription: Arc::new(Subscription::new(&value.topic_names, pattern, subject)),
             rebalance_timeout_ms: value.rebalance_timeout_ms,
             assignor: value.assignor.as_deref().and_then(Assignor::named),
             classic: value.classic.as_ref().map(|classic| ClassicProfile {
@@ -97,6 +104,11 @@ impl Profile {
             rebalance_timeout_ms: self.rebalance_timeout_ms,
             assignor: self.assignor.map(|assignor| assignor.name().into()),
             classic: self.classic.clone(),
+            subject: self.subscription.subject().map(|it| SubjectValue {
+                principal: Str::copy_from(&it.principal),
+                host: it.host.to_string().into(),
+                is_allowed_by_default: it.is_allowed_by_default,
+            }),
         }
     }
 }

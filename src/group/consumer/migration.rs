@@ -234,7 +234,7 @@ fn read_metadata(
     }
     let profile = Profile {
         rack_id: detach(&said.rack_id).filter(|rack| (1..=MAX_ID_BYTES).contains(&rack.len())),
-        subscription: Arc::new(Subscription::new(&said.topics, None)),
+        subscription: Arc::new(Subscription::new(&said.topics, None, None)),
         classic: Some(ClassicProfile {
             session_timeout_ms,
             protocols: vec![protocol],

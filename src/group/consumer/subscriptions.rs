@@ -3,7 +3,7 @@
 //! Members that subscribe alike form a cohort, which is stored and resolved once. Most groups are
 //! one cohort.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::coordination::Pattern;
@@ -12,7 +12,8 @@ use crate::group::limits::{
     MAX_SUBSCRIPTION_BYTES,
 };
 use crate::metadata::{Image, Topic};
-use crate::protocol::{Str, TopicId, crc32c};
+use crate::protocol::{AclOperation, Str, TopicId, crc32c};
+use crate::security::acl::{Resource, Subject};
 
 const RESOLVED_TOPIC_BYTES: usize = 2 * size_of::<(TopicId, i32)>();
 
@@ -24,14 +25,30 @@ pub struct Subscription {
     /// Sorted, without repeats.
     names: Vec<Str>,
     pub pattern: Option<Pattern>,
+    /// The pattern matches only what this may describe. Names were checked before they got here.
+    subject: Option<Subject>,
 }
 
 impl Subscription {
-    pub fn new(names: &[Str], pattern: Option<Pattern>) -> Self {
+    pub fn new(names: &[Str], pattern: Option<Pattern>, subject: Option<Subject>) -> Self {
         let mut names: Vec<_> = names.iter().map(|name| Str::copy_from(name)).collect();
         names.sort_unstable();
         names.dedup();
-        Self { names, pattern }
+        let subject = subject.filter(|_| pattern.is_some());
+        Self {
+            names,
+            pattern,
+            subject,
+        }
+    }
+
+    pub fn subject(&self) -> Option<&Subject> {
+        self.subject.as_ref()
+    }
+
+    /// Whether it is what that subject would get by subscribing alike.
+    pub fn is_for(&self, subject: Option<&Subject>) -> bool {
+        self.pattern.is_none() || self.subject() == subject
     }
 
     pub fn are_within_limits(names: &[Str]) -> bool {
@@ -52,19 +69,36 @@ impl Subscription {
 
     pub fn text_bytes(&self) -> usize {
         let texts = (self.names.iter()).chain(self.pattern.as_ref().map(Pattern::text));
-        texts.map(|text| size_of::<Str>() + text.len()).sum()
+        let principal = self.subject().map_or(0, |it| it.principal.len());
+        principal
+            + texts
+                .map(|text| size_of::<Str>() + text.len())
+                .sum::<usize>()
+    }
+
+    fn has_name(&self, topic: &str) -> bool {
+        (self.names.binary_search_by(|it| it.as_str().cmp(topic))).is_ok()
     }
 
     fn covers(&self, topic: &str) -> bool {
-        (self.names.binary_search_by(|it| it.as_str().cmp(topic))).is_ok()
-            || self.pattern.as_ref().is_some_and(|it| it.matches(topic))
+        self.has_name(topic) || self.pattern.as_ref().is_some_and(|it| it.matches(topic))
+    }
+
+    /// For a topic that it covers.
+    fn may_have(&self, topic: &str, image: &Image) -> bool {
+        let operations = |it: &Subject| it.operations(&image.access().acls, Resource::Topic(topic));
+        self.has_name(topic)
+            || (self.subject()).is_none_or(|it| operations(it).contains(AclOperation::Describe))
     }
 
     fn resolve(&self, image: &Image) -> Topics {
         let shape = |topic: &Arc<Topic>| (topic.id, topic.partition_count());
         if self.pattern.is_some() {
             let covered = image.topics().filter(|topic| self.covers(&topic.name));
-            return covered.map(shape).collect();
+            return covered
+                .filter(|it| self.may_have(&it.name, image))
+                .map(shape)
+                .collect();
         }
         let named = self.names.iter().filter_map(|name| image.topic(name));
         named.map(shape).collect()
@@ -120,7 +154,23 @@ impl Subscriptions {
     pub fn has_room_for(&self, subscription: &Subscription) -> bool {
         self.contains(subscription)
             || (self.totals.bytes + subscription.memory_bytes() <= MAX_GROUP_SUBSCRIPTION_BYTES
-                && (subscription.pattern.is_none() || self.patterns.len() < MAX_PATTERNS))
+                && self.has_room_for_pattern(subscription))
+    }
+
+    /// Subscriptions that differ only in their subjects count as one, or a group could not have more
+    /// hosts than patterns.
+    fn has_room_for_pattern(&self, subscription: &Subscription) -> bool {
+        if subscription.pattern.is_none() || self.patterns.len() < MAX_PATTERNS {
+            return true;
+        }
+        let all = self.cohorts.keys().map(Arc::as_ref).chain([subscription]);
+        let terms = all.filter_map(|it| Some((it.pattern.as_ref()?.text(), &it.names)));
+        terms.collect::<BTreeSet<_>>().len() <= MAX_PATTERNS
+    }
+
+    /// Whether what it comes to depends on the ACLs.
+    pub fn has_subjects(&self) -> bool {
+        self.cohorts.keys().any(|it| it.subject.is_some())
     }
 
     /// Spares compiling an expression that the group already has.
@@ -173,18 +223,20 @@ impl Subscriptions {
         self.cohorts.remove(subscription);
     }
 
-    /// Takes in what has become of the topics of these names. Returns whether any is subscribed to.
+    /// Takes in what has become of the topics of these names. Returns whether that matters here.
     pub fn update(&mut self, names: &[Arc<str>], old: &Image, new: &Image) -> bool {
         let mut has_changed = false;
         for (subscription, cohort) in &mut self.cohorts {
             for name in names.iter().filter(|name| subscription.covers(name)) {
-                has_changed = true;
-                let (was, is) = (old.topic(name), new.topic(name));
-                for topic in was.into_iter().chain(is) {
+                let mut had = None;
+                for topic in old.topic(name).into_iter().chain(new.topic(name)) {
                     if let Some(partitions) = cohort.topics.remove(&topic.id) {
                         self.totals.count(topic.id, partitions, -1);
+                        had = Some((topic.id, partitions));
                     }
                 }
+                let is = new.topic(name).filter(|_| subscription.may_have(name, new));
+                has_changed |= had != is.map(|topic| (topic.id, topic.partition_count()));
                 if let Some(topic) = is {
                     cohort.topics.insert(topic.id, topic.partition_count());
                     self.totals.count(topic.id, topic.partition_count(), 1);

@@ -25,6 +25,10 @@ impl ConsumerGroup {
         self.subscriptions.covers(topic)
     }
 
+    pub fn depends_on_acls(&self) -> bool {
+        self.subscriptions.has_subjects()
+    }
+
     pub fn subscribed(&self) -> HashSet<TopicId> {
         let cohorts = self.subscriptions.cohorts();
         (cohorts.flat_map(|(_, topics)| topics.keys().copied())).collect()

@@ -52,6 +52,15 @@ structures! {
         rebalance_timeout_ms: i32,
         assignor: Option<Str>,
         classic: Option<ClassicProfile> [0.., tag 0],
+        /// Not Kafka's, so its tag is far from theirs.
+        subject: Option<SubjectValue> [0.., tag 100],
+    }
+
+    /// Whose ACLs limit what a member's regular expression matches.
+    pub struct SubjectValue {
+        principal: Str,
+        host: Str,
+        is_allowed_by_default: bool,
     }
 
     /// Of a member of a KIP-848 group that speaks the classic protocol.

@@ -1,5 +1,6 @@
 //! A coordinator with its log, its clock and its topics, all in memory.
 
+mod acls;
 mod assignors;
 mod classic;
 mod clients;
@@ -23,6 +24,7 @@ use super::{Caller, Coordinator, Request, Response};
 use crate::coordination::{Action, Entry, Now};
 use crate::metadata::{GroupSettings, Image, PartitionState, Record};
 use crate::protocol::{Batch, ErrorCode, TopicId};
+use crate::security::acl::Subject;
 
 const GROUP: &str = "group";
 const TOPIC: &str = "orders";
@@ -47,6 +49,8 @@ struct Host {
     replies: BTreeMap<Ticket, Response>,
     /// Gives tickets, topic ids and seeds.
     counter: usize,
+    /// Who sends the requests.
+    subject: Option<Subject>,
 }
 
 impl Host {
@@ -68,6 +72,7 @@ impl Host {
             appended: Vec::new(),
             replies: BTreeMap::new(),
             counter: 0,
+            subject: None,
         };
         host.fail_over();
         host.grow(TOPIC, partitions);
@@ -159,6 +164,7 @@ impl Host {
             version,
             client_id: "client".into(),
             host: Ipv4Addr::LOCALHOST.into(),
+            subject: self.subject.clone(),
         };
         let ticket = self.next();
         (self.coordinator).handle_request(request, &caller, ticket, self.now);

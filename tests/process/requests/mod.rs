@@ -1,5 +1,6 @@
 //! Single requests on a bare socket, for what a client's interface hides.
 
+mod access;
 mod fetching;
 mod isolation;
 mod login;

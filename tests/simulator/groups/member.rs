@@ -102,6 +102,7 @@ impl Member {
                 version,
                 client_id: "member".into(),
                 host: Ipv4Addr::LOCALHOST.into(),
+                subject: None,
             },
             ticket: Ticket {
                 member: self.place,

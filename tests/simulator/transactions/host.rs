@@ -167,6 +167,7 @@ fn ask_groups(
         version: 5,
         client_id: Str::default(),
         host: Ipv4Addr::LOCALHOST.into(),
+        subject: None,
     };
     coordinate::<Groups>((request, caller), waiter, Asker::Other, shard, around);
 }

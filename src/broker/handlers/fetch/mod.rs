@@ -1,5 +1,7 @@
 //! Fetch. The owners [`read`], the connection's shard [`gather`]s their answers until there is
 //! enough, and a [`session`] keeps idle partitions out of all that.
+//!
+//! If the ACLs change while a Fetch waits, its topics are checked again before it is answered.
 
 mod gather;
 mod read;
@@ -13,15 +15,16 @@ use std::sync::Arc;
 use self::gather::{Item, Terms, gather};
 use self::reply::Reply;
 use self::session::{Session, Topic};
-use crate::broker::routing::find_topic;
+use crate::broker::session::Session as Client;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
 use crate::metadata::Image;
-use crate::protocol::ErrorCode;
+use crate::protocol::AclOperation::Read;
 use crate::protocol::messages::fetch::{
     FIRST_VERSION_WITH_IDS, FetchRequest, FetchResponse, NO_SESSION, OPENING_EPOCH,
     SESSIONLESS_EPOCH,
 };
+use crate::protocol::{ErrorCode, TopicId};
 use crate::runtime::memory::Charge;
 
 /// A connection's fetch session, if it has one. It ends with the connection.
@@ -32,12 +35,14 @@ struct OpenSession {
     rules: Session,
     watch: Arc<Watch>,
     charge: Charge,
+    /// Of the ACLs that allowed the partitions that are watched.
+    access_version: u64,
 }
 
 /// A connection runs one Fetch at a time, and cancels it only to close.
 pub async fn fetch(
     shard: &Rc<Shard>,
-    _session: &crate::broker::session::Session,
+    client: &Client,
     kept: &FetchSession,
     version: i16,
     request: FetchRequest,
@@ -45,7 +50,7 @@ pub async fn fetch(
 ) -> FetchResponse {
     let terms = Terms::new(shard, &request, may_wait);
     let by_id = version >= FIRST_VERSION_WITH_IDS;
-    let mut reply = Reply::new(shard, by_id, request.isolation_level);
+    let mut reply = Reply::new(shard, &client.listener, by_id, request.isolation_level);
     let mut session = kept.0.take();
     let named = session.take_if(|open| open.rules.id() == request.session_id);
     let mut open = match (request.session_epoch, named) {
@@ -73,8 +78,8 @@ pub async fn fetch(
         }
     };
     match &mut open {
-        Some(open) => open.fetch(shard, terms, &mut reply).await,
-        None => fetch_all(shard, terms, by_id, &request, &mut reply).await,
+        Some(open) => open.fetch(shard, client, terms, &mut reply).await,
+        None => fetch_all(shard, client, terms, by_id, &request, &mut reply).await,
     }
     let id = open.as_ref().map_or(NO_SESSION, |open| open.rules.id());
     kept.0.set(open.or(session));
@@ -91,6 +96,7 @@ fn refusal(error_code: ErrorCode) -> FetchResponse {
 /// Serves a request without a session.
 async fn fetch_all(
     shard: &Rc<Shard>,
+    client: &Client,
     terms: Terms,
     by_id: bool,
     request: &FetchRequest,
@@ -98,9 +104,11 @@ async fn fetch_all(
 ) {
     let count = request.topics.iter().map(|it| it.partitions.len()).sum();
     let mut items = Vec::with_capacity(count);
-    let image = shard.cluster.image();
+    let cluster = &shard.cluster;
+    let (image, access_version) = (cluster.image(), cluster.access_version());
     for wanted in &request.topics {
-        let topic = find_topic(&image, &wanted.topic, by_id.then_some(wanted.topic_id));
+        let key = (&*wanted.topic, by_id.then_some(wanted.topic_id));
+        let topic = client.find_topic(cluster, Read, &image, key);
         for partition in &wanted.partitions {
             let slot = items.len() as Slot;
             items.push(Item {
@@ -118,11 +126,32 @@ async fn fetch_all(
     gather(shard, terms, &mut items, watch.as_ref(), |_| None).await;
     let mut items = items.into_iter();
     for topic in &request.topics {
+        let key = (&*topic.topic, by_id.then_some(topic.topic_id));
+        let checked = check_again(shard, client, access_version, key);
         for item in items.by_ref().take(topic.partitions.len()) {
             let index = item.wanted.partition;
-            reply.add(&topic.topic, topic.topic_id, index, item.into_outcome());
+            reply.add(
+                &topic.topic,
+                topic.topic_id,
+                index,
+                checked.and(item.into_outcome()),
+            );
         }
     }
+}
+
+/// For a topic that was checked against the ACLs of `access_version`.
+fn check_again(
+    shard: &Shard,
+    client: &Client,
+    access_version: u64,
+    topic: (&str, Option<TopicId>),
+) -> Result<(), ErrorCode> {
+    let cluster = &shard.cluster;
+    if cluster.access_version() != access_version {
+        client.find_topic(cluster, Read, &cluster.image(), topic)?;
+    }
+    Ok(())
 }
 
 impl OpenSession {
@@ -132,6 +161,7 @@ impl OpenSession {
             rules: Session::new(fastrand::i32(1..), by_id),
             watch: Arc::default(),
             charge: shard.memory.sessions.charge(0),
+            access_version: shard.cluster.access_version(),
         });
         (open.update(shard, request) && !open.rules.is_empty()).then_some(open)
     }
@@ -149,28 +179,43 @@ impl OpenSession {
         true
     }
 
-    async fn fetch(&mut self, shard: &Rc<Shard>, terms: Terms, reply: &mut Reply<'_>) {
+    async fn fetch(
+        &mut self,
+        shard: &Rc<Shard>,
+        client: &Client,
+        terms: Terms,
+        reply: &mut Reply<'_>,
+    ) {
+        if self.access_version != shard.cluster.access_version() {
+            self.access_version = shard.cluster.access_version();
+            self.rules.handle_new_acls();
+        }
         for slot in self.watch.take_changed() {
             self.rules.handle_change(slot);
         }
         let due = self.rules.take_due().into_iter();
-        let item = |slot| self.item(shard, &shard.cluster.image(), slot);
+        let item = |slot| self.item(shard, client, &shard.cluster.image(), slot);
         let mut items = due.filter_map(item).collect();
         gather(shard, terms.standing(), &mut items, Some(&self.watch), item).await;
         for item in items {
             let (slot, route, index) = (item.slot, item.route.ok(), item.wanted.partition);
-            let outcome = item.into_outcome();
+            let Some(entry) = self.rules.entry(slot) else {
+                continue;
+            };
+            let key = entry.topic.key(self.rules.is_by_id());
+            let outcome =
+                check_again(shard, client, self.access_version, key).and(item.into_outcome());
             if let Some(Topic { name, id }) = self.rules.handle_outcome(slot, route, &outcome) {
                 reply.add(name, *id, index, outcome);
             }
         }
     }
 
-    fn item(&self, shard: &Shard, image: &Image, slot: Slot) -> Option<Item> {
+    fn item(&self, shard: &Shard, client: &Client, image: &Image, slot: Slot) -> Option<Item> {
         let entry = self.rules.entry(slot)?;
         let find_route = || {
-            let id = self.rules.is_by_id().then_some(entry.topic.id);
-            let topic = find_topic(image, &entry.topic.name, id)?;
+            let key = entry.topic.key(self.rules.is_by_id());
+            let topic = client.find_topic(&shard.cluster, Read, image, key)?;
             shard.route(image, topic, entry.wanted.partition)
         };
         Some(Item {

@@ -17,10 +17,10 @@ pub struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(shard: &'a Shard, by_id: bool, isolation_level: i8) -> Self {
+    pub fn new(shard: &'a Shard, listener: &'a str, by_id: bool, isolation_level: i8) -> Self {
         Self {
             topics: Vec::new(),
-            hints: LeaderHints::new(shard),
+            hints: LeaderHints::new(shard, listener),
             by_id,
             is_read_committed: Isolation::from_level(isolation_level) == Isolation::ReadCommitted,
         }

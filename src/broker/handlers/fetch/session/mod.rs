@@ -25,6 +25,13 @@ pub struct Topic {
     pub id: TopicId,
 }
 
+impl Topic {
+    /// What to look it up by.
+    pub fn key(&self, by_id: bool) -> (&str, Option<TopicId>) {
+        (&self.name, by_id.then_some(self.id))
+    }
+}
+
 pub struct Entry {
     pub topic: Topic,
     pub wanted: FetchPartition,
@@ -149,6 +156,14 @@ impl Session {
         {
             self.due.push(slot);
         }
+    }
+
+    /// Has every partition looked up afresh, since the client may have lost its right to any.
+    pub fn handle_new_acls(&mut self) {
+        for entry in self.entries.iter_mut().flatten() {
+            entry.watched_at = None;
+        }
+        (0..self.entries.len() as Slot).for_each(|slot| self.handle_change(slot));
     }
 
     /// The slots to read, in the order of their turns. Each must get its outcome.
