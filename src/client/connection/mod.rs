@@ -131,8 +131,7 @@ impl Connection {
             let received_at = reply.received_at;
             let decoded = decode::<R>(&shared.address, version, id, reply);
             let response = decoded.map_err(|error| shared.fail(error))?;
-            if waits_when_throttled && let Ok(millis @ 1..) = response.throttle_time_ms().try_into()
-            {
+            if waits_when_throttled && let Ok(millis @ 1..) = response.pause_ms().try_into() {
                 shared.throttle(received_at + Duration::from_millis(millis));
             }
             Ok((response, received_at))

@@ -85,7 +85,7 @@ macro_rules! structures {
     )*};
 
     (@throttle throttle_time_ms $field:ident) => {
-        fn throttle_time_ms(&self) -> i32 {
+        fn pause_ms(&self) -> i32 {
             self.$field
         }
     };

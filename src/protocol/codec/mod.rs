@@ -24,8 +24,8 @@ pub trait Message: Default {
     /// Fields that the writer's version lacks are left out.
     fn encode(&self, writer: &mut Writer);
 
-    /// The field of that name, if it has one.
-    fn throttle_time_ms(&self) -> i32 {
+    /// Its `throttle_time_ms`, if it has one.
+    fn pause_ms(&self) -> i32 {
         0
     }
 }
