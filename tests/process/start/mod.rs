@@ -1,6 +1,7 @@
 //! Starting and stopping the real binary: each fault is one clear error, never a panic.
 
 mod host;
+mod security;
 pub mod site;
 
 use std::fs::{self, Permissions};
