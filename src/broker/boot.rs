@@ -30,6 +30,7 @@ use crate::metadata::{BrokerSettings, Delta, Image, NodeSettings};
 use crate::peer::{Credentials, Purpose};
 use crate::protocol::PartitionId;
 use crate::runtime::{self, Receiver, ShardId};
+use crate::security::quota::Buckets;
 use crate::security::sasl::DecoyKey;
 use crate::storage::disk::DirectDisk;
 use crate::storage::{
@@ -55,6 +56,7 @@ pub struct Boot {
     /// The manifest of this run.
     manifest: Manifest,
     trash: Trash,
+    buckets: Arc<Buckets>,
     mailboxes: Mailboxes,
     all_shards: Barrier,
     origin: OnceLock<Origin>,
@@ -94,6 +96,7 @@ impl Boot {
         sweeper.make_room();
         Ok(Self {
             trash,
+            buckets: Arc::default(),
             credentials: peers.map(credentials).map(Arc::new),
             marker: RunMarker::find(options.data_directory.root())?,
             directory: options.data_directory,
@@ -222,6 +225,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         peers: shared.credentials.clone(),
         store,
         memory: Memory::new(shared.shard_memory_bytes),
+        buckets: shared.buckets.clone(),
         cleaning: Default::default(),
         read_pace: Default::default(),
         connections: listener::Connections::new(shared.decoy_key(&origin.image)),

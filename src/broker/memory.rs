@@ -21,6 +21,8 @@ pub struct Memory {
     pub replies: Rc<Budget>,
     /// Fetch sessions. Nobody waits for this: a Fetch that finds no room goes without.
     pub sessions: Rc<Budget>,
+    /// The part of `requests` and `replies` that may wait for quotas. Nobody waits for this either.
+    pub throttled: Rc<Budget>,
     pub pool: Arc<BufferPool>,
     /// How many producers the partitions may remember before they forget silent ones early.
     pub max_producers: usize,
@@ -38,6 +40,7 @@ impl Memory {
             overdraft: Arc::default(),
             replies: Budget::new(5 * sixteenth / 2),
             sessions: Budget::new(sixteenth / 2),
+            throttled: Budget::new(3 * sixteenth / 4),
             pool: BufferPool::new(sixteenth / 2),
             max_producers: sixteenth / 2 / BYTES_PER_PRODUCER,
             max_coordinator_bytes: sixteenth,

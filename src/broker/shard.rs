@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::calls::Calls;
 use super::cleaning::{self, Cleaning};
@@ -15,6 +15,7 @@ use super::read_pace::ReadPace;
 use super::replicas::Replicas;
 use super::replication::Replication;
 use crate::runtime::{self, Receiver, ReplyReceiver, Sender, ShardId, Signal};
+use crate::security::quota::Buckets;
 use crate::storage::disk::DirectDisk;
 use crate::storage::{Layout, StorageError, Trash};
 
@@ -28,6 +29,7 @@ const MAX_TICKS_BETWEEN_EXPIRIES: i64 = 60;
 /// When producers outgrow their memory they expire this soon, which is still well after a client
 /// has given up retrying.
 const SHORT_EXPIRATION_MS: i64 = 10 * 60 * 1000;
+const TICKS_BETWEEN_SWEEPS: i64 = 10;
 const MAX_COMPLAINTS_PER_TICK: u32 = 10;
 
 pub struct Shard {
@@ -42,6 +44,7 @@ pub struct Shard {
     pub calls: Calls,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
     pub memory: Memory,
+    pub buckets: std::sync::Arc<Buckets>,
     pub cleaning: Cleaning,
     pub read_pace: RefCell<ReadPace>,
     pub connections: Connections,
@@ -111,6 +114,9 @@ impl Shard {
             self.lifecycle.complaints.set(0);
             let settings = self.cluster.settings();
             (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);
+            if self.id.0 == 0 && tick % TICKS_BETWEEN_SWEEPS == 0 {
+                self.buckets.sweep(Instant::now());
+            }
             let expiration_ms = settings.producer_id_expiration_ms;
             if tick % (expiration_ms / 2000).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {
                 let is_crowded = self.replicas.producer_count() > self.memory.max_producers;

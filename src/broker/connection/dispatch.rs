@@ -1,15 +1,16 @@
 //! Hands each request to its handler.
 
 use std::net::IpAddr;
+use std::pin::pin;
 use std::rc::Rc;
 
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
-use super::reader::Inbound;
+use super::envelope::Envelope;
+use super::reader::{Admission, Inbound};
 use super::{Connection, Hangup, Pending, table};
 use crate::broker::handlers;
-use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::group::Caller;
 use crate::protocol::messages::fetch::FetchRequest;
@@ -17,9 +18,10 @@ use crate::protocol::messages::join_group::JoinGroupRequest;
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::messages::sync_group::SyncGroupRequest;
 use crate::protocol::{
-    ApiKey, Frame, Request, RequestHeader, decode_request, decode_request_header, encode_response,
+    ApiKey, Frame, Request, RequestHeader, decode_request, decode_request_header,
 };
 use crate::runtime::ShardId;
+use crate::security::quota::Traffic;
 
 /// What a connection does after taking a request.
 pub(super) enum Then {
@@ -29,116 +31,132 @@ pub(super) enum Then {
     Wait,
 }
 
-/// Starts a Produce request, or prepares any other.
+/// Starts a Produce request, or prepares any other, once its client's quotas allow.
 pub(super) async fn dispatch(
     shard: &Rc<Shard>,
     connection: &Rc<Connection>,
     inbound: Inbound,
 ) -> Result<(Pending, Then), Hangup> {
     let Inbound { frame, admission } = inbound;
+    let bytes = frame.len();
     let (header, body) = decode_request_header(frame)?;
-    let (version, correlation_id) = (header.version, header.correlation_id);
-    if header.key == ApiKey::Produce {
-        let request: ProduceRequest = decode_request(&header, body)?;
-        let wants_reply = request.acks != 0;
-        let producing = handlers::produce(
-            shard,
-            &connection.session,
-            version,
-            request,
-            admission.bytes(),
-        )
-        .await;
-        let producing = producing.ok_or(Hangup::Uncleared)?;
-        let then = Then::Read(producing.best_shard);
+    let throttle = &connection.throttle;
+    if throttle.applies(shard, &connection.session, &header) {
+        let traffic = match header.key {
+            ApiKey::Produce => Traffic::Produce { bytes },
+            ApiKey::Fetch => Traffic::Fetch,
+            _ => Traffic::Other,
+        };
+        Box::pin(throttle.admit(shard, traffic, &admission)).await?;
+    }
+    let envelope = Envelope::of(&header);
+    if header.key != ApiKey::Produce {
         let (shard, connection) = (shard.clone(), connection.clone());
         let reply = async move {
-            let response = producing.response(&shard, &connection.session).await;
-            drop(admission);
-            if wants_reply {
-                return Ok(Some(encode_response::<ProduceRequest>(
-                    correlation_id,
-                    version,
-                    &response,
-                )));
+            let frame = run_alone(&shard, &connection, header, body, admission).await?;
+            if let (Some(frame), Some(delay)) = (&frame, connection.throttle.delay()) {
+                Box::pin(envelope.hold(&shard, &connection, frame, delay)).await;
             }
-            let partitions = response
-                .responses
-                .iter()
-                .flat_map(|topic| &topic.partition_responses);
-            let failure = partitions
-                .map(|partition| partition.error_code)
-                .find(|code| code.is_error());
-            failure.map_or(Ok(None), |code| Err(Hangup::Unacknowledged(code)))
+            Ok(frame)
         };
-        return Ok((Box::pin(reply), then));
+        return Ok((Box::pin(reply), Then::Wait));
     }
 
+    let session = &connection.session;
+    let request: ProduceRequest = throttle.time(|| decode_request(&header, body))?;
+    let wants_reply = request.acks != 0;
+    let producing = {
+        let work = handlers::produce(shard, session, header.version, request, admission.bytes());
+        throttle.meter(pin!(work)).await.ok_or(Hangup::Uncleared)?
+    };
+    // Now and not with the reply, since the next request is read before that.
+    let delay = throttle.settle(0);
+    let then = Then::Read(producing.best_shard);
     let (shard, connection) = (shard.clone(), connection.clone());
     let reply = async move {
-        if matches!(header.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
-            drop(shard.memory.replies.reserve(1).await);
-            // It waits for other members, whose requests need memory too.
-            let reply = enter_rebalance(&shard, &connection.session, header, body)?;
-            drop(admission);
-            return Ok(connection.while_reading(reply).await);
-        }
-        let reply = if header.key == ApiKey::Fetch {
-            let may_wait = !admission.is_overdrawn();
-            let exchange = Exchange {
-                shard: &shard,
-                connection: &connection,
-                header: &header,
-            };
-            let fetch = exchange.answer(body, async |request: FetchRequest| {
-                handlers::fetch(
-                    &shard,
-                    &connection.session,
-                    &connection.fetch_session,
-                    version,
-                    request,
-                    may_wait,
-                )
-                .await
-            });
-            connection.while_reading(fetch).await.transpose()
-        } else {
-            // The reply's size is not known yet, but it is not made while there is no room at all.
-            drop(shard.memory.replies.reserve(1).await);
-            Box::pin(table::handle(
-                &Exchange {
-                    shard: &shard,
-                    connection: &connection,
-                    header: &header,
-                },
-                body,
-            ))
-            .await
-            .map(Some)
-        };
+        let mut response = producing.response(&shard, &connection.session).await;
         drop(admission);
-        reply
+        if wants_reply {
+            let frame = envelope.seal::<ProduceRequest>(&mut response, delay);
+            if let Some(delay) = delay {
+                drop(response);
+                Box::pin(envelope.hold(&shard, &connection, &frame, delay)).await;
+            }
+            return Ok(Some(frame));
+        }
+        let partitions = response
+            .responses
+            .iter()
+            .flat_map(|topic| &topic.partition_responses);
+        let failure = partitions
+            .map(|partition| partition.error_code)
+            .find(|code| code.is_error());
+        failure.map_or(Ok(None), |code| Err(Hangup::Unacknowledged(code)))
     };
-    Ok((Box::pin(reply), Then::Wait))
+    Ok((Box::pin(reply), then))
 }
 
-fn enter_rebalance(
+/// Answers any request but Produce.
+async fn run_alone(
     shard: &Rc<Shard>,
-    session: &Session,
+    connection: &Connection,
     header: RequestHeader,
     body: Bytes,
-) -> Result<LocalBoxFuture<'static, Frame>, Hangup> {
-    let (id, version, caller) = (
-        header.correlation_id,
-        header.version,
-        caller(&header, session.host),
-    );
-    Ok(if header.key == ApiKey::JoinGroup {
-        let joined = handlers::join_group(shard, session, caller, decode_request(&header, body)?);
-        Box::pin(async move { encode_response::<JoinGroupRequest>(id, version, &joined.await) })
-    } else {
-        let synced = handlers::sync_group(shard, session, caller, decode_request(&header, body)?);
-        Box::pin(async move { encode_response::<SyncGroupRequest>(id, version, &synced.await) })
+    admission: Admission,
+) -> Result<Option<Frame>, Hangup> {
+    if header.key != ApiKey::Fetch {
+        // The reply's size is not known yet, but it is not made while there is no room at all.
+        drop(shard.memory.replies.reserve(1).await);
+    }
+    if matches!(header.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
+        // It waits for other members, whose requests need memory too.
+        let reply = enter_rebalance(shard, connection, header, body)?;
+        drop(admission);
+        return Ok(connection.while_reading(reply).await);
+    }
+    let exchange = Exchange {
+        shard,
+        connection,
+        header: &header,
+    };
+    if header.key != ApiKey::Fetch {
+        return Box::pin(table::handle(&exchange, body)).await.map(Some);
+    }
+    let fetch = exchange.answer(body, async |mut request: FetchRequest| {
+        request.max_bytes = request.max_bytes.min(connection.throttle.max_fetch_bytes());
+        handlers::fetch(
+            shard,
+            &connection.session,
+            &connection.fetch_session,
+            header.version,
+            request,
+            !admission.is_overdrawn(),
+        )
+        .await
+    });
+    connection.while_reading(fetch).await.transpose()
+}
+
+fn enter_rebalance<'a>(
+    shard: &Rc<Shard>,
+    connection: &'a Connection,
+    header: RequestHeader,
+    body: Bytes,
+) -> Result<LocalBoxFuture<'a, Frame>, Hangup> {
+    let (envelope, session) = (Envelope::of(&header), &connection.session);
+    let caller = caller(&header, session.host);
+    let throttle = &connection.throttle;
+    throttle.time(|| {
+        let reply: LocalBoxFuture<'a, Frame> = if header.key == ApiKey::JoinGroup {
+            let joined =
+                handlers::join_group(shard, session, caller, decode_request(&header, body)?);
+            Box::pin(async move { envelope.settle::<JoinGroupRequest>(throttle, joined.await) })
+        } else {
+            let synced =
+                handlers::sync_group(shard, session, caller, decode_request(&header, body)?);
+            Box::pin(async move { envelope.settle::<SyncGroupRequest>(throttle, synced.await) })
+        };
+        Ok(reply)
     })
 }
 
@@ -164,12 +182,9 @@ impl Exchange<'_> {
         body: Bytes,
         handler: impl AsyncFnOnce(R) -> R::Response,
     ) -> Result<Frame, Hangup> {
-        let header = self.header;
-        let response = handler(decode_request(header, body)?).await;
-        Ok(encode_response::<R>(
-            header.correlation_id,
-            header.version,
-            &response,
-        ))
+        let (throttle, envelope) = (&self.connection.throttle, Envelope::of(self.header));
+        let request = throttle.time(|| decode_request(self.header, body))?;
+        let response = throttle.meter(pin!(handler(request))).await;
+        Ok(envelope.settle::<R>(throttle, response))
     }
 }

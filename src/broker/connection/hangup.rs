@@ -7,6 +7,7 @@ use super::reader;
 use crate::broker::shard::Shard;
 use crate::protocol::{ApiKey, DecodeError, ErrorCode};
 use crate::runtime::net::Stream;
+use crate::security::quota::Overloaded;
 use crate::security::sasl::{Mechanism, Refusal};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,8 @@ pub enum Hangup {
     /// Were only that request refused, the batches pipelined behind it could overtake its retry.
     #[error("its transaction's coordinator cannot be reached")]
     Uncleared,
+    #[error("{0}")]
+    OverQuota(Overloaded),
     #[error("its TLS handshake failed: {0}")]
     Tls(String),
     #[error("it did not authenticate within {AUTHENTICATION_TIME:?}")]

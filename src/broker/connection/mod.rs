@@ -8,6 +8,7 @@ mod activity;
 mod affinity;
 mod dispatch;
 mod entrance;
+mod envelope;
 mod hangup;
 mod login;
 mod reader;
@@ -179,7 +180,7 @@ impl Connection {
             requests => requests < MAX_REQUESTS_IN_FLIGHT && shard.memory.requests.available() > 0,
         };
         loop {
-            self.throttle.wait().await;
+            self.throttle.wait(shard).await;
             self.activity.awaits_request.set(true);
             let inbound = reader.next().await?;
             self.activity.awaits_request.set(false);

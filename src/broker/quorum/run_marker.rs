@@ -6,6 +6,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::storage::StorageError;
@@ -56,6 +57,14 @@ impl RunMarker {
 
     /// Must come before the first write to a log.
     pub fn mark_running(&self) -> Result<(), StorageError> {
+        // The controller's log is there too, and its credentials let passwords be guessed offline.
+        if let Err(error) = fs::set_permissions(&self.directory, fs::Permissions::from_mode(0o700))
+        {
+            tracing::warn!(
+                "cannot make {:?} private to this user: {error}",
+                self.directory
+            );
+        }
         File::create(&self.own).map_err(StorageError::io("create", &self.own))?;
         let synced = File::open(&self.directory).and_then(|directory| directory.sync_all());
         synced.map_err(StorageError::io("sync", &self.directory))

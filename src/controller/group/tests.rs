@@ -5,10 +5,13 @@ use super::*;
 use crate::controller::decide::tests::{activate, create, register};
 use crate::controller::{Change, Reason};
 use crate::metadata::{
-    ClusterIdentity, Node, NodeStatus, PartitionState, Record, Replica, SlotCounters,
-    UncertainReplica,
+    AclChanges, ClusterIdentity, Endpoint, Node, NodeStatus, PartitionState, Quota, Record,
+    Replica, ScramCredential, SlotCounters, UncertainReplica,
 };
-use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId};
+use crate::protocol::{
+    Acl, AclOperation, LeaderEpoch, NodeId, Offset, PartitionId, PatternType, Permission,
+    ProducerId, QuotaEntity, QuotaKind, QuotaName, ResourceType, ScramMechanism, TopicId,
+};
 use crate::storage::archive;
 use crate::storage::golden::golden;
 
@@ -219,6 +222,51 @@ fn every_stored_type_still_reads_its_golden_file() {
         let bytes = golden(name, &archive::encode(&record));
         assert_eq!(archive::decode::<LogRecord>(&bytes).unwrap(), record);
     }
+}
+
+#[test]
+fn the_records_of_listeners_users_acls_and_quotas_still_read_their_golden_file() {
+    let endpoint = Endpoint {
+        listener: "outside".into(),
+        host: "example.com".into(),
+        port: 1,
+    };
+    let credential = |&mechanism| ScramCredential {
+        mechanism,
+        iterations: 2,
+        salt: vec![3],
+        stored_key: vec![4],
+        server_key: vec![5],
+    };
+    // The first values of each term, so that later ones can be added.
+    let acl = |turn: usize| Acl {
+        resource_type: ResourceType::VALUES[turn % 6],
+        pattern_type: PatternType::VALUES[turn % 2],
+        name: "name".into(),
+        principal: "User:alice".into(),
+        host: "*".into(),
+        operation: AclOperation::VALUES[turn],
+        permission: Permission::VALUES[turn % 2],
+    };
+    let entity = QuotaEntity {
+        user: Some(QuotaName::Named("alice".into())),
+        client_id: Some(QuotaName::Default),
+    };
+    let quotas = QuotaKind::VALUES[..3]
+        .iter()
+        .map(|&kind| Quota { kind, limit: 6.5 });
+    let credentials = ScramMechanism::VALUES[..2].iter().map(credential);
+    let records = vec![
+        Record::Endpoints((NodeId(7), vec![endpoint])),
+        Record::User(("alice".into(), credentials.collect())),
+        Record::Acls(AclChanges {
+            added: (1..14).map(acl).collect(),
+            removed: vec![acl(0)],
+        }),
+        Record::Quotas((entity, quotas.collect())),
+    ];
+    let payload = golden("controller-access-v1", &encode_payload(records.clone()));
+    assert_eq!(decode_payload(1, &payload), Ok(records));
 }
 
 #[test]

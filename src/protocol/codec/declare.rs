@@ -118,9 +118,19 @@ macro_rules! structures {
 /// Ties a request to its API key and its response.
 macro_rules! request {
     ($key:ident: $request:ty => $response:ty) => {
+        request!($key: $request => $response, |response| Some(&mut response.throttle_time_ms));
+    };
+    ($key:ident: $request:ty => $response:ty, without throttle time) => {
+        request!($key: $request => $response, |_| None);
+    };
+    ($key:ident: $request:ty => $response:ty, |$argument:pat_param| $throttle_time:expr) => {
         impl $crate::protocol::Request for $request {
             const KEY: $crate::protocol::ApiKey = $crate::protocol::ApiKey::$key;
             type Response = $response;
+
+            fn throttle_time_ms($argument: &mut $response) -> Option<&mut i32> {
+                $throttle_time
+            }
         }
     };
 }

@@ -33,6 +33,9 @@ pub trait Message: Default {
 pub trait Request: Message {
     const KEY: ApiKey;
     type Response: Message;
+
+    /// Where a response says how long a quota delays its client, if it has such a field.
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32>;
 }
 
 /// Why a frame cannot be read. Nothing after it on the connection can be trusted.

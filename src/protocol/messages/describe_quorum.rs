@@ -3,7 +3,7 @@
 use crate::protocol::codec::{request, structures};
 use crate::protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, Str, TopicId};
 
-request!(DescribeQuorum: DescribeQuorumRequest => DescribeQuorumResponse);
+request!(DescribeQuorum: DescribeQuorumRequest => DescribeQuorumResponse, without throttle time);
 
 structures! {
     pub struct DescribeQuorumRequest {

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::protocol::codec::{request, structures};
 use crate::protocol::{ErrorCode, Str};
 
-request!(SaslAuthenticate: SaslAuthenticateRequest => SaslAuthenticateResponse);
+request!(SaslAuthenticate: SaslAuthenticateRequest => SaslAuthenticateResponse, without throttle time);
 
 structures! {
     pub struct SaslAuthenticateRequest {

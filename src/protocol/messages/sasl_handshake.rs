@@ -4,7 +4,7 @@
 use crate::protocol::codec::{request, structures};
 use crate::protocol::{ErrorCode, Str};
 
-request!(SaslHandshake: SaslHandshakeRequest => SaslHandshakeResponse);
+request!(SaslHandshake: SaslHandshakeRequest => SaslHandshakeResponse, without throttle time);
 
 structures! {
     pub struct SaslHandshakeRequest {

@@ -58,18 +58,18 @@ fn try_login(
     }
 }
 
-fn logged_in(broker: &Broker, user: &str, password: &str) -> Socket {
+pub(super) fn logged_in(broker: &Broker, user: &str, password: &str) -> Socket {
     let mut socket = Socket::to(broker);
     let response = try_login(&mut socket, SCRAM, user, password);
     assert_eq!(response.error_code, ErrorCode::NONE);
     socket
 }
 
-fn superuser(broker: &Broker) -> Socket {
+pub(super) fn superuser(broker: &Broker) -> Socket {
     logged_in(broker, SUPERUSER, SUPERUSER_PASSWORD)
 }
 
-fn set_password(admin: &mut Socket, user: &'static str, password: Option<&str>) {
+pub(super) fn set_password(admin: &mut Socket, user: &'static str, password: Option<&str>) {
     let (name, mechanism) = (user.into(), ScramMechanism::Sha256);
     let mut request = AlterUserScramCredentialsRequest::default();
     match password {

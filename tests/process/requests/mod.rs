@@ -1,13 +1,16 @@
 //! Single requests on a bare socket, for what a client's interface hides.
 
 mod access;
+mod acl_admin;
 mod fetching;
 mod isolation;
 mod login;
 mod moving;
 mod offsets;
 mod pressure;
+mod quotas;
 mod sessions;
+mod users;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -1,3 +1,4 @@
+mod access;
 mod elections;
 mod invariants;
 mod nodes;
