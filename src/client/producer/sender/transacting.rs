@@ -19,7 +19,7 @@ impl Sender {
         let Some(coordinators) = self.coordinators.clone() else {
             return;
         };
-        if let Some(Err(error)) = self.with_machine(|machine| machine.check()) {
+        if let Some(error) = self.with_machine(|machine| machine.doom()).flatten() {
             for slot in 0..self.lanes.len() {
                 self.give_up(slot, None, |_| error.clone());
             }

@@ -126,6 +126,15 @@ impl Machine {
         }
     }
 
+    /// Why the batches that wait must fail. There is no such cause between transactions, when the
+    /// next may begin and add its own at any moment.
+    pub fn doom(&self) -> Option<Error> {
+        match self.stage {
+            Stage::Idle | Stage::AwaitingEpoch => None,
+            _ => self.check().err(),
+        }
+    }
+
     /// Whether the partition's batches may be sent. If it must be added first, that is seen to.
     pub fn admit(&mut self, slot: Slot) -> bool {
         if self.check().is_err() {

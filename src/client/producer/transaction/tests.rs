@@ -109,6 +109,18 @@ fn under_kip_890_nothing_is_added_and_each_end_gives_the_next_identity() {
 }
 
 #[test]
+fn an_abort_dooms_batches_only_until_it_has_ended() {
+    let mut producer = Producer::writing();
+    assert!(producer.machine.doom().is_none());
+    producer.machine.abort();
+    assert!(producer.machine.doom().is_some());
+    producer.answer(ABORT, DONE);
+    assert!(producer.machine.doom().is_none());
+    producer.answer(Question::Epoch, epoch(1));
+    assert!(producer.machine.doom().is_none());
+}
+
+#[test]
 fn a_commit_with_an_unclear_answer_is_in_doubt_unless_the_abort_succeeds() {
     for unclear in [
         refusal(ErrorCode::UNKNOWN_SERVER_ERROR),
