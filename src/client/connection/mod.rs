@@ -22,7 +22,7 @@ use self::socket::{Outgoing, Reply};
 use self::task::Task;
 use super::builder::Settings;
 use super::{Error, ErrorKind, Result, lock};
-use crate::protocol::{ApiKey, Message, Request, decode_response, encode_request};
+use crate::protocol::{ApiKey, Request, decode_response, encode_request};
 
 /// A broker with this version of Produce answers at once and leaves the waiting to the client. An
 /// older one has waited by the time it answers (KIP-219).
@@ -130,8 +130,9 @@ impl Connection {
             let reply = reply.await?;
             let received_at = reply.received_at;
             let decoded = decode::<R>(&shared.address, version, id, reply);
-            let response = decoded.map_err(|error| shared.fail(error))?;
-            if waits_when_throttled && let Ok(millis @ 1..) = response.pause_ms().try_into() {
+            let mut response = decoded.map_err(|error| shared.fail(error))?;
+            let millis = R::throttle_time_ms(&mut response).map_or(0, |millis| *millis);
+            if waits_when_throttled && let Ok(millis @ 1..) = millis.try_into() {
                 shared.throttle(received_at + Duration::from_millis(millis));
             }
             Ok((response, received_at))

@@ -79,17 +79,8 @@ macro_rules! structures {
                         .then_some(($tag, &|writer| writer.write(&self.$field))),
                 )?)?)*]);
             }
-
-            $(structures!(@throttle $field $field);)*
         }
     )*};
-
-    (@throttle throttle_time_ms $field:ident) => {
-        fn pause_ms(&self) -> i32 {
-            self.$field
-        }
-    };
-    (@throttle $other:ident $field:ident) => {};
 
     (@default $type:ty) => { <$type>::default() };
     (@default $type:ty, $default:expr) => { $default };

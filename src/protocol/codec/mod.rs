@@ -23,11 +23,6 @@ pub trait Message: Default {
 
     /// Fields that the writer's version lacks are left out.
     fn encode(&self, writer: &mut Writer);
-
-    /// Its `throttle_time_ms`, if it has one.
-    fn pause_ms(&self) -> i32 {
-        0
-    }
 }
 
 pub trait Request: Message {
