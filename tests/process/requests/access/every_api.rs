@@ -21,12 +21,14 @@ enum Guard {
     Listing(Right),
 }
 
+type Ask = dyn Fn(&mut Socket, i16) -> String;
+
 /// A sound request, and what it takes to have it served.
 struct Probe {
     guard: Guard,
     encode: Box<dyn Fn(i16) -> Bytes>,
     /// Gives the reply as text, in which error codes have their names.
-    ask: Box<dyn Fn(&mut Socket, i16) -> String>,
+    ask: Box<Ask>,
 }
 
 impl Guard {
