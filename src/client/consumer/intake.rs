@@ -38,6 +38,20 @@ struct Span {
     end: Mark,
 }
 
+impl Span {
+    fn open(claim: Arc<Claim>, start: Option<Mark>) -> Self {
+        claim.set_in_transaction(true);
+        let end = claim.finished();
+        Self { claim, start, end }
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        self.claim.set_in_transaction(false);
+    }
+}
+
 impl Unsettled {
     pub fn note(&mut self, claim: &Arc<Claim>, start: Mark) {
         let entry = self.starts.entry(claim.partition.clone());
@@ -101,11 +115,7 @@ impl<'a> Intake<'a> {
         });
         let read = starts.into_values().map(|(claim, at)| (claim, Some(at)));
         let spans = read.chain(passed.into_iter().map(|claim| (claim, None)));
-        let spans = spans.map(|(claim, start)| Span {
-            end: claim.finished(),
-            claim,
-            start,
-        });
+        let spans = spans.map(|(claim, start)| Span::open(claim, start));
         Ok(Self {
             spans: spans.collect(),
             _open: group.enter_transaction(),

@@ -41,6 +41,7 @@ pub struct Claim {
     /// What was finished when the application last committed an offset of its own choosing.
     overruled: Mutex<Option<Offset>>,
     holds: AtomicUsize,
+    is_in_transaction: AtomicBool,
     is_taken: AtomicBool,
     is_revoked: AtomicBool,
     is_over: AtomicBool,
@@ -60,6 +61,7 @@ impl Claim {
             committed: Mutex::new(committed),
             overruled: Mutex::default(),
             holds: 0.into(),
+            is_in_transaction: false.into(),
             is_taken: false.into(),
             is_revoked: false.into(),
             is_over: false.into(),
@@ -101,7 +103,15 @@ impl Claim {
         }
     }
 
+    /// Until a transaction's outcome is known, what is finished is its alone to commit.
+    pub fn set_in_transaction(&self, is_in_transaction: bool) {
+        self.is_in_transaction.store(is_in_transaction, SeqCst);
+    }
+
     pub fn uncommitted(&self) -> Option<Mark> {
+        if self.is_in_transaction.load(SeqCst) {
+            return None;
+        }
         let finished = self.finished();
         let committed = lock(&self.committed).offset;
         (![Offset::NONE, committed].contains(&finished.offset)).then_some(finished)

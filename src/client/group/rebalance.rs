@@ -44,7 +44,8 @@ impl Rebalance {
         self.claims.iter().map(|claim| &claim.partition)
     }
 
-    /// Commits what the application has finished of these partitions.
+    /// Commits what the application has finished of these partitions. One whose records are in a
+    /// transaction that is open or in doubt is left to that transaction.
     pub async fn commit(&self) -> Result<()> {
         self.group.commit(&self.claims).await
     }

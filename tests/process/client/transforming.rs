@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use ringwake::client::{
-    ErrorKind, GroupOffset, RebalanceKind, Remedy, Result, Transaction, TransactionProtocol,
-    TransactionalProducer,
+    ConsumerBuilder, ErrorKind, GroupOffset, RebalanceKind, Remedy, Result, Transaction,
+    TransactionProtocol, TransactionalProducer,
 };
 
 use super::relay::Relay;
@@ -25,6 +25,15 @@ struct Copier {
 impl Copier {
     /// With ten records to copy.
     async fn start(scene: Scene, protocol: TransactionProtocol) -> Self {
+        let consumer = scene.builder();
+        Self::start_with(scene, protocol, consumer).await
+    }
+
+    async fn start_with(
+        scene: Scene,
+        protocol: TransactionProtocol,
+        consumer: ConsumerBuilder,
+    ) -> Self {
         let output = format!("{}-out", scene.name);
         let topic = NewTopic::new(&output).partitions(1);
         scene.client.admin().create_topic(topic).await.unwrap();
@@ -32,7 +41,7 @@ impl Copier {
         let builder = scene.client.producer().transactional(&scene.name);
         Self {
             producer: builder.protocol(protocol).start().await.unwrap(),
-            consumer: scene.join(scene.builder().auto_commit(None).read_committed(true)),
+            consumer: scene.join(consumer.auto_commit(None).read_committed(true)),
             scene,
             output,
         }
@@ -213,6 +222,40 @@ async fn a_plain_commit_does_not_pass_the_records_of_a_transaction_in_doubt_that
     soon(copier.consumer.commit()).await.unwrap();
     assert_eq!(copier.scene.committed(0).await, Some(3));
     assert_eq!(receive(&mut copier.consumer, 1).await[0].offset(), 3);
+}
+
+#[tokio::test]
+async fn a_commit_in_a_rebalance_leaves_out_the_records_of_a_transaction_in_doubt() {
+    let port = Port::claim();
+    let address = port.address();
+    let broker = Broker::start_with(&[&BRISK_GROUPS[..], &["--advertise", &address]].concat());
+    let relay = Relay::start(&port, broker.address()).await;
+    let scene = Scene::new(Client::connect(&address).await.unwrap(), Style::Eager).await;
+    let (report, mut commits) = tokio::sync::mpsc::unbounded_channel();
+    let consumer = scene.builder().on_rebalance(move |rebalance| {
+        let report = report.clone();
+        async move {
+            if rebalance.kind() == RebalanceKind::Revoked {
+                let _ = report.send(rebalance.commit().await);
+            }
+        }
+    });
+    let mut copier = Copier::start_with(scene, TransactionProtocol::Newest, consumer).await;
+    soon(copier.commit(0..3)).await;
+
+    let transaction = copier.copy(3..6).await.unwrap();
+    relay.lose_changes();
+    tokio::select! {
+        () = soon(until(async || relay.has_lost_change())) => {}
+        ended = transaction.commit() => panic!("it ended unanswered: {ended:?}"),
+    }
+    let successor = copier.scene.client.producer();
+    let starting = successor.transactional(&copier.scene.name).start();
+    soon(starting).await.unwrap();
+
+    soon(copier.consumer.close()).await.unwrap();
+    soon(commits.recv()).await.unwrap().unwrap();
+    assert_eq!(copier.scene.committed(0).await, Some(3));
 }
 
 #[tokio::test]
