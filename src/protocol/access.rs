@@ -43,6 +43,7 @@ macro_rules! coded {
 
 coded! {
     /// What an ACL is about.
+    #[non_exhaustive]
     pub enum ResourceType {
         /// A topic.
         Topic = 2,
@@ -72,6 +73,7 @@ coded! {
 coded! {
     /// What an ACL allows or denies.
     #[allow(missing_docs, reason = "the names are Kafka's")]
+    #[non_exhaustive]
     pub enum AclOperation {
         All = 2,
         Read = 3,
@@ -102,6 +104,7 @@ coded! {
 
 coded! {
     /// The hash that a user's password is salted with.
+    #[non_exhaustive]
     pub enum ScramMechanism {
         /// SCRAM-SHA-256.
         Sha256 = 1,
@@ -190,6 +193,7 @@ term! {
 term! {
     /// What a quota limits, on each node.
     #[derive(Copy)]
+    #[non_exhaustive]
     pub enum QuotaKind {
         /// Bytes of Produce requests a second.
         ProducerByteRate,

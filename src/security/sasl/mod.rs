@@ -24,6 +24,7 @@ use crate::protocol::ScramMechanism;
 
 /// A way to prove a password.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mechanism {
     /// SCRAM-SHA-256.
     ScramSha256,
