@@ -95,7 +95,8 @@ impl ClientBuilder {
     }
 
     /// Whether [`connect`](Self::connect) keeps trying for the operation timeout when no broker
-    /// is up. Default: `false`, which fails once every address has.
+    /// is up, and for a second when one refuses it, as one does that has yet to hear of a new user.
+    /// Default: `false`, which fails once every address has.
     pub fn wait_for_brokers(mut self, wait: bool) -> Self {
         self.wait_for_brokers = wait;
         self
@@ -115,12 +116,17 @@ impl ClientBuilder {
         let cluster = Arc::new(Cluster::new(addresses.collect::<Result<_>>()?, settings));
         let silence = format!("no broker at {} answered", self.bootstrap);
         let mut attempts = cluster.attempts().with_timeout_message(silence);
+        if self.wait_for_brokers {
+            cluster.doubt_refusals();
+        }
         loop {
             match attempts.run(cluster.refresh(&[], false)).await? {
-                Ok(()) => return Ok(Client { cluster }),
+                Ok(()) => break,
                 Err(error) if self.wait_for_brokers => attempts.pause_after(error).await?,
                 Err(error) => return Err(error),
             }
         }
+        cluster.doubt_refusals();
+        Ok(Client { cluster })
     }
 }

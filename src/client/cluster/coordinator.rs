@@ -164,6 +164,7 @@ impl Coordinator {
 
 fn has_moved(error: &Error) -> bool {
     error.kind() == ErrorKind::Connection
+        || error.is_shut_out()
         || matches!(
             error.code(),
             Some(ErrorCode::NOT_COORDINATOR | ErrorCode::COORDINATOR_NOT_AVAILABLE)

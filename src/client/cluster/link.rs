@@ -1,18 +1,14 @@
 //! A producer's or consumer's own connection to one broker, redialled with back-off.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 
-use super::Cluster;
+use super::{Cluster, REFUSAL_GRACE};
 use crate::client::backoff::Backoff;
 use crate::client::connection::Connection;
 use crate::client::{Error, Result};
 use crate::protocol::NodeId;
-
-/// How long a broker must refuse the client to be believed: brokers hear of a new user in turn.
-/// It is also the pause between attempts from then on.
-const REFUSAL_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Link {

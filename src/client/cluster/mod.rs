@@ -12,7 +12,7 @@ mod view;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -26,6 +26,7 @@ pub(super) use self::coordinator::{Coordinator, KeyType};
 pub(super) use self::link::Link;
 pub(super) use self::refresher::Refresher;
 pub(super) use self::view::{Leader, Route, View};
+use super::backoff::Backoff;
 use super::builder::Settings;
 use super::connection::{Address, Connection};
 use super::limits::check_topic_name;
@@ -43,6 +44,9 @@ const HEDGE: Duration = Duration::from_millis(150);
 const SUSPICION: Duration = Duration::from_secs(5);
 /// Kafka answers "unknown" for a topic that it is creating on demand.
 const AUTO_CREATE_GRACE: Duration = Duration::from_secs(5);
+/// How long a broker must refuse the client to be believed: brokers hear of a new user in turn.
+/// It is also a link's pause between attempts from then on.
+const REFUSAL_GRACE: Duration = Duration::from_secs(1);
 const MAX_IDLE_PER_BROKER: usize = 2;
 /// Well within the ten minutes after which Kafka closes an idle connection.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(240);
@@ -57,6 +61,7 @@ pub(super) struct Cluster {
     turn: AtomicUsize,
     /// Lets a thousand tasks that need the same topic make one request.
     lookup: tokio::sync::Mutex<()>,
+    doubts_refusals: AtomicBool,
 }
 
 #[derive(Default)]
@@ -75,7 +80,14 @@ impl Cluster {
             peers: Mutex::default(),
             turn: AtomicUsize::new(0),
             lookup: tokio::sync::Mutex::new(()),
+            doubts_refusals: AtomicBool::new(false),
         }
+    }
+
+    /// From now on a refusal must last to be believed. Before, it is most likely a wrong password,
+    /// and to repeat that can lock an account.
+    pub fn doubt_refusals(&self) {
+        self.doubts_refusals.store(true, Ordering::Relaxed);
     }
 
     pub fn view(&self) -> watch::Ref<'_, View> {
@@ -206,8 +218,24 @@ impl Cluster {
         if let Some((connection, _)) = idle {
             return Ok(connection);
         }
-        let opened = Connection::open(address.clone(), self.settings.clone()).await;
-        opened.inspect_err(|_| self.suspect(address))
+        self.open_connection(address).await
+    }
+
+    async fn open_connection(&self, address: &Address) -> Result<Connection> {
+        let (mut backoff, mut refused_since) = (Backoff::default(), None);
+        loop {
+            let error = match Connection::open(address.clone(), self.settings.clone()).await {
+                Ok(connection) => return Ok(connection),
+                Err(error) => error,
+            };
+            self.suspect(address);
+            let may_pass = error.is_shut_out() && self.doubts_refusals.load(Ordering::Relaxed);
+            let refused_for = refused_since.get_or_insert_with(Instant::now).elapsed();
+            if !may_pass || refused_for >= REFUSAL_GRACE {
+                return Err(error);
+            }
+            tokio::time::sleep(backoff.next_with_jitter()).await;
+        }
     }
 
     pub fn return_connection(&self, address: &Address, connection: Connection) {

@@ -106,6 +106,28 @@ async fn a_client_that_is_set_up_for_another_port_is_told_what_differs() {
 }
 
 #[tokio::test]
+async fn a_refusal_that_passes_stops_only_a_first_connect_that_does_not_wait() {
+    let port = Port::claim();
+    let broker = Broker::stopped(&["--advertise", &port.address()]);
+    let broker = broker.with_sasl().started();
+    let relay = Relay::start(&port, broker.address()).await;
+    let builder = as_superuser(port.address());
+    relay.spoil_next_login();
+    expect_refusal(builder.clone(), ErrorKind::Authentication, "log in").await;
+    relay.spoil_next_login();
+    let waiting = builder.clone().wait_for_brokers(true);
+    soon(waiting.connect()).await.unwrap();
+
+    let client = soon(builder.connect()).await.unwrap();
+    relay.spoil_next_login();
+    relay.lose_replies();
+    relay.cut();
+    let starting = client.producer().transactional("id").start();
+    soon(starting).await.unwrap();
+    assert!(relay.has_spoiled_login());
+}
+
+#[tokio::test]
 async fn a_session_is_renewed_on_its_connection_until_the_password_changes() {
     let port = Port::claim();
     let flags = [

@@ -30,6 +30,8 @@ struct Marks {
     loses_changes: AtomicBool,
     has_lost_change: AtomicBool,
     has_written_after_renewal: AtomicBool,
+    /// While true, the next login names a mechanism that the broker refuses.
+    spoils_login: AtomicBool,
 }
 
 impl Relay {
@@ -73,6 +75,14 @@ impl Relay {
         self.marks.has_written_after_renewal.load(SeqCst)
     }
 
+    pub fn spoil_next_login(&self) {
+        self.marks.spoils_login.store(true, SeqCst);
+    }
+
+    pub fn has_spoiled_login(&self) -> bool {
+        !self.marks.spoils_login.load(SeqCst)
+    }
+
     pub fn cut(&self) {
         self.deaf.send_replace(false);
     }
@@ -95,6 +105,9 @@ async fn carry(
             from_client.read_exact(&mut frame[4..]).await?;
             let key = u16::from_be_bytes([frame[4], frame[5]]);
             logins += u32::from(key == SASL_HANDSHAKE);
+            if key == SASL_HANDSHAKE && marks.spoils_login.swap(false, SeqCst) {
+                *frame.last_mut().unwrap() = b'?';
+            }
             if key == PRODUCE && logins > 1 {
                 marks.has_written_after_renewal.store(true, SeqCst);
             }
