@@ -1,5 +1,6 @@
 //! Where brokers are, and how to get in: TLS and a login. No password is ever an argument.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -118,16 +119,24 @@ impl ConnectionOptions {
     }
 }
 
-/// The file's text, without the line end after it.
+/// The file's one line, without what editors add unasked, as a node reads its own password file.
 pub fn read_password(path: &Path) -> Result<String, Error> {
+    let unusable = |cause: &dyn Display| {
+        let path = path.display();
+        Error::Options(format!("cannot read a password from {path}: {cause}"))
+    };
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(MAX_PASSWORD_FILE_BYTES).read_to_string(&mut text))
-        .map_err(|error| {
-            let path = path.display();
-            Error::Options(format!("cannot read a password from {path}: {error}"))
-        })?;
-    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+        .map_err(|error| unusable(&error))?;
+    let line_ends = ['\r', '\n'];
+    let text = text.trim_start_matches('\u{feff}');
+    match text.trim_end_matches(line_ends) {
+        "" => Err(unusable(&"it is empty")),
+        text if text.contains(line_ends) => Err(unusable(&"it has more than one line")),
+        text if text.contains('\0') => Err(unusable(&"it is not UTF-8 text")),
+        password => Ok(password.to_owned()),
+    }
 }
 
 impl Endpoint {

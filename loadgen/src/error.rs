@@ -25,7 +25,7 @@ pub enum Error {
     #[error("{0}")]
     Options(String),
     #[error(
-        "cannot reach a broker at {bootstrap}: {source}\n  check the address and that the broker is running, or leave out --bootstrap to start a temporary one"
+        "cannot reach a broker at {bootstrap}: {source}\n  check the address, that the broker is running, and the --tls and --sasl options; for a load, leave out --bootstrap to start a temporary one"
     )]
     Unreachable {
         bootstrap: String,

@@ -5,7 +5,7 @@ use ringwake::client::{
     Acl, AclFilter, AclOperation, Admin, PatternFilter, PatternType, Permission, ResourceType,
 };
 
-use super::refused;
+use super::{parse_user, refused};
 use crate::error::Error;
 
 #[derive(Subcommand)]
@@ -21,7 +21,7 @@ pub enum Action {
 #[derive(Args)]
 pub struct AclOptions {
     /// A SASL name, a certificate's subject such as CN=billing, or * for everyone
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_user)]
     user: Option<String>,
 
     /// read, write, create, delete, alter, describe, describe-configs, alter-configs,
@@ -114,11 +114,7 @@ impl AclOptions {
     }
 
     fn principal(&self) -> Option<String> {
-        let user = self.user.as_deref()?;
-        Some(format!(
-            "User:{}",
-            user.strip_prefix("User:").unwrap_or(user)
-        ))
+        self.user.as_ref().map(|user| format!("User:{user}"))
     }
 
     fn acls(&self) -> Result<Vec<Acl>, Error> {

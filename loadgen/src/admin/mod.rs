@@ -4,6 +4,7 @@ mod acls;
 mod quotas;
 mod users;
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -71,6 +72,11 @@ pub async fn admin(options: &AdminOptions) -> Result<Exit, Error> {
         output::print(&line);
     }
     Ok(Exit::Success)
+}
+
+/// Takes a principal too. Kept whole, it would name a user that nobody logs in as.
+fn parse_user(text: &str) -> Result<String, Infallible> {
+    Ok(text.strip_prefix("User:").unwrap_or(text).to_owned())
 }
 
 fn refused(action: &'static str) -> impl FnOnce(client::Error) -> Error {

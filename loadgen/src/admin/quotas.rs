@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use ringwake::client::{Admin, QuotaEntity, QuotaKind, QuotaName};
 
-use super::refused;
+use super::{parse_user, refused};
 use crate::error::Error;
 use crate::units;
 
@@ -27,7 +27,7 @@ pub enum Action {
 #[group(required = true, multiple = true)]
 pub struct EntityOptions {
     /// This user
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_user)]
     user: Option<String>,
 
     /// Each user that has no quota of its own

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use ringwake::client::{Admin, Mechanism, UserDescription};
 
-use super::refused;
+use super::{parse_user, refused};
 use crate::endpoint::read_password;
 use crate::error::Error;
 
@@ -15,7 +15,8 @@ pub enum Action {
     List,
     /// Create a user, or change its password
     Set {
-        /// The user, without "User:"
+        /// The user
+        #[arg(value_parser = parse_user)]
         name: String,
 
         /// A file with the new password; /dev/stdin reads it from a pipe
@@ -24,7 +25,8 @@ pub enum Action {
     },
     /// Remove a user. Its ACLs and quotas stay
     Delete {
-        /// The user, without "User:"
+        /// The user
+        #[arg(value_parser = parse_user)]
         name: String,
     },
 }

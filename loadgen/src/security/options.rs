@@ -145,7 +145,8 @@ impl SecurityOptions {
     }
 }
 
+/// Half of them are removed in one request, and a broker removes up to 10,000 in one.
 fn parse_acl_count(text: &str) -> Result<u64, &'static str> {
     let count = units::parse_count(text)?;
-    ((1..=100_000).contains(&count).then_some(count)).ok_or("expected from 1 to 100k")
+    ((1..=20_000).contains(&count).then_some(count)).ok_or("expected from 1 to 20k")
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use ringwake::client::{Client, Sasl};
+use ringwake::client::{Client, ClientBuilder, Sasl, Tls};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -209,7 +209,7 @@ pub struct Broker {
 
 impl Broker {
     pub fn start() -> Self {
-        Self::start_in(scratch_directory(), &[], None)
+        Self::start_in(scratch_directory(), &[], |builder| builder)
     }
 
     /// Requires a login. The password is also in the file `password` of its directory.
@@ -222,10 +222,41 @@ impl Broker {
             name,
             "--superuser-password-file=password",
         ];
-        Self::start_in(directory, &flags, Some(Sasl::scram_sha_256(name, password)))
+        let login = Sasl::scram_sha_256(name, password);
+        Self::start_in(directory, &flags, |builder| builder.sasl(login))
     }
 
-    fn start_in(directory: TempDir, flags: &[&str], login: Option<Sasl>) -> Self {
+    /// Requires a client certificate. Its directory has a self-signed one for `broker.invalid`,
+    /// `both.pem` with `both.key`, which serves both ends and is the superuser's.
+    pub fn with_mutual_tls() -> Self {
+        let directory = scratch_directory();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let mut parameters = rcgen::CertificateParams::new(["broker.invalid".into()]).unwrap();
+        (parameters.distinguished_name).push(rcgen::DnType::CommonName, "root");
+        let (certificate, key) = (
+            parameters.self_signed(&key).unwrap().pem(),
+            key.serialize_pem(),
+        );
+        std::fs::write(directory.path().join("both.pem"), &certificate).unwrap();
+        std::fs::write(directory.path().join("both.key"), &key).unwrap();
+        let flags = [
+            "--tls-cert=both.pem",
+            "--tls-key=both.key",
+            "--tls-client-ca=both.pem",
+            "--superuser=CN=root",
+        ];
+        let tls = Tls::new()
+            .ca_pem(&*certificate)
+            .server_name("broker.invalid");
+        let tls = tls.identity_pem(certificate, key);
+        Self::start_in(directory, &flags, |builder| builder.tls(tls))
+    }
+
+    fn start_in(
+        directory: TempDir,
+        flags: &[&str],
+        secure: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Self {
         let output = directory.path().join("output");
         let process = program()
             .arg("--be-temporary-broker")
@@ -248,10 +279,7 @@ impl Broker {
                 .is_some()
         });
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        let mut builder = Client::builder(&address);
-        if let Some(login) = login {
-            builder = builder.sasl(login);
-        }
+        let builder = secure(Client::builder(&address));
         Self {
             process,
             client: runtime.block_on(builder.connect()).unwrap(),

@@ -4,7 +4,7 @@ use std::process::Output;
 
 use crate::harness::{Broker, Loadgen, program};
 
-const PASSWORD: &str = "a password";
+const PASSWORD: &str = "open sesame";
 
 /// Every user has the same password.
 fn as_user(broker: &Broker, user: &str, subcommand: &str, options: &str) -> Output {
@@ -46,7 +46,7 @@ fn a_user_made_with_the_admin_commands_runs_a_load_for_as_long_as_it_is_allowed(
         admin("acls list --operation read"),
         "Allow \"User:ann\" to Read Topic prefix \"ringwake-\" from \"*\"\n"
     );
-    admin("quotas set --user ann --default-client-id --produce 1MB/s");
+    admin("quotas set --user User:ann --default-client-id --produce 1MB/s");
     assert_eq!(
         admin("quotas list"),
         "user \"ann\", default client id: producer_byte_rate=1000000\n"
@@ -59,6 +59,41 @@ fn a_user_made_with_the_admin_commands_runs_a_load_for_as_long_as_it_is_allowed(
     assert_eq!(admin("quotas list"), "no quota matches\n");
     admin("users delete ann");
     assert!(run(3).contains("cannot log in"));
+}
+
+#[test]
+fn a_password_file_is_one_line_less_what_editors_add() {
+    let broker = Broker::with_superuser("root", PASSWORD);
+    let log_in = |contents: &str, code| {
+        std::fs::write(broker.directory.path().join("edited"), contents).unwrap();
+        let options = "--sasl-password-file edited users list";
+        expect(as_user(&broker, "root", "admin", options), code)
+    };
+    log_in(&format!("\u{feff}{PASSWORD}\r\n"), 0);
+    assert!(log_in("\n", 2).contains("edited: it is empty"));
+    assert!(log_in(&format!("root\n{PASSWORD}\n"), 2).contains("more than one line"));
+}
+
+#[test]
+fn each_tls_option_is_needed_to_get_in_and_its_lack_is_explained() {
+    let broker = Broker::with_mutual_tls();
+    let run = |options: &[&str], code| {
+        let mut command = program();
+        command.args(["run", "--bootstrap", &broker.address]);
+        command.args(["--duration=200ms", "--warm-up=0s", "--rate=100"]);
+        command.args(options).current_dir(broker.directory.path());
+        expect(command.output().unwrap(), code)
+    };
+    let options = [
+        "--tls-ca=both.pem",
+        "--tls-server-name=broker.invalid",
+        "--tls-cert=both.pem",
+        "--tls-key=both.key",
+    ];
+    assert!(run(&[], 3).contains("requires TLS"));
+    assert!(run(&options[..1], 3).contains("not valid for the name"));
+    assert!(run(&options[..2], 3).contains("requires a client certificate"));
+    run(&options, 0);
 }
 
 #[test]
