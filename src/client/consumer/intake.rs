@@ -46,12 +46,6 @@ impl Span {
     }
 }
 
-impl Drop for Span {
-    fn drop(&mut self) {
-        self.claim.set_in_transaction(false);
-    }
-}
-
 impl Unsettled {
     pub fn note(&mut self, claim: &Arc<Claim>, start: Mark) {
         let entry = self.starts.entry(claim.partition.clone());
@@ -71,6 +65,7 @@ impl Unsettled {
         }
         if let Some(doubt) = &mut self.doubt {
             doubt.spans.retain(|it| !Arc::ptr_eq(&it.claim, claim));
+            claim.set_in_transaction(false);
         }
     }
 
@@ -202,10 +197,15 @@ impl Consumer {
     }
 
     fn settle(&mut self, span: &Span, has_committed: bool) {
-        let claim = &span.claim;
-        if has_committed {
-            return claim.set_committed(span.end);
+        match has_committed {
+            true => span.claim.set_committed(span.end),
+            false => self.rewind(span),
         }
+        span.claim.set_in_transaction(false);
+    }
+
+    fn rewind(&mut self, span: &Span) {
+        let claim = &span.claim;
         let Some(start) = span.start else {
             return;
         };

@@ -253,7 +253,7 @@ async fn a_commit_in_a_rebalance_leaves_out_the_records_of_a_transaction_in_doub
     let starting = successor.transactional(&copier.scene.name).start();
     soon(starting).await.unwrap();
 
-    soon(copier.consumer.close()).await.unwrap();
+    drop(copier.consumer);
     soon(commits.recv()).await.unwrap().unwrap();
     assert_eq!(copier.scene.committed(0).await, Some(3));
 }
