@@ -13,12 +13,12 @@ use super::{Connection, Hangup, Pending, table};
 use crate::broker::handlers;
 use crate::broker::shard::Shard;
 use crate::group::Caller;
-use crate::protocol::messages::fetch::FetchRequest;
+use crate::protocol::messages::fetch::{FetchRequest, FetchResponse, OPENING_EPOCH};
 use crate::protocol::messages::join_group::JoinGroupRequest;
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::messages::sync_group::SyncGroupRequest;
 use crate::protocol::{
-    ApiKey, Frame, Request, RequestHeader, decode_request, decode_request_header,
+    ApiKey, ErrorCode, Frame, Request, RequestHeader, decode_request, decode_request_header,
 };
 use crate::runtime::ShardId;
 use crate::security::quota::Traffic;
@@ -42,12 +42,14 @@ pub(super) async fn dispatch(
     let (header, body) = decode_request_header(frame)?;
     let throttle = &connection.throttle;
     if throttle.applies(shard, &connection.session, &header) {
-        let traffic = match header.key {
-            ApiKey::Produce => Traffic::Produce { bytes },
-            ApiKey::Fetch => Traffic::Fetch,
-            _ => Traffic::Other,
-        };
-        Box::pin(throttle.admit(shard, traffic, &admission)).await?;
+        let admitting = throttle.admit(shard, traffic(header.key, bytes), &admission);
+        if let Err(overloaded) = Box::pin(admitting).await {
+            return match header.key {
+                ApiKey::Fetch => put_off_fetch(connection, &header, body),
+                // Were only a Produce refused, those pipelined behind it could overtake its retry.
+                _ => Err(Hangup::OverQuota(overloaded)),
+            };
+        }
     }
     let envelope = Envelope::of(&header);
     if header.key != ApiKey::Produce {
@@ -94,6 +96,39 @@ pub(super) async fn dispatch(
         failure.map_or(Ok(None), |code| Err(Hangup::Unacknowledged(code)))
     };
     Ok((Box::pin(reply), then))
+}
+
+fn traffic(key: ApiKey, bytes: usize) -> Traffic {
+    use ApiKey::*;
+    match key {
+        Produce => Traffic::Produce { bytes },
+        Fetch => Traffic::Fetch,
+        // The last three share a member's connection with its heartbeats.
+        Heartbeat
+        | ConsumerGroupHeartbeat
+        | JoinGroup
+        | SyncGroup
+        | LeaveGroup
+        | ApiVersions
+        | OffsetCommit
+        | OffsetFetch => Traffic::Membership,
+        _ => Traffic::Other,
+    }
+}
+
+/// Answers a Fetch with nothing but its delay (KIP-219). Its session has missed it, and so is over.
+fn put_off_fetch(
+    connection: &Connection,
+    header: &RequestHeader,
+    body: Bytes,
+) -> Result<(Pending, Then), Hangup> {
+    let request: FetchRequest = decode_request(header, body)?;
+    let mut response = FetchResponse::default();
+    if request.session_epoch > OPENING_EPOCH {
+        response.error_code = ErrorCode::FETCH_SESSION_ID_NOT_FOUND;
+    }
+    let frame = Envelope::of(header).settle::<FetchRequest>(&connection.throttle, response);
+    Ok((Box::pin(async { Ok(Some(frame)) }), Then::Wait))
 }
 
 /// Answers any request but Produce.

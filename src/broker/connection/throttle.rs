@@ -5,13 +5,12 @@ use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use super::Hangup;
 use super::reader::Admission;
 use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::protocol::{QuotaKind, RequestHeader};
 use crate::runtime;
-use crate::security::quota::{Account, Client, MAX_HOLD, Traffic};
+use crate::security::quota::{Account, Client, MAX_HOLD, Overloaded, Traffic};
 
 /// A waiting connection sees a changed quota this soon.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -79,7 +78,7 @@ impl Throttle {
         shard: &Shard,
         traffic: Traffic,
         admission: &Admission,
-    ) -> Result<(), Hangup> {
+    ) -> Result<(), Overloaded> {
         // Throttled clients must not take the memory that the others' requests need.
         let can_wait = !admission.is_overdrawn() && shard.memory.throttled.available() > 0;
         let _held = shard.memory.throttled.charge(admission.bytes());
@@ -88,7 +87,7 @@ impl Throttle {
             if can_wait {
                 runtime::sleep(REFUSAL_DELAY).await;
             }
-            return Err(Hangup::OverQuota(overloaded));
+            return Err(overloaded);
         }
         self.pause(shard, Account::turn).await;
         let time_limit = self.account(|it| it.limit(QuotaKind::RequestPercentage));

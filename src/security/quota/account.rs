@@ -16,15 +16,24 @@ use crate::protocol::QuotaKind;
 /// A connection that has sat out its last delay queues no longer than this, or its request might
 /// time out. What it owes then goes into its next delay.
 pub const MAX_HOLD: Duration = Duration::from_secs(5);
-/// Any other is turned away from a longer queue: its client would have given up by its turn.
+/// Likewise for any other. Clients give up after 30 s, and their retries would only add to the debt.
+pub(super) const MAX_NEWCOMER_HOLD: Duration = Duration::from_secs(20);
+/// Past this debt such a connection is turned away, which bounds what reconnecting can gain.
 const MAX_QUEUE: Duration = Duration::from_secs(60);
+/// Before and after a [`Traffic::Membership`] request. Together they are Kafka's longest delay for
+/// request time.
+pub(super) const MAX_MEMBERSHIP_WAIT: Duration = Duration::from_millis(500);
 /// A Fetch reply holds no more than the quota earns in this time, or one batch.
 const FETCH_SECONDS: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 pub enum Traffic {
-    Produce { bytes: usize },
+    Produce {
+        bytes: usize,
+    },
     Fetch,
+    /// What keeps a member in its group, which must not wait out the debts of its fellows.
+    Membership,
     Other,
 }
 
@@ -54,6 +63,7 @@ struct Lease {
 struct Charge {
     cost: Duration,
     turn: Instant,
+    traffic: Traffic,
 }
 
 impl Account {
@@ -94,20 +104,24 @@ impl Account {
     }
 
     /// Opens a request, which may run at its [`turn`](Self::turn). Unless it `can_wait`, that is
-    /// now. One that is refused is not charged.
+    /// now. One that is refused is not charged, and its connection is [`due`](Self::due) a delay.
     pub fn admit(
         &mut self,
         traffic: Traffic,
         can_wait: bool,
         now: Instant,
     ) -> Result<(), Overloaded> {
-        let (max_hold, max_queue) = match can_wait {
-            true => (MAX_HOLD, MAX_QUEUE),
-            false => (Duration::ZERO, Duration::ZERO),
+        let max_queue = match (traffic, can_wait) {
+            (Traffic::Membership, _) => Duration::MAX,
+            (_, false) => Duration::ZERO,
+            // It can be sent away with a delay, at no cost to its client.
+            (Traffic::Fetch, true) => MAX_HOLD,
+            (_, true) => MAX_QUEUE,
         };
-        for lease in self.leases.iter().filter(|it| it.counts(traffic)) {
+        for lease in self.leases.iter_mut().filter(|it| it.counts(traffic)) {
             let (kind, debt) = (lease.quota.kind, lease.bucket.clear_at() - now);
             if debt > max_queue && !lease.has_sat_out(now) {
+                lease.due = Some(now + debt);
                 return Err(Overloaded { kind, debt });
             }
         }
@@ -118,13 +132,17 @@ impl Account {
                 }
                 _ => lease.last_cost.unwrap_or_else(|| lease.bucket.last_cost()),
             };
+            let max_hold = match traffic {
+                _ if !can_wait => Duration::ZERO,
+                Traffic::Membership => MAX_MEMBERSHIP_WAIT,
+                _ if lease.has_sat_out(now) => MAX_HOLD,
+                _ => MAX_NEWCOMER_HOLD,
+            };
             let clear_at = lease.bucket.charge(cost, now);
             lease.open = Some(Charge {
                 cost,
-                turn: match lease.has_sat_out(now) {
-                    true => clear_at.min(now + max_hold),
-                    false => clear_at,
-                },
+                turn: clear_at.min(now + max_hold),
+                traffic,
             });
         }
         Ok(())
@@ -148,7 +166,15 @@ impl Account {
             };
             lease.bucket.correct(charged.cost, cost, now);
             lease.last_cost = Some(cost);
-            lease.due = Some(lease.bucket.clear_at());
+            let mut due = lease.bucket.clear_at();
+            if matches!(charged.traffic, Traffic::Membership) {
+                // Nothing else would bound the debt of requests that do not wait for it.
+                if due > now + MAX_HOLD {
+                    lease.bucket.refund(cost);
+                }
+                due = due.min(now + MAX_MEMBERSHIP_WAIT);
+            }
+            lease.due = Some(due);
         }
     }
 

@@ -53,8 +53,12 @@ impl Bucket {
         if cost > guess {
             self.charge(cost - guess, now);
         } else if cost < guess {
-            self.update(|earned_at| earned_at.saturating_sub(nanoseconds(guess - cost)));
+            self.refund(guess - cost);
         }
+    }
+
+    pub(super) fn refund(&self, cost: Duration) {
+        self.update(|earned_at| earned_at.saturating_sub(nanoseconds(cost)));
     }
 
     pub(super) fn last_cost(&self) -> Duration {

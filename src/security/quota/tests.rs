@@ -1,5 +1,6 @@
 use std::time::{Duration, Instant};
 
+use super::account::{MAX_MEMBERSHIP_WAIT, MAX_NEWCOMER_HOLD};
 use super::bucket::MAX_BUCKETS;
 use super::*;
 use crate::metadata::{Access, Quota};
@@ -126,6 +127,50 @@ fn only_a_connection_that_sat_out_its_delay_may_pass_a_long_queue() {
 }
 
 #[test]
+fn a_new_connection_has_its_turn_before_its_client_gives_up() {
+    let node = Node::with(entity("alice", ""), ProducerByteRate, 1000.0);
+    node.produce(&mut node.connect(ALICE), 50_000);
+    let waits = node.produce(&mut node.connect(ALICE), 1000);
+    assert_eq!(waits, (MAX_NEWCOMER_HOLD, 50 * SECOND));
+}
+
+#[test]
+fn a_new_consumer_that_sits_out_a_refusal_gets_in_however_deep_the_others_keep_the_debt() {
+    let mut node = Node::with(entity("alice", ""), ConsumerByteRate, 1000.0);
+    let (mut old, mut new) = (node.connect(ALICE), node.connect(ALICE));
+    let mut run_ahead = |now| {
+        old.admit(Traffic::Fetch, true, now).unwrap();
+        old.settle(101_000, Duration::ZERO, now);
+    };
+    run_ahead(node.now);
+    assert!(new.admit(Traffic::Fetch, true, node.now).is_err());
+    node.now += 100 * SECOND;
+    assert_eq!(new.due(), Some(node.now));
+    run_ahead(node.now);
+    assert_eq!(new.admit(Traffic::Fetch, true, node.now), Ok(()));
+    assert_eq!(new.turn(), Some(node.now + MAX_HOLD));
+}
+
+#[test]
+fn a_heartbeat_waits_a_second_at_most_and_does_not_deepen_a_long_debt() {
+    let node = Node::with(entity("alice", ""), RequestPercentage, 1.0);
+    let waits = |traffic| {
+        let mut account = node.connect(ALICE);
+        account.admit(traffic, true, node.now).unwrap();
+        let turn = account.turn().unwrap();
+        account.settle(0, SECOND, node.now);
+        [turn, account.due().unwrap()].map(|end| end - node.now)
+    };
+    for _ in 0..60 {
+        waits(Traffic::Other);
+    }
+    for _ in 0..100 {
+        assert_eq!(waits(Traffic::Membership), [MAX_MEMBERSHIP_WAIT; 2]);
+    }
+    assert_eq!(waits(Traffic::Other)[1], 60 * SECOND);
+}
+
+#[test]
 fn without_memory_to_wait_in_a_request_runs_at_once_or_is_refused() {
     let node = Node::with(entity("alice", ""), ProducerByteRate, 1000.0);
     let (mut known, traffic) = (node.connect(ALICE), Traffic::Produce { bytes: 1 });
@@ -213,8 +258,10 @@ fn a_quota_holds_within_a_tenth_over_thirty_seconds_however_it_is_shared() {
             } else {
                 let bytes = *open.insert(random.usize(1..largest));
                 let traffic = [Traffic::Produce { bytes }, Traffic::Fetch][usize::from(is_fetch)];
-                account.admit(traffic, true, node.now).unwrap();
-                *at = account.turn().unwrap().max(node.now) + Duration::from_millis(1);
+                *at = match account.admit(traffic, true, node.now) {
+                    Ok(()) => account.turn().unwrap().max(node.now) + Duration::from_millis(1),
+                    Err(_) => open.take().and(account.due()).unwrap(),
+                };
             }
         }
         let share = moved as f64 / (30 * LIMIT) as f64;

@@ -16,7 +16,7 @@ type Entity<'a> = &'a [(&'static str, Option<&'static str>)];
 
 const ANONYMOUS: Entity<'_> = &[("user", Some("ANONYMOUS"))];
 
-fn entry(entity: Entity<'_>, key: &'static str, limit: Option<f64>) -> EntryData {
+pub(super) fn entry(entity: Entity<'_>, key: &'static str, limit: Option<f64>) -> EntryData {
     let parts = entity.iter().map(|&(entity_type, name)| EntityData {
         entity_type: entity_type.into(),
         entity_name: name.map(Into::into),
@@ -32,7 +32,11 @@ fn entry(entity: Entity<'_>, key: &'static str, limit: Option<f64>) -> EntryData
     }
 }
 
-fn alter(socket: &mut Socket, entries: Vec<EntryData>, validate_only: bool) -> Vec<ErrorCode> {
+pub(super) fn alter(
+    socket: &mut Socket,
+    entries: Vec<EntryData>,
+    validate_only: bool,
+) -> Vec<ErrorCode> {
     let response = socket.ask(
         1,
         &AlterClientQuotasRequest {
@@ -217,6 +221,10 @@ fn a_consumer_gets_its_records_in_portions_at_the_pace_of_its_quota() {
     let response = socket.ask(BY_NAME, &fetch_request(&[0]));
     assert_eq!(batch_count(&response.responses[0].partitions[0]), 1);
     assert!(response.throttle_time_ms > 900_000);
+
+    let newcomer = Socket::to(&broker).ask(BY_NAME, &fetch_request(&[0]));
+    assert_eq!(newcomer.error_code, ErrorCode::NONE);
+    assert!(newcomer.responses.is_empty() && newcomer.throttle_time_ms > 800_000);
 }
 
 #[test]
