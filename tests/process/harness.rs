@@ -116,14 +116,20 @@ impl Broker {
         }
     }
 
-    /// Requires a login, and creates the [`SUPERUSER`]. Like the next three, it is for a
+    /// Requires a login, and creates the [`SUPERUSER`]. Like the other `with_` methods, it is for a
     /// [`stopped`](Self::stopped) broker: `Broker::stopped(&[]).with_sasl().started()`.
-    pub fn with_sasl(self) -> Self {
+    pub fn with_sasl(mut self) -> Self {
+        self.require_sasl();
+        self
+    }
+
+    pub fn require_sasl(&mut self) {
         let file = self.directory.path().join("superuser-password");
         fs::write(&file, format!("{SUPERUSER_PASSWORD}\n")).unwrap();
         fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
-        self.with_flags(&["--sasl", "--superuser", SUPERUSER])
-            .with_flags(&["--superuser-password-file", file.to_str().unwrap()])
+        let password = format!("--superuser-password-file={}", file.display());
+        let flags = ["--sasl", "--superuser", SUPERUSER, &password];
+        self.flags.extend(flags.map(String::from));
     }
 
     pub fn with_tls(self, server: &Identity) -> Self {

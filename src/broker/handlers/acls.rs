@@ -1,9 +1,12 @@
 //! DescribeAcls, CreateAcls, DeleteAcls.
 
+use std::borrow::Borrow;
+
 use super::admin::{DEFAULT_TIMEOUT, require, status, submit};
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
 use crate::controller::{Change, Outcome, Reason, Refusal, Verdict};
+use crate::metadata::quoted;
 use crate::protocol::messages::{create_acls::*, delete_acls::*, describe_acls::*};
 use crate::protocol::{
     Acl, AclFilter, AclOperation, PatternFilter, PatternType, Permission, ResourceType, Str,
@@ -11,6 +14,8 @@ use crate::protocol::{
 
 /// In a filter, the code that matches every value.
 const ANY: i8 = 1;
+/// Of one request, which may change thousands. The rest are only counted.
+const MAX_LOGGED_ACLS: usize = 20;
 
 pub async fn describe_acls(
     cluster: &Cluster,
@@ -53,10 +58,9 @@ pub async fn create_acls(
 ) -> CreateAclsResponse {
     let to_change = |creation: &AclCreation| to_acl(creation).map(Change::CreateAcl);
     let verdicts = alter(cluster, session, request.creations, to_change).await;
-    let results = verdicts.map(|(creation, verdict)| {
-        if let (Ok(_), Ok(acl)) = (&verdict, to_acl(&creation)) {
-            tracing::info!("{:?} created {acl:?}", session.principal);
-        }
+    let created = verdicts.iter().filter(|(_, verdict)| verdict.is_ok());
+    log_changes(session, "created", created.flat_map(|(it, _)| to_acl(it)));
+    let results = verdicts.into_iter().map(|(_, verdict)| {
         let (error_code, error_message) = status(verdict);
         AclCreationResult {
             error_code,
@@ -76,15 +80,10 @@ pub async fn delete_acls(
 ) -> DeleteAclsResponse {
     let to_change = |filter: &DeleteAclsFilter| to_filter(filter).map(Change::DeleteAcls);
     let verdicts = alter(cluster, session, request.filters, to_change).await;
-    let results = verdicts.map(|(_, verdict)| {
-        let deleted = match &verdict {
-            Ok(Outcome::AclsDeleted(acls)) => acls.as_slice(),
-            _ => &[],
-        };
-        for acl in deleted {
-            tracing::info!("{:?} deleted {acl:?}", session.principal);
-        }
-        let matching_acls = deleted.iter().map(describe_deleted).collect();
+    let all = verdicts.iter().flat_map(|(_, verdict)| deleted(verdict));
+    log_changes(session, "deleted", all);
+    let results = verdicts.into_iter().map(|(_, verdict)| {
+        let matching_acls = deleted(&verdict).iter().map(describe_deleted).collect();
         let (error_code, error_message) = status(verdict);
         DeleteAclsFilterResult {
             error_code,
@@ -96,6 +95,37 @@ pub async fn delete_acls(
         filter_results: results.collect(),
         ..Default::default()
     }
+}
+
+fn deleted(verdict: &Verdict) -> &[Acl] {
+    match verdict {
+        Ok(Outcome::AclsDeleted(acls)) => acls,
+        _ => &[],
+    }
+}
+
+fn log_changes(session: &Session, verb: &str, mut acls: impl Iterator<Item = impl Borrow<Acl>>) {
+    let by = quoted(&session.principal);
+    for acl in acls.by_ref().take(MAX_LOGGED_ACLS) {
+        tracing::info!("{by} {verb} an ACL that {}", in_words(acl.borrow()));
+    }
+    if let more @ 1.. = acls.count() {
+        tracing::info!("{by} {verb} {more} more with the same request");
+    }
+}
+
+fn in_words(acl: &Acl) -> String {
+    let verb = match acl.permission {
+        Permission::Allow => "allows",
+        Permission::Deny => "denies",
+    };
+    let pattern = match acl.pattern_type {
+        PatternType::Literal => "",
+        PatternType::Prefixed => " prefix",
+    };
+    let (operation, kind, host) = (acl.operation, acl.resource_type, &acl.host);
+    let (name, principal) = (quoted(&acl.name), quoted(&acl.principal));
+    format!("{verb} {operation:?} on {kind:?}{pattern} {name} to {principal} at {host}")
 }
 
 fn admit(cluster: &Cluster, session: &Session, right: AclOperation) -> Result<(), Refusal> {
@@ -112,7 +142,7 @@ async fn alter<Item>(
     session: &Session,
     items: Vec<Item>,
     to_change: impl Fn(&Item) -> Result<Change, Refusal>,
-) -> impl Iterator<Item = (Item, Verdict)> {
+) -> Vec<(Item, Verdict)> {
     let admitted = admit(cluster, session, AclOperation::Alter);
     let verdicts = submit(
         cluster,
@@ -122,7 +152,9 @@ async fn alter<Item>(
         false,
         DEFAULT_TIMEOUT,
     );
-    (verdicts.await.into_iter()).map(|((_, item), verdict)| (item, verdict))
+    (verdicts.await.into_iter())
+        .map(|((_, item), verdict)| (item, verdict))
+        .collect()
 }
 
 fn term<T>(what: &str, code: i8, from_code: fn(i8) -> Option<T>) -> Result<T, Refusal> {

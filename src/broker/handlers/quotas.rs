@@ -63,10 +63,7 @@ pub async fn alter_client_quotas(
             && !request.validate_only
             && let Ok(Change::AlterQuotas { entity, limits }) = to_change(&entry)
         {
-            tracing::info!(
-                "{:?} gave {entity:?} the quotas {limits:?}",
-                session.principal
-            );
+            log_change(session, &entity, &limits);
         }
         let (error_code, error_message) = status(verdict);
         AlteredEntry {
@@ -78,6 +75,24 @@ pub async fn alter_client_quotas(
     AlterClientQuotasResponse {
         entries: entries.collect(),
         ..Default::default()
+    }
+}
+
+fn log_change(session: &Session, entity: &QuotaEntity, limits: &[(QuotaKind, Option<Limit>)]) {
+    let halves = [(USER, &entity.user), (CLIENT_ID, &entity.client_id)];
+    let halves = halves.into_iter().filter_map(|(entity_type, name)| {
+        Some(match name.as_ref()? {
+            QuotaName::Default => format!("the default {entity_type}"),
+            QuotaName::Named(name) => format!("{entity_type} {}", quoted(name)),
+        })
+    });
+    let whom = halves.collect::<Vec<_>>().join(" with ");
+    let by = quoted(&session.principal);
+    for (kind, limit) in limits {
+        match limit {
+            Some(Limit(limit)) => tracing::info!("{by} set {} of {whom} to {limit}", kind.key()),
+            None => tracing::info!("{by} removed {} of {whom}", kind.key()),
+        }
     }
 }
 

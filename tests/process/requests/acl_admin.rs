@@ -1,9 +1,13 @@
 //! Managing ACLs.
 
+use ringwake::internals::protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic};
 use ringwake::internals::protocol::messages::{create_acls::*, delete_acls::*, describe_acls::*};
 
-use super::login::superuser;
+use super::login::{logged_in, set_password, superuser};
+use super::quotas::{alter, entry};
 use super::*;
+use crate::cluster::trio::{IDS, Trio};
+use crate::harness::eventually;
 
 const ANY: i8 = 1;
 
@@ -72,7 +76,73 @@ fn acls_are_created_listed_by_resource_and_deleted_by_filter() {
         [(ErrorCode::NONE, 2), (ErrorCode::INVALID_REQUEST, 0)]
     );
     assert_eq!(listed(&mut admin), [("b".into(), 1)]);
-    assert!(broker.log().contains("\"User:root\" deleted"));
+    let line = r#""User:root" deleted an ACL that allows Read on Topic "a" to "User:alice" at *"#;
+    assert!(broker.log().contains(line));
+
+    create(&mut admin, vec![creation("many", 3); 1000]);
+    assert_eq!(broker.log().matches("\"many\"").count(), 20);
+    assert!(broker.log().contains("created 980 more"));
+}
+
+#[test]
+fn users_acls_and_quotas_hold_on_every_node_and_come_back_from_a_snapshot() {
+    let mut trio = Trio::stopped();
+    for id in IDS {
+        trio[id].require_sasl();
+        trio[id].spawn();
+    }
+    for id in IDS {
+        trio[id].wait_until_serving();
+    }
+    set_password(&mut superuser(&trio[1]), "alice", Some("secret"));
+    let codes = create(&mut superuser(&trio[2]), vec![creation("open", 3)]);
+    assert_eq!(codes, [ErrorCode::NONE]);
+    let quota = entry(&[("user", Some("alice"))], "producer_byte_rate", Some(1.0));
+    let codes = alter(&mut superuser(&trio[3]), vec![quota], false);
+    assert_eq!(codes, [ErrorCode::NONE]);
+
+    // A node with no log is sent a snapshot, and then starts from its own copy of that.
+    trio[3].kill();
+    std::fs::remove_dir_all(trio[3].data_directory()).unwrap();
+    trio[3].restart();
+    trio[3].restart();
+
+    let codes = |alice: &mut Socket| {
+        let topics = ["open", "closed"].map(|name| MetadataRequestTopic {
+            name: Some(name.into()),
+            ..Default::default()
+        });
+        let request = MetadataRequest {
+            topics: Some(topics.into()),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        };
+        let topics = alice.ask(12, &request).topics;
+        [0, 1].map(|at| topics[at].error_code)
+    };
+    let denied = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+    let connections = IDS.map(|id| {
+        let mut alice = logged_in(&trio[id], "alice", "secret");
+        let throttled = alice.ask(BY_NAME, &produce_request(0, batch(&[1], 1000)));
+        assert!(throttled.throttle_time_ms > 900_000, "node {id}");
+        let mut alice = logged_in(&trio[id], "alice", "secret");
+        let expected = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, denied];
+        assert_eq!(codes(&mut alice), expected, "node {id}");
+        alice
+    });
+
+    let filters = vec![DeleteAclsFilter {
+        resource_type_filter: ANY,
+        operation: ANY,
+        permission_type: ANY,
+        ..Default::default()
+    }];
+    superuser(&trio[3]).ask(3, &DeleteAclsRequest { filters });
+    for mut alice in connections {
+        eventually("the revocation", || {
+            (codes(&mut alice) == [denied; 2]).then_some(())
+        });
+    }
 }
 
 #[test]
