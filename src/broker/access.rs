@@ -12,12 +12,22 @@ use super::session::Session;
 use crate::controller::{Reason, Refusal};
 use crate::metadata::{Image, Topic, quoted};
 use crate::protocol::{AclOperation, ErrorCode, TopicId};
+use crate::runtime;
 use crate::security::acl::{Operations, Resource, Subject};
 
 /// A session's further topics are looked up each time.
 const MAX_REMEMBERED_TOPICS: usize = 256;
 /// No topic has a longer name.
 const MAX_REMEMBERED_NAME_BYTES: usize = 249;
+const CHECKS_PER_PAUSE: usize = 256;
+
+/// Lets other tasks run now and then, given how many checks a request has had. Few cost nothing.
+#[inline]
+pub async fn pace_checks(done: usize) {
+    if done % CHECKS_PER_PAUSE == CHECKS_PER_PAUSE - 1 {
+        runtime::yield_if_needed().await;
+    }
+}
 
 /// Whom a node checks. It is fixed at start.
 #[derive(Clone, Debug, Default)]
@@ -100,15 +110,20 @@ impl Session {
         }
     }
 
-    /// Like `check`, but gives the name back.
-    pub fn check_topic<'a>(
+    /// Checks each topic of a request, and lets other tasks run if there are many.
+    pub async fn check_topics<Item>(
         &self,
         cluster: &Cluster,
         operation: AclOperation,
-        name: &'a str,
-    ) -> Result<&'a str, ErrorCode> {
-        self.check(cluster, operation, Resource::Topic(name))?;
-        Ok(name)
+        topics: &[Item],
+        name: fn(&Item) -> &str,
+    ) -> Vec<Result<(), ErrorCode>> {
+        let mut verdicts = Vec::with_capacity(topics.len());
+        for topic in topics {
+            pace_checks(verdicts.len()).await;
+            verdicts.push(self.check(cluster, operation, Resource::Topic(name(topic))));
+        }
+        verdicts
     }
 
     /// The topic that a request names. A name that is denied is so whether or not a topic has it.

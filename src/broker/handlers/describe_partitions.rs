@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::discovery::describe_partition;
+use crate::broker::access::pace_checks;
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
 use crate::controller::check_topic_name;
@@ -41,7 +42,8 @@ pub async fn describe_topic_partitions(
     let all = image.topics().map(|topic| &*topic.name);
     let names = (all.take_while(|_| asked.is_empty())).chain(asked.iter().copied());
     let mut room = (request.response_partition_limit).clamp(1, MAX_PAGE_PARTITIONS);
-    for name in names.skip_while(|name| *name < first_name) {
+    for (done, name) in names.skip_while(|name| *name < first_name).enumerate() {
+        pace_checks(done).await;
         let resource = Resource::Topic(name);
         if asked.is_empty() && !session.may(cluster, Describe, resource) {
             continue;

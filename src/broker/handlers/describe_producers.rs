@@ -1,6 +1,7 @@
 //! DescribeProducers: what a partition's leader knows of its producers.
 
 use std::collections::BTreeMap;
+use std::iter::zip;
 use std::rc::Rc;
 
 use crate::broker::session::Session;
@@ -22,8 +23,9 @@ pub async fn describe_producers(
     _: i16,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
-    let questions = request.topics.iter().flat_map(|topic| {
-        let name = session.check_topic(&shard.cluster, Read, &topic.name);
+    let checking = session.check_topics(&shard.cluster, Read, &request.topics, |it| &it.name);
+    let questions = zip(&request.topics, checking.await).flat_map(|(topic, checked)| {
+        let name = checked.map(|()| &*topic.name);
         let indexes = topic.partition_indexes.iter();
         indexes.map(move |&index| (name, index, ()))
     });

@@ -3,10 +3,12 @@
 //! Every node takes admin requests, so each names itself as the controller while it is active.
 //! A client is told of the nodes that have the listener it came by, at their addresses on that one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::admin::{distinct, submit};
+use super::each::keep_visible;
+use crate::broker::access::pace_checks;
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
 use crate::controller::{
@@ -64,12 +66,17 @@ pub async fn metadata(
             // a client which id a hidden name has.
             let is_visible =
                 |it: &&Topic| session.may(cluster, Describe, Resource::Topic(&it.name));
-            let key = |asked: &MetadataRequestTopic| match find(&image, asked).filter(is_visible) {
-                Some(topic) => (topic.id, None),
-                None => (asked.topic_id, asked.name.clone()),
-            };
-            for (asked, _) in distinct(asked, key) {
+            let mut seen = HashSet::new();
+            for (done, asked) in asked.into_iter().enumerate() {
+                pace_checks(done).await;
                 let found = find(&image, &asked);
+                let key = match found.filter(is_visible) {
+                    Some(topic) => (topic.id, None),
+                    None => (asked.topic_id, asked.name.clone()),
+                };
+                if !seen.insert(key) {
+                    continue;
+                }
                 let name = (found.map(|it| &*it.name)).or(asked_name(&asked).map(Str::as_str));
                 let check = |name| session.check(cluster, Describe, Resource::Topic(name));
                 topics.push(match (name.map_or(Ok(()), check), found) {
@@ -140,11 +147,14 @@ async fn create_missing(
         image.topic(name).is_none() && !is_internal_topic(name) && check_topic_name(name).is_ok()
     };
     let missing = asked.iter().filter_map(asked_name).filter(is_creatable);
-    let may = |operation, name: &str| session.may(cluster, operation, Resource::Topic(name));
-    let missing = missing.filter(|name| may(Describe, name));
+    let missing = missing.cloned().collect();
+    let missing = keep_visible(cluster, session, missing, |name: &Str| {
+        Resource::Topic(name)
+    })
+    .await;
     let may_create_any = session.may(cluster, Create, Resource::Cluster);
     // Those past the limit are reported as unknown, and created when the client asks again.
-    let names = distinct(missing.cloned().collect(), Str::clone).into_iter();
+    let names = distinct(missing, Str::clone).into_iter();
     let names = names.map(|(name, _)| name).take(MAX_CHANGES_PER_REQUEST);
 
     let defaults = cluster.settings();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::admin::distinct;
+use crate::broker::access::pace_checks;
 use crate::broker::cluster::Cluster;
 use crate::broker::coordinator::{Groups, Transactions};
 use crate::broker::session::Session;
@@ -47,8 +48,11 @@ pub async fn find_coordinator(
         let checked = session.check(cluster, Describe, resource);
         checked.map_err(|code| (code, "the ACLs do not allow Describe on it".into()))
     };
-    let keys = distinct(keys, Str::clone).into_iter();
-    let keys: Vec<_> = keys.map(|(key, _)| (check(&key), key)).collect();
+    let (asked, mut keys) = (distinct(keys, Str::clone), Vec::new());
+    for (key, _) in asked {
+        pace_checks(keys.len()).await;
+        keys.push((check(&key), key));
+    }
     let topic = match request.key_type {
         // A request that is refused creates nothing.
         _ if keys.iter().all(|(checked, _)| checked.is_err()) => Err(unavailable("")),

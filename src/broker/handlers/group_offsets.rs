@@ -3,13 +3,14 @@
 
 use std::rc::Rc;
 
-use super::each::ask_each;
+use super::each::{ask_each, keep_visible};
 use super::groups::{ask_unchecked, check_group};
 use crate::broker::coordinator::{Groups, clear, locate};
 use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::group::{Caller, Request, Response};
 use crate::protocol::AclOperation::{self, Delete, Describe, Read, Write};
+use crate::protocol::ErrorCode;
 use crate::protocol::batch::Clearance;
 use crate::protocol::messages::offset_commit::{OffsetCommitRequest, OffsetCommitResponse};
 use crate::protocol::messages::offset_delete::{
@@ -22,7 +23,6 @@ use crate::protocol::messages::offset_fetch::{
 use crate::protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
-use crate::protocol::{ErrorCode, Str};
 use crate::security::acl::Resource;
 use crate::transaction::Enquiry;
 
@@ -43,7 +43,7 @@ pub async fn offset_commit(
         return refuse(request, code);
     }
     let denied = OffsetCommitRequest {
-        topics: take_denied(shard, session, Read, &mut request.topics, |it| &it.name),
+        topics: take_denied(shard, session, Read, &mut request.topics, |it| &it.name).await,
         ..Default::default()
     };
     let denied = refuse(denied, DENIED);
@@ -73,7 +73,7 @@ pub async fn txn_offset_commit(
         return refuse(request, code);
     }
     let denied = TxnOffsetCommitRequest {
-        topics: take_denied(shard, session, Read, &mut request.topics, |it| &it.name),
+        topics: take_denied(shard, session, Read, &mut request.topics, |it| &it.name).await,
         ..Default::default()
     };
     let denied = refuse(denied, DENIED);
@@ -123,7 +123,7 @@ pub async fn offset_delete(
             ..Default::default()
         };
     }
-    let denied = take_denied(shard, session, Read, &mut request.topics, |it| &it.name);
+    let denied = take_denied(shard, session, Read, &mut request.topics, |it| &it.name).await;
     let response = ask_unchecked(shard, &caller, Request::DeleteOffsets(request)).await;
     let mut response = expect!(DeleteOffsets, response);
     if response.error_code.is_error() {
@@ -184,13 +184,15 @@ async fn fetch_group(
     if let Err(code) = check_group(shard, session, Describe, &group.group_id) {
         return refuse(group, code, caller.version);
     }
-    let topics = group.topics.as_mut();
-    let denied = topics.map(|topics| take_denied(shard, session, Describe, topics, |it| &it.name));
+    let denied = match &mut group.topics {
+        Some(topics) => Some(take_denied(shard, session, Describe, topics, |it| &it.name).await),
+        None => None,
+    };
     let response = ask_unchecked(shard, caller, Request::FetchOffsets(group, require_stable)).await;
     let mut response = expect!(FetchOffsets, response);
     if denied.is_none() {
-        let is_visible = |name: &str| session.may(&shard.cluster, Describe, Resource::Topic(name));
-        response.topics.retain(|topic| is_visible(&topic.name));
+        let (cluster, all) = (&shard.cluster, response.topics);
+        response.topics = keep_visible(cluster, session, all, |it| Resource::Topic(&it.name)).await;
     } else if !response.error_code.is_error() || caller.version == OFFSET_FETCH_WITHOUT_CODE {
         let denied = OffsetFetchRequestGroup {
             topics: denied,
@@ -203,13 +205,14 @@ async fn fetch_group(
 }
 
 /// Leaves the topics on which the session is allowed `operation`, and returns the others.
-fn take_denied<Topic>(
+async fn take_denied<Topic>(
     shard: &Shard,
     session: &Session,
     operation: AclOperation,
     topics: &mut Vec<Topic>,
-    name: fn(&Topic) -> &Str,
+    name: fn(&Topic) -> &str,
 ) -> Vec<Topic> {
-    let check = |it: &Topic| session.check(&shard.cluster, operation, Resource::Topic(name(it)));
-    topics.extract_if(.., |it| check(it).is_err()).collect()
+    let checking = session.check_topics(&shard.cluster, operation, topics, name);
+    let mut verdicts = checking.await.into_iter();
+    (topics.extract_if(.., |_| verdicts.next() != Some(Ok(())))).collect()
 }

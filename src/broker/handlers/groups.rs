@@ -81,14 +81,11 @@ pub async fn consumer_group_heartbeat(
     caller: Caller,
     request: ConsumerGroupHeartbeatRequest,
 ) -> ConsumerGroupHeartbeatResponse {
-    let check = |name: &Str| session.check(&shard.cluster, Describe, Resource::Topic(name));
-    let checked = check_group(shard, session, Read, &request.group_id).and_then(|()| {
-        request
-            .subscribed_topic_names
-            .iter()
-            .flatten()
-            .try_for_each(check)
-    });
+    let mut checked = check_group(shard, session, Read, &request.group_id);
+    if let (Ok(()), Some(names)) = (checked, &request.subscribed_topic_names) {
+        let checking = session.check_topics(&shard.cluster, Describe, names, Str::as_str);
+        checked = checking.await.into_iter().collect();
+    }
     // What a regular expression matches is for the coordinator to check, as topics and ACLs change.
     let caller = Caller {
         subject: session.subject(&shard.cluster),
@@ -151,7 +148,9 @@ pub async fn consumer_group_describe(
 fn are_topics_visible(shard: &Shard, session: &Session, group: &DescribedGroup) -> bool {
     let assignments = (group.members.iter()).flat_map(|it| [&it.assignment, &it.target_assignment]);
     let mut topics = assignments.flat_map(|it| &it.topic_partitions);
-    topics.all(|it| (session.check_topic(&shard.cluster, Describe, &it.topic_name)).is_ok())
+    topics.all(|it| {
+        (session.check(&shard.cluster, Describe, Resource::Topic(&it.topic_name))).is_ok()
+    })
 }
 
 pub async fn delete_groups(

@@ -1,5 +1,6 @@
 //! ListOffsets, OffsetForLeaderEpoch and DeleteRecords: where a partition begins and ends.
 
+use std::iter::zip;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,8 +39,9 @@ pub async fn list_offsets(
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
     let isolation = Isolation::from_level(request.isolation_level);
-    let questions = request.topics.iter().flat_map(|topic| {
-        let name = session.check_topic(&shard.cluster, Describe, &topic.name);
+    let checking = session.check_topics(&shard.cluster, Describe, &request.topics, |it| &it.name);
+    let questions = zip(&request.topics, checking.await).flat_map(|(topic, checked)| {
+        let name = checked.map(|()| &*topic.name);
         let ask = move |wanted: &ListOffsetsPartition| {
             (
                 name,
@@ -141,12 +143,13 @@ pub async fn offset_for_leader_epoch(
     _: i16,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
-    let may_ask_any = session.may(&shard.cluster, ClusterAction, Resource::Cluster);
-    let questions = request.topics.iter().flat_map(|topic| {
-        let name = match may_ask_any {
-            true => Ok(&*topic.topic),
-            false => session.check_topic(&shard.cluster, Describe, &topic.topic),
-        };
+    let (cluster, topics) = (&shard.cluster, &request.topics);
+    let verdicts = match session.may(cluster, ClusterAction, Resource::Cluster) {
+        true => vec![Ok(()); topics.len()],
+        false => (session.check_topics(cluster, Describe, topics, |it| &it.topic)).await,
+    };
+    let questions = zip(topics, verdicts).flat_map(|(topic, checked)| {
+        let name = checked.map(|()| &*topic.topic);
         let ask = move |wanted: &OffsetForLeaderPartition| (name, wanted.partition, wanted.clone());
         topic.partitions.iter().map(ask)
     });
@@ -197,8 +200,9 @@ pub async fn delete_records(
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
     let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
-    let questions = request.topics.iter().flat_map(|topic| {
-        let name = session.check_topic(&shard.cluster, Delete, &topic.name);
+    let checking = session.check_topics(&shard.cluster, Delete, &request.topics, |it| &it.name);
+    let questions = zip(&request.topics, checking.await).flat_map(|(topic, checked)| {
+        let name = checked.map(|()| &*topic.name);
         topic
             .partitions
             .iter()

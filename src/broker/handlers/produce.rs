@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::hints::LeaderHints;
 use super::transactional_writes::Clearances;
+use crate::broker::access::pace_checks;
 use crate::broker::now_ms;
 use crate::broker::replica::{Appended, Delivery, Receipt};
 use crate::broker::routing::{ByShard, Share};
@@ -76,6 +77,7 @@ pub async fn produce(
     let mut sorter = Sorter::new(shard, &image, transactional_id.is_some());
     let mut response = ProduceResponse::default();
     for data in request.topic_data {
+        pace_checks(response.responses.len()).await;
         let id = (version >= FIRST_VERSION_WITH_IDS).then_some(data.topic_id);
         let topic = admitted
             .and_then(|_| session.find_topic(cluster, Write, &image, (&data.name, id)))

@@ -75,13 +75,13 @@ pub async fn add_partitions_to_txn(
     request: AddPartitionsToTxnRequest,
 ) -> AddPartitionsToTxnResponse {
     let checked = check_id(shard, session, Write, &request.transactional_id);
-    let check = |name: &str| session.check(&shard.cluster, Write, Resource::Topic(name));
-    let topics = request.topics.iter();
-    let denials: Vec<_> = topics
-        .map(|it| checked.and_then(|()| check(&it.name)).err())
-        .collect();
+    let topics = &request.topics;
+    let verdicts = match checked {
+        Ok(()) => (session.check_topics(&shard.cluster, Write, topics, |it| &it.name)).await,
+        Err(_) => vec![checked; topics.len()],
+    };
     let request = Request::AddPartitions { request, version };
-    if checked.is_ok() && denials.iter().all(Option::is_none) {
+    if checked.is_ok() && verdicts.iter().all(Result::is_ok) {
         return expect!(AddPartitions, ask(shard, request).await);
     }
     // All are added or none is.
@@ -89,9 +89,10 @@ pub async fn add_partitions_to_txn(
         AddPartitions,
         request.refusal(ErrorCode::OPERATION_NOT_ATTEMPTED)
     );
-    for (topic, denial) in response.results_by_topic.iter_mut().zip(denials) {
+    for (topic, verdict) in response.results_by_topic.iter_mut().zip(verdicts) {
         for partition in &mut topic.results_by_partition {
-            partition.partition_error_code = denial.unwrap_or(partition.partition_error_code);
+            partition.partition_error_code =
+                verdict.err().unwrap_or(partition.partition_error_code);
         }
     }
     response

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use self::gather::{Item, Terms, gather};
 use self::reply::Reply;
 use self::session::{Session, Topic};
+use crate::broker::access::pace_checks;
 use crate::broker::session::Session as Client;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
@@ -106,7 +107,8 @@ async fn fetch_all(
     let mut items = Vec::with_capacity(count);
     let cluster = &shard.cluster;
     let (image, access_version) = (cluster.image(), cluster.access_version());
-    for wanted in &request.topics {
+    for (done, wanted) in request.topics.iter().enumerate() {
+        pace_checks(done).await;
         let key = (&*wanted.topic, by_id.then_some(wanted.topic_id));
         let topic = client.find_topic(cluster, Read, &image, key);
         for partition in &wanted.partitions {
