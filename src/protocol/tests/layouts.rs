@@ -31,7 +31,9 @@ fn fields(message: &impl Debug) -> BTreeMap<String, Vec<String>> {
     let printed = format!("{message:#?}");
     let printed = printed
         .replace("v3_and_below_", "")
-        .replace("_v3_and_below", "");
+        .replace("_v3_and_below", "")
+        // Kafka calls a quota filter's name `match`, which is a keyword.
+        .replace(" _match:", " name:");
     let mut names = Vec::new();
     for line in printed
         .lines()
