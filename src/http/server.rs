@@ -1,9 +1,9 @@
 //! Serves HTTP/1 on one thread, one request per connection, with a limit on everything.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_rustls::TlsAcceptor;
 
+use crate::runtime::LogLimit;
 use crate::runtime::net::Listener;
 use crate::security::tls::{self, ServerTls};
 
@@ -64,26 +65,37 @@ impl Drop for Server {
 
 async fn accept(listener: TcpListener, routes: Router, tls: Option<ServerTls>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let log_limit = Arc::new(Mutex::new(LogLimit::new(Instant::now())));
     loop {
-        let Ok((socket, _)) = listener.accept().await else {
+        let Ok((socket, peer)) = listener.accept().await else {
             tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
             continue;
         };
         if let Ok(place) = Arc::clone(&places).try_acquire_owned() {
             let connection = admit(socket, routes.clone(), tls.clone());
+            let log_limit = Arc::clone(&log_limit);
             tokio::spawn(async move {
-                tokio::time::timeout(CONNECTION_TIMEOUT, connection)
-                    .await
-                    .ok();
+                // A check that the port is open only leaves, which is not worth a line.
+                if let Ok(Err(error)) = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await
+                    && tls::is_refusal(&error)
+                {
+                    let cause = tls::explain(&error);
+                    let log_limit = log_limit.lock().expect("a panic ends the process");
+                    log_limit.warn(format_args!(
+                        "refused the HTTPS connection from {peer}: {cause}"
+                    ));
+                }
                 drop(place);
             });
         }
     }
 }
 
-async fn admit(socket: TcpStream, routes: Router, tls: Option<ServerTls>) {
+/// Fails if the TLS handshake does.
+async fn admit(socket: TcpStream, routes: Router, tls: Option<ServerTls>) -> io::Result<()> {
     let Some(tls) = tls else {
-        return serve(socket, routes).await;
+        serve(socket, routes).await;
+        return Ok(());
     };
     let handshake = async {
         let mut first = [0];
@@ -101,11 +113,10 @@ async fn admit(socket: TcpStream, routes: Router, tls: Option<ServerTls>) {
             .await
             .map(Some)
     };
-    match tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
-        Ok(Ok(Some(socket))) => serve(socket, routes).await,
-        Ok(Err(error)) => tracing::debug!("closed an HTTPS connection: {}", tls::explain(&error)),
-        Ok(Ok(None)) | Err(_) => {}
+    if let Some(socket) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await?? {
+        serve(socket, routes).await;
     }
+    Ok(())
 }
 
 async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {

@@ -12,6 +12,7 @@ use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::ready;
 use std::time::{Duration, Instant};
 
@@ -77,12 +78,17 @@ pub async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'stati
 /// the other helpers to the disk.
 pub async fn compute<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
     let scheduler = Shard::with(|shard| Rc::clone(&shard.scheduler));
-    let _turn = scheduler.computing.lock().await;
-    unblock(call).await
+    let turn = scheduler.computing.lock_arc().await;
+    // The call keeps the turn, since it runs on if its caller gives up.
+    unblock(move || {
+        let _turn = turn;
+        call()
+    })
+    .await
 }
 
 pub(super) struct Scheduler {
-    computing: async_lock::Mutex<()>,
+    computing: Arc<async_lock::Mutex<()>>,
     queues: [TaskQueueHandle; 3],
     /// When each priority's slice of this turn ends, if it has begun.
     slice_ends: [Cell<Option<Instant>>; 3],
@@ -105,7 +111,7 @@ impl Scheduler {
             ],
             slice_ends: Default::default(),
             running: Cell::new(Priority::Normal),
-            computing: async_lock::Mutex::new(()),
+            computing: Arc::default(),
             always_writable: PollableFd::new(always_writable).expect("wrapping cannot fail"),
         }
     }

@@ -32,6 +32,24 @@ fn deadline_count() -> usize {
 }
 
 #[test]
+fn a_computation_keeps_its_turn_when_its_caller_gives_up() {
+    block_on(async {
+        let ((begin, begun), (release, released)) = (reply(), mpsc::channel::<()>());
+        let abandoned = compute(move || {
+            begin.send(());
+            released.recv().ok()
+        });
+        futures_lite::future::or(begun, abandoned).await;
+
+        let mut next = pin!(compute(|| 7));
+        let soon = Instant::now() + 50 * MILLISECOND;
+        assert_eq!(timeout_at(soon, &mut next).await, None);
+        drop(release);
+        assert_eq!(next.await, 7);
+    });
+}
+
+#[test]
 fn a_spawned_task_does_not_run_under_its_spawners_borrow() {
     block_on(async {
         let log = Rc::new(RefCell::new(Vec::new()));

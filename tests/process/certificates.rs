@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
@@ -52,6 +53,13 @@ impl Authority {
 
     pub fn expired_server(&self) -> Identity {
         self.issue(expired(server_parameters()))
+    }
+
+    /// It has an hour left.
+    pub fn expiring_server(&self) -> Identity {
+        let mut parameters = server_parameters();
+        parameters.not_after = (SystemTime::now() + Duration::from_secs(3600)).into();
+        self.issue(parameters)
     }
 
     /// For `elsewhere.invalid` only.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub struct Activity {
-    /// Not so while a quota holds the connection back.
+    /// Not so while a quota, or a lack of memory, holds the connection back.
     pub awaits_request: Cell<bool>,
     pub is_writing: Cell<bool>,
     /// The first look since bytes last moved.

@@ -196,8 +196,10 @@ impl<'a> Reader<'a> {
                 memory.requests.reserve(bytes - admission.bytes()).await;
                 None
             };
+            self.activity.awaits_request.set(false);
             admission.overdraft =
                 or(granted, async { Some(memory.overdraft.lock_arc().await) }).await;
+            self.activity.awaits_request.set(true);
         }
         admission.charge = Some(memory.requests.charge(bytes));
     }

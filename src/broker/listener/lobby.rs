@@ -1,74 +1,100 @@
-//! Bounds how many of a shard's connections have yet to authenticate.
+//! The connections that have yet to authenticate, in the order in which they make way.
 //!
-//! When there are too many, the oldest goes. Refusing the newest would let silent connections keep
-//! out every client, which needs only a moment here.
+//! Refusing the newest would let silent connections keep out every client, which needs only a
+//! moment here. So the oldest goes, from the address with the most: a flood displaces itself.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
 
-use futures_channel::oneshot;
-use futures_lite::future::or;
-
-const MAX_WAITING: usize = 4096;
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it had not authenticated, and {MAX_WAITING} newer connections were waiting to")]
-pub struct Crowded;
-
-#[derive(Default)]
-pub struct Lobby {
-    /// By arrival. Dropping a sender turns its connection out.
-    waiting: RefCell<BTreeMap<u64, oneshot::Sender<()>>>,
-    arrivals: Cell<u64>,
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    address: IpAddr,
+    arrival: u64,
 }
 
-impl Lobby {
-    /// Runs `entering`, unless newer arrivals push it out first.
-    pub async fn hold<T>(&self, entering: impl Future<Output = T>) -> Result<T, Crowded> {
-        let arrival = self.arrivals.replace(self.arrivals.get() + 1);
-        // Not polled for a connection that has nothing to prove, which so displaces nobody.
-        let pushed_out = async {
-            self.join(arrival).await.ok();
-            Err(Crowded)
-        };
-        let outcome = or(async { Ok(entering.await) }, pushed_out).await;
-        self.waiting.borrow_mut().remove(&arrival);
-        outcome
+/// An address, by how many of its connections wait and when the oldest came.
+type Rank = (usize, Reverse<u64>, IpAddr);
+
+pub struct Lobby<T> {
+    /// Each by arrival, and never empty.
+    by_address: HashMap<IpAddr, BTreeMap<u64, T>>,
+    ranks: BTreeSet<Rank>,
+    waiting: usize,
+    arrivals: u64,
+}
+
+impl<T> Default for Lobby<T> {
+    fn default() -> Self {
+        Self {
+            by_address: HashMap::new(),
+            ranks: BTreeSet::new(),
+            waiting: 0,
+            arrivals: 0,
+        }
+    }
+}
+
+impl<T> Lobby<T> {
+    pub fn waiting(&self) -> usize {
+        self.waiting
     }
 
-    fn join(&self, arrival: u64) -> oneshot::Receiver<()> {
-        let (place, lost) = oneshot::channel();
-        let mut waiting = self.waiting.borrow_mut();
-        waiting.insert(arrival, place);
-        if waiting.len() > MAX_WAITING {
-            waiting.pop_first();
+    pub fn join(&mut self, address: IpAddr, stranger: T) -> Ticket {
+        self.arrivals += 1;
+        self.waiting += 1;
+        let arrival = self.arrivals;
+        self.change(address, |crowd| crowd.insert(arrival, stranger));
+        Ticket { address, arrival }
+    }
+
+    /// `None` if it has been turned out.
+    pub fn leave(&mut self, ticket: Ticket) -> Option<T> {
+        let stranger = self.change(ticket.address, |crowd| crowd.remove(&ticket.arrival))?;
+        self.waiting -= 1;
+        Some(stranger)
+    }
+
+    pub fn turn_out(&mut self) -> Option<T> {
+        let &(_, Reverse(arrival), address) = self.ranks.last()?;
+        self.leave(Ticket { address, arrival })
+    }
+
+    fn change(
+        &mut self,
+        address: IpAddr,
+        change: impl FnOnce(&mut BTreeMap<u64, T>) -> Option<T>,
+    ) -> Option<T> {
+        let rank =
+            |crowd: &BTreeMap<u64, T>| Some((crowd.len(), Reverse(*crowd.keys().next()?), address));
+        let mut crowd = self.by_address.remove(&address).unwrap_or_default();
+        if let Some(before) = rank(&crowd) {
+            self.ranks.remove(&before);
         }
-        lost
+        let displaced = change(&mut crowd);
+        if let Some(after) = rank(&crowd) {
+            self.ranks.insert(after);
+            self.by_address.insert(address, crowd);
+        }
+        displaced
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::future::{pending, ready};
-
-    use futures_util::FutureExt;
-
     use super::*;
 
     #[test]
-    fn a_full_lobby_turns_out_its_oldest_for_a_newcomer_that_has_to_wait() {
-        let lobby = Lobby::default();
-        let arrive = || {
-            let mut silent = Box::pin(lobby.hold(pending::<()>()));
-            assert_eq!(silent.as_mut().now_or_never(), None);
-            silent
-        };
-        let mut silent: Vec<_> = (0..MAX_WAITING).map(|_| arrive()).collect();
-        assert_eq!(lobby.hold(ready(7)).now_or_never(), Some(Ok(7)));
-        assert_eq!(silent[0].as_mut().now_or_never(), None);
+    fn the_oldest_of_the_largest_crowd_goes_first() {
+        let mut lobby = Lobby::default();
+        let arrivals = [(1, "a1"), (2, "b1"), (2, "b2"), (2, "b3"), (3, "c1")];
+        let tickets = arrivals.map(|(host, name)| lobby.join([192, 0, 2, host].into(), name));
+        assert_eq!(lobby.leave(tickets[4]), Some("c1"));
+        assert_eq!(lobby.waiting(), 4);
 
-        let _newcomer = arrive();
-        assert_eq!(silent[0].as_mut().now_or_never(), Some(Err(Crowded)));
-        assert_eq!(silent[1].as_mut().now_or_never(), None);
+        let order: Vec<_> = std::iter::from_fn(|| lobby.turn_out()).collect();
+        assert_eq!(order, ["b1", "b2", "a1", "b3"]);
+        assert_eq!(lobby.leave(tickets[0]), None);
+        assert_eq!((lobby.waiting(), lobby.by_address.len()), (0, 0));
     }
 }

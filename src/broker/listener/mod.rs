@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use self::lobby::Lobby;
 use self::seats::{Limits, Seat, Seats};
 use super::connection::{Connection, Entrance, Logins, Luggage};
 use super::shard::Shard;
@@ -20,6 +19,9 @@ use crate::security::sasl::DecoyKey;
 use crate::security::tls::ServerTls;
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+const MAX_STRANGERS_PER_SHARD: usize = 4096;
+/// So that one stuck shard cannot stop the node from accepting.
+const MAX_WAIT_FOR_DISPLACED: Duration = Duration::from_millis(100);
 /// How long a stopping node waits for its last replies to be taken.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
 const MAX_TIME_BETWEEN_REVIEWS: Duration = Duration::from_secs(1);
@@ -51,6 +53,7 @@ async fn accept_on(shard: &Rc<Shard>, listener: ClientListener, seats: &Seats, f
         tls: listener.tls,
         requires_sasl: listener.requires_sasl,
     };
+    let is_guarded = entrance.tls.is_some() || entrance.requires_sasl;
     let mut owners = shard.mailboxes.shards().cycle();
     while let Some(accepted) = shard.connections.unless_closing(acceptor.accept()).await {
         let accepted = match accepted {
@@ -65,28 +68,33 @@ async fn accept_on(shard: &Rc<Shard>, listener: ClientListener, seats: &Seats, f
         let limits = Limits {
             in_all: settings.max_connections.min(file_limit),
             per_address: settings.max_connections_per_ip,
+            strangers: MAX_STRANGERS_PER_SHARD * shard.mailboxes.shards().len(),
         };
-        match seats.take(peer.ip(), limits) {
+        match seats.take(peer.ip(), is_guarded, limits) {
             Err(full) => shard.complain(format_args!("refused {peer}: {full}")),
-            Ok(seat) => {
+            Ok((seat, displaced)) => {
                 let entrance = entrance.clone();
                 shard.on(owners.next().expect("there is a shard"), |shard| {
                     runtime::spawn(receive(shard.clone(), accepted, entrance, seat));
                 });
+                // Or a flood would open files faster than the displaced close theirs.
+                if let Some(gone) = displaced {
+                    runtime::timeout_at(Instant::now() + MAX_WAIT_FOR_DISPLACED, gone).await;
+                }
             }
         }
     }
 }
 
-async fn receive(shard: Rc<Shard>, accepted: Accepted, entrance: Entrance, seat: Seat) {
+async fn receive(shard: Rc<Shard>, accepted: Accepted, entrance: Entrance, mut seat: Seat) {
     let stream = accepted.attach();
     // Boxed, so that the task does not keep room for it.
     let entering = Box::pin(entrance.let_in(&shard, &stream));
-    match shard.connections.lobby.hold(entering).await {
+    match seat.earn(entering).await {
         Ok(Some(luggage)) => serve(shard, stream, luggage, seat).await,
         Ok(None) => {}
-        Err(crowded) => shard.complain(format_args!(
-            "closed the connection of {}: {crowded}",
+        Err(displaced) => shard.complain(format_args!(
+            "closed the connection of {}: {displaced}",
             stream.peer_addr()
         )),
     }
@@ -136,7 +144,6 @@ async fn keep_reviewing(shard: Rc<Shard>) {
 
 /// A shard's client connections.
 pub struct Connections {
-    lobby: Lobby,
     pub(super) logins: Logins,
     open: RefCell<HashMap<*const Connection, Rc<Connection>>>,
     is_closing: Cell<bool>,
@@ -146,7 +153,6 @@ pub struct Connections {
 impl Connections {
     pub fn new(decoy_key: DecoyKey) -> Self {
         Self {
-            lobby: Lobby::default(),
             logins: Logins::new(decoy_key),
             open: RefCell::default(),
             is_closing: Cell::new(false),

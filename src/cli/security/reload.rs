@@ -4,7 +4,7 @@
 //! how Kubernetes and certbot renew.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use tracing::{info, warn};
@@ -17,6 +17,7 @@ use crate::security::tls::{ServerTls, TlsError};
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A fault that lasts is logged again after this many polls, which take an hour.
 const POLLS_BETWEEN_REMINDERS: u64 = 1800;
+const TIME_BETWEEN_EXPIRY_NOTICES: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Security {
     /// Does nothing for a node without TLS, which SIGHUP ends as it does any process.
@@ -30,13 +31,24 @@ impl Security {
         let thread = thread::Builder::new().name("certificates".to_owned());
         thread.spawn(move || {
             let mut fault = Fault::default();
+            let mut next_notice = Instant::now();
             loop {
+                if Instant::now() >= next_notice
+                    && let Some(notice) = tls.expiry_notice(SystemTime::now())
+                {
+                    warn!("{notice}");
+                    next_notice = Instant::now() + TIME_BETWEEN_EXPIRY_NOTICES;
+                }
                 let was_asked = match hang_ups.recv_timeout(POLL_INTERVAL) {
                     Ok(()) => true,
                     Err(RecvTimeoutError::Timeout) => false,
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
-                report(reload(&tls, peer_tls.as_ref()), was_asked, &mut fault);
+                let outcome = reload(&tls, peer_tls.as_ref());
+                if matches!(outcome, Ok(true)) {
+                    next_notice = Instant::now();
+                }
+                report(outcome, was_asked, &mut fault);
             }
         })?;
         Ok(())

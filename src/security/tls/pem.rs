@@ -75,6 +75,14 @@ impl Pem {
         Err(self.error(problem))
     }
 
+    /// Of the first certificate.
+    #[cfg(feature = "broker")]
+    pub(super) fn validity(&self) -> Result<x509_cert::time::Validity, TlsError> {
+        let own = Certificate::from_der(&self.certificates()?[0]);
+        let own = own.map_err(|error| self.invalid(error))?;
+        Ok(*own.tbs_certificate().validity())
+    }
+
     /// At least one.
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
         match CertificateDer::pem_slice_iter(&self.text).collect::<Result<Vec<_>, _>>() {

@@ -5,12 +5,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
 use rustls::version::TLS13;
 use rustls::{ClientConfig, ServerConfig};
+use x509_cert::time::Validity;
 
 use super::error::{Problem, TlsError};
 use super::pem::Pem;
@@ -18,6 +20,9 @@ use super::{client, provider};
 
 /// A bundle of every public authority has a twentieth of this.
 const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_EXPIRY_NOTICE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// A certificate is overdue in the last of this many parts of its life. Tools renew before that.
+const PARTS_OF_LIFE: u32 = 5;
 
 /// PEM files. The certificate and the key may be the same one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,6 +94,21 @@ impl ServerTls {
         Ok(true)
     }
 
+    /// Says so, if at `now` the certificate in use is close to its end but not past it.
+    pub fn expiry_notice(&self, now: SystemTime) -> Option<String> {
+        let validity = self.loaded().validity;
+        let end = validity.not_after.to_system_time();
+        let life = end.duration_since(validity.not_before.to_system_time());
+        let notice = (life.ok()? / PARTS_OF_LIFE).min(MAX_EXPIRY_NOTICE);
+        (end.duration_since(now).ok()? <= notice).then(|| {
+            let (path, date) = (
+                &self.shared.files.certificate,
+                validity.not_after.to_date_time(),
+            );
+            format!("the TLS certificate {path:?} expires at {date}; renew it before then")
+        })
+    }
+
     fn loaded(&self) -> Arc<Loaded> {
         Arc::clone(&(self.shared.loaded.lock()).unwrap_or_else(PoisonError::into_inner))
     }
@@ -133,6 +153,7 @@ fn read(role: &str, path: &Path) -> Result<Pem, TlsError> {
 
 struct Loaded {
     contents: Contents,
+    validity: Validity,
     one_way: Arc<ServerConfig>,
     mutual: Option<Mutual>,
 }
@@ -155,6 +176,7 @@ impl Loaded {
             }
         });
         Ok(Self {
+            validity: contents.certificate.validity()?,
             contents,
             one_way: configure(identity, WebPkiClientVerifier::no_client_auth()),
             mutual,

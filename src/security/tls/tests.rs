@@ -1,6 +1,7 @@
 use std::fs;
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use rcgen::{CertificateParams, DistinguishedName, DnType, DnValue, IsCa, date_time_ymd};
 use rustls::pki_types::CertificateDer;
@@ -44,6 +45,23 @@ fn meet(client: Arc<ClientConfig>, host: &str, server: &ServerTls) -> Result<Str
 fn assert_says(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+#[test]
+fn notice_of_expiry_comes_in_the_last_fifth_of_a_life_and_at_most_thirty_days_ahead() {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let (authority, now) = (Authority::new("ca"), SystemTime::now());
+    for (life_days, notice_days) in [(10, 2), (90, 18), (365, 30)] {
+        let (start, end) = (now - DAY, now + (life_days - 1) * DAY);
+        let issued = authority.issue_with(|params| {
+            (params.not_before, params.not_after) = (start.into(), end.into());
+        });
+        let tls = ServerTls::load(authority.files(&issued)).unwrap();
+        let due = end - notice_days * DAY;
+        assert_eq!(tls.expiry_notice(due - DAY / 24), None);
+        assert_says(tls.expiry_notice(due).unwrap(), "node.pem\" expires at 2");
+        assert_eq!(tls.expiry_notice(end + DAY), None);
+    }
 }
 
 #[test]

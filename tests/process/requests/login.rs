@@ -326,6 +326,22 @@ fn an_idle_connection_is_closed_but_not_while_its_fetch_waits() {
 }
 
 #[test]
+fn silent_strangers_make_way_for_users_on_a_full_node() {
+    let broker = broker_with(&["--set", "max.connections=3"]);
+    let mut first = superuser(&broker);
+    assert_served(&mut first);
+    let silent = [(); 20].map(|()| Socket::to(&broker));
+    let mut later = [(); 2].map(|()| superuser(&broker));
+    silent.into_iter().for_each(assert_closed);
+    assert_logged(&broker, "a newer connection needed its place");
+
+    assert_served(&mut first);
+    later.iter_mut().for_each(assert_served);
+    assert_closed(Socket::to(&broker));
+    later.iter_mut().for_each(assert_served);
+}
+
+#[test]
 fn an_address_gets_only_so_many_connections_at_once() {
     let broker = Broker::start_with(&["--set", "max.connections.per.ip=2"]);
     let mut open = [(); 2].map(|()| Socket::to(&broker));

@@ -108,6 +108,23 @@ fn a_renewed_certificate_is_loaded_and_a_broken_renewal_leaves_the_old_one_servi
 }
 
 #[test]
+fn the_log_tells_of_a_certificate_about_to_expire_and_of_a_failed_https_handshake() {
+    let (authority, other) = (Authority::create(), Authority::create());
+    let files = authority.expiring_server();
+    let broker = Broker::stopped(&["--http-tls"]).with_tls(&files).started();
+    let logged = |words| eventually(words, || broker.log().contains(words).then_some(()));
+    logged("expires at");
+
+    assert_eq!(
+        Probe::tls(&broker.http_address(), &other, None).nodes(),
+        None
+    );
+    logged("refused the HTTPS connection from 127.0.0.1:");
+    logged("does not trust the CA");
+    assert_eq!(broker.log().matches("expires at").count(), 1);
+}
+
+#[test]
 fn a_development_cluster_passes_everything_on_to_its_nodes() {
     let (site, authority) = (Site::new(), Authority::create());
     let server = authority.server();
