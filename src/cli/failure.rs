@@ -4,9 +4,9 @@ use std::io;
 use std::process::ExitCode;
 
 use super::address::Address;
-use super::cluster::ClusterError;
 use super::dev_cluster::DevClusterError;
 use super::listeners::ListenerError;
+use super::membership::ClusterError;
 use super::security::SecurityError;
 use super::size::Size;
 use crate::broker::StartError;

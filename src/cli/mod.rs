@@ -5,11 +5,11 @@
 
 mod address;
 mod banner;
-mod cluster;
 mod dev_cluster;
 mod failure;
 mod limits;
 mod listeners;
+mod membership;
 mod memory;
 mod ports;
 mod security;

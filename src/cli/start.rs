@@ -15,9 +15,9 @@ use tracing::{info, warn};
 
 use super::address::Address;
 use super::banner::{Banner, ShownListener, health_url};
-use super::cluster::{ClusterFlags, Membership};
 use super::failure::Failure;
 use super::listeners::ListenerFlags;
+use super::membership::{ClusterFlags, Membership};
 use super::ports::{listen, listen_for_clients, listen_on_default_http_port};
 use super::security::{Security, SecurityFlags};
 use super::size::Size;
