@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::Instant;
 
 use foldhash::HashMap;
 
@@ -72,16 +71,14 @@ impl Session {
         operation: AclOperation,
         resource: Resource<'_>,
     ) -> Result<(), Refusal> {
-        let reason = match resource {
-            Resource::Topic(_) => Reason::TopicDenied,
-            _ => Reason::ClusterDenied,
-        };
         // Without the topic's name, which a client that gave an id may not be allowed to know.
+        let (reason, object) = match resource {
+            Resource::Topic(_) => (Reason::TopicDenied, "it"),
+            _ => (Reason::ClusterDenied, "the cluster"),
+        };
         let message = || {
-            format!(
-                "{} is not allowed {operation:?} on it",
-                quoted(&self.principal)
-            )
+            let principal = quoted(&self.principal);
+            format!("{principal} is not allowed {operation:?} on {object}")
         };
         (self.check(cluster, operation, resource)).map_err(|_| reason.because(message()))
     }
@@ -184,14 +181,10 @@ impl Session {
 
     #[cold]
     fn log_denial(&self, cluster: &Cluster, operation: AclOperation, resource: Resource<'_>) {
-        let Some(unlogged) = cluster.denials.borrow_mut().handle_denial(Instant::now()) else {
-            return;
-        };
-        tracing::warn!(
-            earlier_not_logged = (unlogged > 0).then_some(unlogged),
+        cluster.denials.warn(format_args!(
             "denied {operation:?} on {resource} to {} at {}",
             quoted(&self.principal),
             self.host
-        );
+        ));
     }
 }

@@ -12,15 +12,16 @@ use super::quorum::ControllerHandle;
 use crate::controller::{Change, Outcome, Refusal};
 use crate::metadata::{Access, BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
 use crate::protocol::{NodeId, ProducerId, TopicId};
-use crate::security::acl::DenialPace;
+use crate::runtime::LogLimit;
 
 const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
+const DENIALS_PER_SECOND: u32 = 10;
 
 pub struct Cluster {
     node: NodeId,
     node_settings: Arc<NodeSettings>,
     policy: Policy,
-    pub(super) denials: RefCell<DenialPace>,
+    pub(super) denials: LogLimit,
     access_version: Cell<u64>,
     controller: ControllerHandle,
     image: RefCell<Arc<Image>>,
@@ -43,7 +44,7 @@ impl Cluster {
             settings: RefCell::new(Rc::new(BrokerSettings::resolve(&settings, &image))),
             node_settings: settings,
             policy,
-            denials: RefCell::default(),
+            denials: LogLimit::per_second(DENIALS_PER_SECOND),
             access_version: Cell::new(image.version()),
             controller,
             image: RefCell::new(image),

@@ -14,7 +14,7 @@ use super::now_ms;
 use super::read_pace::ReadPace;
 use super::replicas::Replicas;
 use super::replication::Replication;
-use crate::runtime::{self, Receiver, ReplyReceiver, Sender, ShardId, Signal};
+use crate::runtime::{self, LogLimit, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::security::quota::Buckets;
 use crate::storage::disk::DirectDisk;
 use crate::storage::{Layout, StorageError, Trash};
@@ -30,7 +30,7 @@ const MAX_TICKS_BETWEEN_EXPIRIES: i64 = 60;
 /// has given up retrying.
 const SHORT_EXPIRATION_MS: i64 = 10 * 60 * 1000;
 const TICKS_BETWEEN_SWEEPS: i64 = 10;
-const MAX_COMPLAINTS_PER_TICK: u32 = 10;
+const COMPLAINTS_PER_SECOND: u32 = 10;
 
 pub struct Shard {
     pub id: ShardId,
@@ -52,11 +52,20 @@ pub struct Shard {
     pub lifecycle: Lifecycle,
 }
 
-#[derive(Default)]
 pub struct Lifecycle {
-    complaints: Cell<u32>,
+    complaints: LogLimit,
     has_exited: Cell<bool>,
     exit: Signal,
+}
+
+impl Default for Lifecycle {
+    fn default() -> Self {
+        Self {
+            complaints: LogLimit::per_second(COMPLAINTS_PER_SECOND),
+            has_exited: Cell::default(),
+            exit: Signal::default(),
+        }
+    }
 }
 
 impl Shard {
@@ -100,10 +109,7 @@ impl Shard {
 
     /// Logs what a client can cause at will, a few times a second at most.
     pub fn complain(&self, message: std::fmt::Arguments<'_>) {
-        let complaints = &self.lifecycle.complaints;
-        if complaints.replace(complaints.get().saturating_add(1)) < MAX_COMPLAINTS_PER_TICK {
-            tracing::warn!("{message}");
-        }
+        self.lifecycle.complaints.warn(message);
     }
 
     async fn tick(&self) {
@@ -111,7 +117,6 @@ impl Shard {
             runtime::sleep(TICK).await;
             self.store.tick();
             self.memory.pool.decay();
-            self.lifecycle.complaints.set(0);
             let settings = self.cluster.settings();
             (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);
             if self.id.0 == 0 && tick % TICKS_BETWEEN_SWEEPS == 0 {

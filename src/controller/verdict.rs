@@ -94,8 +94,6 @@ pub enum Reason {
     UserRepeated,
     UnknownMechanism,
     UnacceptableCredential,
-    /// The client lacks a right on the cluster.
-    Forbidden,
     SecurityDisabled,
     /// The ACLs forbid it. The node that was asked says these two, not the controller.
     TopicDenied,
@@ -140,7 +138,6 @@ impl Reason {
             Self::UserRepeated => ErrorCode::DUPLICATE_RESOURCE,
             Self::UnknownMechanism => ErrorCode::UNSUPPORTED_SASL_MECHANISM,
             Self::UnacceptableCredential => ErrorCode::UNACCEPTABLE_CREDENTIAL,
-            Self::Forbidden => ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
             Self::SecurityDisabled => ErrorCode::SECURITY_DISABLED,
         }
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -65,7 +65,7 @@ impl Drop for Server {
 
 async fn accept(listener: TcpListener, routes: Router, tls: Option<ServerTls>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let log_limit = Arc::new(Mutex::new(LogLimit::new(Instant::now())));
+    let log_limit = Arc::new(Mutex::new(LogLimit::per_second(1)));
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
             tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;

@@ -35,7 +35,7 @@ pub async fn serve(
         on_link: Box::new(on_link),
         handshakes: RefCell::default(),
         handshake_ended: Signal::default(),
-        log_limit: LogLimit::new(Instant::now()),
+        log_limit: LogLimit::per_second(1),
     });
     for id in 0.. {
         match acceptor.accept().await {

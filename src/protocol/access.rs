@@ -133,6 +133,11 @@ term! {
     }
 }
 
+impl Acl {
+    /// The name of the one resource of type [`ResourceType::Cluster`].
+    pub const CLUSTER: &str = "kafka-cluster";
+}
+
 term! {
     /// Picks ACLs. A field that is `None` matches any value, so the default picks all.
     #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Bounds the lines that strangers at a port can put in the log.
+//! Bounds the lines that clients and strangers can put in the log.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -7,19 +7,20 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 const LOG_BURST_LINES: u32 = 20;
-const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Lets a burst of lines through, and then one for each interval.
 pub struct LogLimit {
+    interval: Duration,
     /// When the lines so far will have been paid for.
     settled_at: Cell<Instant>,
     skipped: Cell<u64>,
 }
 
 impl LogLimit {
-    pub fn new(now: Instant) -> Self {
+    pub fn per_second(lines: u32) -> Self {
         Self {
-            settled_at: Cell::new(now),
+            interval: Duration::from_secs(1) / lines,
+            settled_at: Cell::new(Instant::now()),
             skipped: Cell::new(0),
         }
     }
@@ -34,8 +35,8 @@ impl LogLimit {
 
     /// If a line may be logged, how many were skipped since the last.
     fn admit(&self, now: Instant) -> Option<u64> {
-        let settled_at = self.settled_at.get().max(now) + LOG_INTERVAL;
-        if settled_at > now + LOG_INTERVAL * LOG_BURST_LINES {
+        let settled_at = self.settled_at.get().max(now) + self.interval;
+        if settled_at > now + self.interval * LOG_BURST_LINES {
             self.skipped.update(|skipped| skipped + 1);
             return None;
         }
@@ -50,10 +51,10 @@ mod tests {
 
     #[test]
     fn a_flood_is_logged_once_a_second_with_a_count_of_the_rest() {
+        let limit = LogLimit::per_second(1);
         let start = Instant::now();
-        let limit = LogLimit::new(start);
         assert_eq!((0..100).filter_map(|_| limit.admit(start)).count(), 20);
-        assert_eq!(limit.admit(start + LOG_INTERVAL), Some(80));
-        assert_eq!(limit.admit(start + LOG_INTERVAL), None);
+        assert_eq!(limit.admit(start + limit.interval), Some(80));
+        assert_eq!(limit.admit(start + limit.interval), None);
     }
 }

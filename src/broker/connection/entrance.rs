@@ -50,15 +50,6 @@ impl Entrance {
         };
         if !self.requires_sasl {
             let subject = stream.peer_subject();
-            if subject.is_none()
-                && self
-                    .tls
-                    .is_some_and(|tls| tls.requires_client_certificate())
-            {
-                return Err(Hangup::Tls(
-                    "its certificate's subject is unreadable".into(),
-                ));
-            }
             return Ok(Luggage::new(session(subject), None, Vec::new()));
         }
         let activity = Activity::default();

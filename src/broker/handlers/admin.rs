@@ -14,6 +14,7 @@ use crate::controller::{
 use crate::metadata::quoted;
 use crate::metadata::settings::Level;
 use crate::protocol::{AclOperation, ErrorCode, Str};
+use crate::security::acl::Resource;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
@@ -28,10 +29,7 @@ pub fn timeout(millis: i32) -> Duration {
 
 /// Refuses a client that lacks this right on the cluster.
 pub fn require(cluster: &Cluster, session: &Session, right: AclOperation) -> Result<(), Refusal> {
-    match session.may_on_cluster(cluster, right) {
-        true => Ok(()),
-        false => Err(Reason::Forbidden.because(format!("this needs {right:?} on the cluster"))),
-    }
+    session.check_admin(cluster, right, Resource::Cluster)
 }
 
 /// Turns each item into a change and has the controller judge them together.

@@ -18,9 +18,6 @@ const ANY: i8 = 1;
 const ACLS_AT_ONCE: usize = 1000;
 
 impl Acl {
-    /// The name of the one resource of type [`ResourceType::Cluster`].
-    pub const CLUSTER: &str = "kafka-cluster";
-
     /// Lets a principal, such as `User:alice`, do this to the resource of this name, from any host.
     pub fn allow(
         principal: impl Into<String>,

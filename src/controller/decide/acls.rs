@@ -12,7 +12,6 @@ pub(super) const MAX_ACLS: usize = 50_000;
 pub(super) const MAX_DELETED_PER_REQUEST: usize = 10_000;
 /// The controller shares its thread with clients and heartbeats.
 pub(super) const MAX_VISITED_PER_REQUEST: usize = 5_000_000;
-const CLUSTER_NAME: &str = "kafka-cluster";
 
 /// Holds a request's filters against the ACLs as it found them. So, as in Kafka, filters that
 /// overlap each list all that they match.
@@ -75,8 +74,8 @@ impl Draft<'_> {
 fn check_acl(acl: &Acl) -> Result<(), Refusal> {
     check_name("a resource's name", &acl.name, Reason::InvalidRequest)?;
     check_name("a principal", &acl.principal, Reason::InvalidRequest)?;
-    let message = if acl.resource_type == ResourceType::Cluster && acl.name != CLUSTER_NAME {
-        format!("the cluster's name in an ACL is {CLUSTER_NAME}")
+    let message = if acl.resource_type == ResourceType::Cluster && acl.name != Acl::CLUSTER {
+        format!("the cluster's name in an ACL is {}", Acl::CLUSTER)
     } else if acl
         .principal
         .strip_prefix("User:")

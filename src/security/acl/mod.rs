@@ -3,7 +3,6 @@
 //! The image keeps ACLs in order of resource and then of principal, and that order is the index: a
 //! verdict takes a few searches however many ACLs there are, and a change has nothing to rebuild.
 
-mod denials;
 mod operations;
 mod search;
 #[cfg(test)]
@@ -15,13 +14,11 @@ use std::{fmt, iter};
 
 use imbl::OrdSet;
 
-pub use self::denials::DenialPace;
 pub use self::operations::Operations;
 use self::search::Search;
 use crate::metadata::quoted;
 use crate::protocol::{Acl, AclOperation, ErrorCode, PatternType, Permission, ResourceType};
 
-const CLUSTER_NAME: &str = "kafka-cluster";
 /// As a literal name or as a host.
 const WILDCARD: &str = "*";
 const EVERYONE: &str = "User:*";
@@ -41,7 +38,7 @@ impl<'a> Resource<'a> {
             Self::Topic(name) => (ResourceType::Topic, name),
             Self::Group(id) => (ResourceType::Group, id),
             Self::TransactionalId(id) => (ResourceType::TransactionalId, id),
-            Self::Cluster => (ResourceType::Cluster, CLUSTER_NAME),
+            Self::Cluster => (ResourceType::Cluster, Acl::CLUSTER),
         }
     }
 

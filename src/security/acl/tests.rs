@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use fastrand::Rng;
 
 use super::*;
@@ -170,16 +168,4 @@ fn searching_gives_what_reading_every_acl_would() {
             );
         }
     }
-}
-
-#[test]
-fn a_flood_of_denials_is_counted_and_not_logged() {
-    let (mut pace, now) = (DenialPace::default(), Instant::now());
-    assert_eq!(
-        (0..1000).filter_map(|_| pace.handle_denial(now)).count(),
-        10
-    );
-    let later = now + Duration::from_secs(1);
-    assert_eq!(pace.handle_denial(later), Some(990));
-    assert_eq!(pace.handle_denial(later), Some(0));
 }
