@@ -127,11 +127,7 @@ pub fn seat(image: &Image, assignments: &[Vec<NodeId>]) -> (Vec<PartitionState>,
             leader: isr.first().copied(),
             leader_epoch: LeaderEpoch(0),
             isr,
-            eligible: Vec::new(),
-            uncertain: Vec::new(),
-            incomplete: Vec::new(),
-            successor: None,
-            revision: 0,
+            ..PartitionState::default()
         }
     });
     let partitions = partitions.collect();

@@ -2,7 +2,7 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::metadata::{Endpoint, ScramCredential};
+use crate::metadata::{Ailment, Duty, Endpoint, Mover, ScramCredential};
 use crate::partition::Proposal;
 use crate::protocol::{
     Acl, AclFilter, LeaderEpoch, NodeId, Offset, PartitionId, QuotaEntity, QuotaKind,
@@ -19,7 +19,7 @@ pub struct Request {
 
 impl Request {
     /// Whether it may use the disk space held in reserve: without it, a node with a full disk
-    /// could not start, fail over, serve clients, revoke access, or be relieved of a topic.
+    /// could not start, fail over, serve clients, revoke access, or be relieved of its data.
     pub fn is_essential(&self) -> bool {
         self.changes.iter().all(|change| {
             matches!(
@@ -34,6 +34,10 @@ impl Request {
                     | Change::DeleteTopic(_)
                     | Change::CreateFirstUser { .. }
                     | Change::DeleteAcls(_)
+                    | Change::SetDuty { .. }
+                    | Change::RemoveNode { .. }
+                    | Change::Reassign { .. }
+                    | Change::ReportAilments { .. }
             ) || matches!(change, Change::AlterUser { set, .. } if set.is_empty())
         })
     }
@@ -135,6 +139,43 @@ pub enum Change {
         entity: QuotaEntity,
         /// `None` removes the quota.
         limits: Vec<(QuotaKind, Option<Limit>)>,
+    },
+    /// `Leaving` is refused if too few nodes would remain for a topic, or if the node is down and
+    /// has the only copy of a partition. Internal topics shrink to the nodes that remain.
+    SetDuty {
+        node: NodeId,
+        duty: Duty,
+        /// Give up the records that only a leaving node which is down has.
+        force: bool,
+    },
+    /// The node must be leaving, and hold no replicas.
+    RemoveNode {
+        node: NodeId,
+    },
+    /// Starts a move, or gives one that is under way a new target. An operator's pins the partition.
+    ///
+    /// The balancer's is refused for a pinned partition or an operator's move, unless it would end
+    /// up on a leaving node; and it may change the number of replicas only of an internal topic.
+    Reassign {
+        id: PartitionId,
+        /// The preferred leader first. `None` cancels the move.
+        target: Option<Vec<NodeId>>,
+        mover: Mover,
+    },
+    /// Starts a move, as an operator's that does not pin, for each partition that has another count.
+    SetReplicationFactor {
+        topic: String,
+        replicas: i16,
+    },
+    /// Leaves the topic's partitions to the balancer again.
+    Unpin {
+        topic: String,
+    },
+    /// `None` clears an ailment. Replicas that the node does not have (any more) are passed over.
+    ReportAilments {
+        node: NodeId,
+        incarnation: u64,
+        replicas: Vec<(PartitionId, Option<Ailment>)>,
     },
 }
 

@@ -98,6 +98,18 @@ pub enum Reason {
     /// The ACLs forbid it. The node that was asked says these two, not the controller.
     TopicDenied,
     ClusterDenied,
+    UnknownNode,
+    /// The data directory is that of a node which has left the cluster.
+    NodeRemoved,
+    /// The node is not leaving, or still holds replicas.
+    NodeInUse,
+    /// A topic has more replicas than there would be nodes.
+    TooFewNodes,
+    /// It would give up records, and was not forced.
+    OnlyCopy,
+    NotMoving,
+    /// The balancer asked for what is an operator's to decide.
+    OperatorsChoice,
 }
 
 impl Reason {
@@ -139,6 +151,12 @@ impl Reason {
             Self::UnknownMechanism => ErrorCode::UNSUPPORTED_SASL_MECHANISM,
             Self::UnacceptableCredential => ErrorCode::UNACCEPTABLE_CREDENTIAL,
             Self::SecurityDisabled => ErrorCode::SECURITY_DISABLED,
+            Self::UnknownNode | Self::NodeRemoved => ErrorCode::BROKER_ID_NOT_REGISTERED,
+            Self::NodeInUse => ErrorCode::INVALID_REQUEST,
+            Self::TooFewNodes => ErrorCode::INVALID_REPLICATION_FACTOR,
+            Self::OnlyCopy => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
+            Self::NotMoving => ErrorCode::NO_REASSIGNMENT_IN_PROGRESS,
+            Self::OperatorsChoice => ErrorCode::POLICY_VIOLATION,
         }
     }
 }

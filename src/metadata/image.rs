@@ -5,13 +5,16 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 
 use super::{
-    Access, AclChanges, ClusterIdentity, DEFAULT_LISTENER, Endpoint, Node, NodeStatus, Overrides,
-    PartitionState, Record, RoleChanges, SlotCounters, Topic,
+    Access, AclChanges, ClusterIdentity, DEFAULT_LISTENER, Duty, Endpoint, Node, NodeStatus,
+    Overrides, PartitionState, Partitions, Record, RemovedNode, RoleChanges, SlotCounters, Topic,
 };
 use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
+
+/// How many removed nodes are remembered.
+const MAX_REMOVED_NODES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
@@ -23,16 +26,21 @@ pub struct Image {
     endpoints: OrdMap<NodeId, Vec<Endpoint>>,
     slots: OrdMap<NodeId, SlotCounters>,
     pub(super) nodes: OrdMap<NodeId, Node>,
+    /// No entry for a regular node.
+    pub(super) duties: OrdMap<NodeId, Duty>,
+    /// The oldest first.
+    removed: Arc<Vec<RemovedNode>>,
     pub(super) topics_by_id: OrdMap<TopicId, Arc<Topic>>,
 
     // Derived from the topics.
     topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
     topics_by_collision_key: OrdMap<String, Arc<str>>,
     loads: OrdMap<NodeId, Load>,
+    moving: OrdSet<PartitionId>,
     partition_count: usize,
 }
 
-/// How many replicas a node holds, by the part they were placed to play.
+/// How many replicas a node holds, by the part they were placed to play. Both ends of a move count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Load {
     pub leaders: u32,
@@ -52,6 +60,8 @@ pub enum RecordError {
     NoRoles(PartitionId),
     #[error("a record gives node {0} no shards")]
     NoShards(NodeId),
+    #[error("a record removes node {0}, which holds replicas")]
+    NodeInUse(NodeId),
 }
 
 impl Image {
@@ -118,6 +128,33 @@ impl Image {
         (self.node(node)).is_some_and(|node| node.status == NodeStatus::Active)
     }
 
+    pub fn duty(&self, node: NodeId) -> Duty {
+        self.duties.get(&node).copied().unwrap_or_default()
+    }
+
+    /// The nodes that are not leaving, in order of id.
+    pub fn staying_nodes(&self) -> impl Iterator<Item = &Node> {
+        (self.nodes()).filter(|node| self.duty(node.id) != Duty::Leaving)
+    }
+
+    /// Whether that data directory has left the cluster. Another one may have its id by now.
+    pub fn was_removed(&self, node: NodeId, directory_id: u64) -> bool {
+        (self.removed.iter()).any(|it| it.id == node && it.directory_id == directory_id)
+    }
+
+    /// The latest removed nodes, the oldest first.
+    pub fn removed_nodes(&self) -> &[RemovedNode] {
+        &self.removed
+    }
+
+    /// Above every id that a node has had, unless one had the highest there is.
+    pub fn unused_node_id(&self) -> NodeId {
+        let used = || (self.nodes.keys().copied()).chain(self.removed.iter().map(|it| it.id));
+        let above = used().max().map_or(Some(1), |id| id.0.checked_add(1));
+        let free = || (1..i32::MAX).find(|&id| used().all(|it| it.0 != id));
+        NodeId(above.or_else(free).expect("there are fewer nodes than ids"))
+    }
+
     pub fn slots(&self, node: NodeId) -> SlotCounters {
         self.slots.get(&node).copied().unwrap_or_default()
     }
@@ -163,6 +200,12 @@ impl Image {
         self.topics().flat_map(|topic| &topic.partitions)
     }
 
+    /// The partitions that are moving, in order of id. Visits no others.
+    pub fn moves(&self) -> impl ExactSizeIterator<Item = (PartitionId, &PartitionState)> {
+        let state = move |id| self.partition(id).expect("a moving partition exists");
+        self.moving.iter().map(move |&id| (id, state(id)))
+    }
+
     /// Whether `node` still leads a partition that has a successor. Visits every partition.
     pub fn awaits_hand_over(&self, node: NodeId) -> bool {
         (self.partitions()).any(|it| it.leader == Some(node) && it.successor.is_some())
@@ -201,7 +244,10 @@ impl Image {
             Record::ClusterSettings(pairs(&self.overrides)),
             Record::NextProducerId(self.next_producer_id),
         ];
+        // Before the nodes, since one of those may have a removed node's id.
+        records.extend(self.removed.iter().copied().map(Record::NodeRemoved));
         records.extend(self.nodes().cloned().map(Record::Node));
+        records.extend(self.duties.clone().into_iter().map(Record::Duty));
         records.extend(self.slots.clone().into_iter().map(Record::Slots));
         records.extend(self.endpoints.clone().into_iter().map(Record::Endpoints));
         let Access {
@@ -251,8 +297,9 @@ impl Image {
             Record::PartitionsAdded((id, partitions)) => {
                 let mut topic = self.copy_of(id)?;
                 for partition in partitions {
-                    self.count(&partition, 1);
-                    topic.partitions.push_back(partition);
+                    let index = topic.partition_count();
+                    self.count(PartitionId { topic: id, index }, &partition, 1);
+                    topic.partitions.push(partition);
                 }
                 self.put(topic);
             }
@@ -270,6 +317,32 @@ impl Image {
             Record::Quotas((entity, quotas)) => {
                 Arc::make_mut(&mut self.access).set_quotas(entity, quotas)
             }
+            Record::Duty((node, duty)) => {
+                match duty {
+                    Duty::Regular => self.duties.remove(&node),
+                    _ => self.duties.insert(node, duty),
+                };
+            }
+            Record::NodeRemoved(node) => self.remove_node(node)?,
+            Record::PartitionsReplaced(states) => self.replace_partitions(states)?,
+        }
+        Ok(())
+    }
+
+    fn remove_node(&mut self, node: RemovedNode) -> Result<(), RecordError> {
+        if self.loads.contains_key(&node.id) {
+            return Err(RecordError::NodeInUse(node.id));
+        }
+        self.nodes.remove(&node.id);
+        self.duties.remove(&node.id);
+        self.endpoints.remove(&node.id);
+        self.slots.remove(&node.id);
+        let removed = Arc::make_mut(&mut self.removed);
+        removed.push(node);
+        if removed.len() > MAX_REMOVED_NODES {
+            // The highest id is kept, so that it is never given out again.
+            let is_highest = removed[1..].iter().all(|it| it.id < removed[0].id);
+            removed.remove(usize::from(is_highest));
         }
         Ok(())
     }
@@ -284,7 +357,7 @@ impl Image {
             id,
             name,
             overrides: Overrides::new(),
-            partitions: imbl::Vector::new(),
+            partitions: Partitions::default(),
         });
         Ok(())
     }
@@ -295,8 +368,8 @@ impl Image {
         self.topics_by_name.remove(&topic.name);
         self.topics_by_collision_key
             .remove(&collision_key(&topic.name));
-        for partition in &topic.partitions {
-            self.count(partition, -1);
+        for (id, partition) in topic.numbered() {
+            self.count(id, partition, -1);
         }
         Ok(())
     }
@@ -319,6 +392,28 @@ impl Image {
         Ok(())
     }
 
+    fn replace_partitions(
+        &mut self,
+        states: Vec<(PartitionId, PartitionState)>,
+    ) -> Result<(), RecordError> {
+        if let Some((id, _)) = states.iter().find(|it| self.partition(it.0).is_none()) {
+            return Err(RecordError::UnknownPartition(*id));
+        }
+        let mut states = states.into_iter().peekable();
+        while let Some((first, _)) = states.peek() {
+            let mut topic = self.copy_of(first.topic)?;
+            while let Some((id, new)) = states.next_if(|it| it.0.topic == topic.id) {
+                let state = topic.partitions.get_mut(id.index as usize);
+                let state = state.expect("it was found above");
+                self.count(id, state, -1);
+                self.count(id, &new, 1);
+                *state = new;
+            }
+            self.put(topic);
+        }
+        Ok(())
+    }
+
     fn copy_of(&self, id: TopicId) -> Result<Topic, RecordError> {
         let topic = self.topic_by_id(id).ok_or(RecordError::UnknownTopic(id))?;
         Ok(Topic::clone(topic))
@@ -331,8 +426,14 @@ impl Image {
     }
 
     /// Adds a partition to the totals, or with a `change` of -1 takes it out.
-    fn count(&mut self, partition: &PartitionState, change: i32) {
+    fn count(&mut self, id: PartitionId, partition: &PartitionState, change: i32) {
         self.partition_count = self.partition_count.strict_add_signed(change as isize);
+        if partition.moving.is_some() {
+            match change {
+                1 => self.moving.insert(id),
+                _ => self.moving.remove(&id),
+            };
+        }
         for (position, replica) in partition.replicas.iter().enumerate() {
             let mut load = self.load(replica.node);
             let count = match position {

@@ -4,7 +4,9 @@
 mod access;
 mod delta;
 mod image;
+mod moves;
 mod node;
+mod partitions;
 mod record;
 pub mod settings;
 mod topic;
@@ -12,15 +14,17 @@ mod topic;
 pub use access::{Access, AclChanges, Quota, ScramCredential};
 pub use delta::Delta;
 pub use image::{Image, Load, RecordError};
-pub use node::{DEFAULT_LISTENER, Endpoint, Node, NodeStatus, SlotCounters};
+pub use moves::{Move, Mover};
+pub use node::{DEFAULT_LISTENER, Duty, Endpoint, Node, NodeStatus, RemovedNode, SlotCounters};
+pub use partitions::{Partitions, PartitionsIter};
 pub use record::{ClusterIdentity, Record, RoleChanges};
 pub use settings::{
     BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings, Overrides, SettingError,
     TopicSettings, TransactionSettings,
 };
 pub use topic::{
-    OFFSETS_TOPIC, PartitionState, Replica, Roles, TRANSACTIONS_TOPIC, Topic, UncertainReplica,
-    is_internal_topic,
+    Ailment, OFFSETS_TOPIC, PartitionState, Replica, Roles, TRANSACTIONS_TOPIC, Topic,
+    UncertainReplica, is_internal_topic,
 };
 
 /// Shows a user's text in a message: quoted, with control characters escaped, and cut short.

@@ -48,6 +48,26 @@ pub enum NodeStatus {
     Fenced,
 }
 
+/// What an operator wants of a node. Unlike its status, this outlasts the node's restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Duty {
+    #[default]
+    Regular,
+    /// It keeps its replicas, but leads and gets new ones only where no other node can.
+    Maintenance,
+    /// As in maintenance, and its replicas are moved away so that it can be removed.
+    Leaving,
+}
+
+/// What is remembered of a node that has left the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct RemovedNode {
+    pub id: NodeId,
+    pub directory_id: u64,
+    /// Its last. A node that takes the id counts on from here.
+    pub incarnation: u64,
+}
+
 /// The next slots that a node's replicas get.
 ///
 /// Preferred leaders and the other replicas count apart, so that each kind goes round the shards

@@ -10,7 +10,8 @@ use rkyv::with::AsBox;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{
-    AclChanges, Endpoint, Node, PartitionState, Quota, Roles, ScramCredential, SlotCounters,
+    AclChanges, Duty, Endpoint, Node, PartitionState, Quota, RemovedNode, Roles, ScramCredential,
+    SlotCounters,
 };
 use crate::protocol::{NodeId, PartitionId, ProducerId, QuotaEntity, TopicId};
 
@@ -40,6 +41,11 @@ pub enum Record {
     Acls(#[rkyv(with = AsBox)] AclChanges),
     /// Replaces an entity's quotas.
     Quotas(#[rkyv(with = AsBox)] (QuotaEntity, Vec<Quota>)),
+    Duty(#[rkyv(with = AsBox)] (NodeId, Duty)),
+    /// Forgets a node, which holds no replicas, and remembers that it has left.
+    NodeRemoved(#[rkyv(with = AsBox)] RemovedNode),
+    /// The whole new state of partitions whose replicas, move or pin have changed.
+    PartitionsReplaced(#[rkyv(with = AsBox)] Vec<(PartitionId, PartitionState)>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::Overrides;
-use crate::protocol::{LeaderEpoch, NodeId, Offset, TopicId};
+use super::{Move, Overrides, Partitions};
+use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
@@ -24,7 +24,7 @@ pub struct Topic {
     pub name: Arc<str>,
     /// The settings given to this topic itself.
     pub overrides: Overrides,
-    pub partitions: imbl::Vector<PartitionState>,
+    pub partitions: Partitions,
 }
 
 impl Topic {
@@ -39,15 +39,23 @@ impl Topic {
         self.partitions.len() as i32
     }
 
-    /// How many replicas its first partition has, and so how many a new one gets.
+    /// Each partition with its id.
+    pub fn numbered(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
+        let topic = self.id;
+        let ids = (0..).map(move |index| PartitionId { topic, index });
+        ids.zip(&self.partitions)
+    }
+
+    /// How many replicas its first partition has once any move has ended, and so how many a new
+    /// one gets.
     pub fn replication_factor(&self) -> usize {
-        self.partition(0).map_or(0, |first| first.replicas.len())
+        self.partition(0).map_or(0, |it| it.destination().len())
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct PartitionState {
-    /// The first is the preferred leader.
+    /// The first is the preferred leader. During a move, the target's and then those to remove.
     pub replicas: Vec<Replica>,
     pub leader: Option<NodeId>,
     pub leader_epoch: LeaderEpoch,
@@ -57,17 +65,67 @@ pub struct PartitionState {
     pub eligible: Vec<NodeId>,
     /// Replicas that would be eligible, had they not perhaps lost unsynced writes.
     pub uncertain: Vec<UncertainReplica>,
-    /// Replicas with a new disk or known damage, until they are in sync again.
+    /// Replicas that are new, or have a new disk or known damage, until they are in sync.
     pub incomplete: Vec<NodeId>,
     /// The in-sync follower that the leader is to hand over to.
     pub successor: Option<NodeId>,
     /// Counts this partition's changes, for compare-and-set.
     pub revision: u32,
+    pub moving: Option<Box<Move>>,
+    /// An operator chose its nodes, so the balancer moves it only off a node that is leaving.
+    pub is_pinned: bool,
+    /// What nodes have reported of their replicas since they last registered, in order of node.
+    pub ailing: Vec<(NodeId, Ailment)>,
+    /// The nodes that lost their replica in this leader epoch. Giving one of them a replica again
+    /// starts a new epoch, so that nothing the old replica reported counts for the new one.
+    pub departed: Vec<NodeId>,
+}
+
+/// What keeps a replica from doing all its work, from the mildest to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Archive, Serialize, Deserialize)]
+pub enum Ailment {
+    /// Its drive has no room for producers. What it holds is whole.
+    Full,
+    /// Part of its log cannot be read.
+    Damaged,
+    /// Its drive has failed or is missing.
+    Offline,
 }
 
 impl PartitionState {
     pub fn replica_on(&self, node: NodeId) -> Option<&Replica> {
         self.replicas.iter().find(|replica| replica.node == node)
+    }
+
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
+        self.replicas.iter().map(|replica| replica.node)
+    }
+
+    /// Its nodes once any move has ended, the preferred leader first.
+    pub fn destination(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
+        let count = (self.moving.as_ref()).map_or(self.replicas.len(), |it| it.target.len());
+        self.nodes().take(count)
+    }
+
+    pub fn ailment(&self, node: NodeId) -> Option<Ailment> {
+        let found = self.ailing.iter().find(|it| it.0 == node)?;
+        Some(found.1)
+    }
+
+    /// How many replicas must be in sync for anything to be committed, where `configured` is the
+    /// topic's `min.insync.replicas` unless that is left at its default.
+    ///
+    /// A move changes this only as it ends, so writes never wait for new replicas to fill. The
+    /// leader and the controller must both go by it, or eligible replicas would miss records.
+    pub fn min_insync_replicas(&self, configured: Option<usize>) -> usize {
+        let replicas = (self.moving.as_ref()).map_or(self.replicas.len(), |it| it.origin.len());
+        Self::min_insync_of(replicas, configured)
+    }
+
+    /// The same for a partition at rest with so many replicas.
+    pub fn min_insync_of(replicas: usize, configured: Option<usize>) -> usize {
+        let default = if replicas >= 3 { 2 } else { 1 };
+        configured.unwrap_or(default).min(replicas)
     }
 
     pub fn preferred_leader(&self) -> Option<NodeId> {
@@ -89,10 +147,11 @@ impl PartitionState {
             uncertain: self.uncertain.clone(),
             incomplete: self.incomplete.clone(),
             successor: self.successor,
+            ailing: self.ailing.clone(),
         }
     }
 
-    pub(super) fn assume(&mut self, roles: &Roles) {
+    pub(crate) fn assume(&mut self, roles: &Roles) {
         self.leader = roles.leader;
         self.leader_epoch.0 += i32::from(roles.is_new_epoch);
         self.isr.clone_from(&roles.isr);
@@ -100,6 +159,10 @@ impl PartitionState {
         self.uncertain.clone_from(&roles.uncertain);
         self.incomplete.clone_from(&roles.incomplete);
         self.successor = roles.successor;
+        self.ailing.clone_from(&roles.ailing);
+        if roles.is_new_epoch {
+            self.departed.clear();
+        }
         self.revision = self.revision.wrapping_add(1);
     }
 }
@@ -116,6 +179,7 @@ pub struct Roles {
     pub uncertain: Vec<UncertainReplica>,
     pub incomplete: Vec<NodeId>,
     pub successor: Option<NodeId>,
+    pub ailing: Vec<(NodeId, Ailment)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Archive, Serialize, Deserialize)]

@@ -103,7 +103,11 @@ impl<'a> Election<'a> {
         roles.leader.take_if(|node| is_outside(node));
         roles.successor.take_if(|node| is_outside(node));
         roles.incomplete.retain(is_outside);
-        if roles.isr.len() >= self.settings.min_insync_replicas {
+        if roles.isr.len()
+            >= self
+                .state
+                .min_insync_replicas(self.settings.min_insync_replicas)
+        {
             self.forget_candidates();
         } else {
             roles.uncertain.retain(|it| is_outside(&it.node));

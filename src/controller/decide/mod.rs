@@ -114,7 +114,12 @@ impl Draft<'_> {
             | Change::CreateFirstUser { .. }
             | Change::CreateAcl(_)
             | Change::DeleteAcls(_)
-            | Change::AlterQuotas { .. } => return None,
+            | Change::AlterQuotas { .. }
+            | Change::SetDuty { .. }
+            | Change::RemoveNode { .. }
+            | Change::Reassign { .. }
+            | Change::ReportAilments { .. } => return None,
+            Change::SetReplicationFactor { topic, .. } | Change::Unpin { topic } => topic,
             Change::DeleteTopic(TopicSelector::Id(id)) => return Some(Subject::Topic(*id)),
             Change::Configure { target, .. } => match target {
                 Target::Cluster => return Some(Subject::ClusterSettings),
@@ -190,6 +195,7 @@ impl Draft<'_> {
             Change::CreateAcl(acl) => self.create_acl(acl),
             Change::DeleteAcls(filter) => self.delete_acls(filter),
             Change::AlterQuotas { entity, limits } => self.alter_quotas(entity, limits),
+            _ => Err(Reason::InvalidRequest.because("the controller has no rule for this yet")),
         }
     }
 

@@ -122,7 +122,9 @@ impl Draft<'_> {
                 let mut election = Election::new(&image, new, id, state);
                 // The high watermark may now move on without them. With no leader it cannot, and
                 // they are the only ones who could take over.
-                if new.min_insync_replicas < old.min_insync_replicas && state.leader.is_some() {
+                let minimum =
+                    |it: ElectionSettings| state.min_insync_replicas(it.min_insync_replicas);
+                if minimum(new) < minimum(old) && state.leader.is_some() {
                     election.forget_candidates();
                 }
                 election.fill_vacancies(|_| ());

@@ -220,10 +220,9 @@ impl Draft<'_> {
 
     fn add_partitions(&mut self, topic: TopicId, assignments: &[Vec<NodeId>]) {
         let (mut partitions, slots) = placement::seat(&self.image, assignments);
-        // The minimum follows from the replication factor, which a topic with no partition lacks.
-        let mut grown = Topic::clone(self.image.topic_by_id(topic).expect("the topic exists"));
-        grown.partitions.push_back(partitions[0].clone());
-        let minimum = ElectionSettings::resolve(&self.image, &grown).min_insync_replicas;
+        let grown = self.image.topic_by_id(topic).expect("the topic exists");
+        let configured = ElectionSettings::resolve(&self.image, grown).min_insync_replicas;
+        let minimum = partitions[0].min_insync_replicas(configured);
         // Nothing is committed below the minimum, so the replicas that are away lack none of it.
         for state in partitions.iter_mut().filter(|it| it.isr.len() < minimum) {
             let nodes = state.replicas.iter().map(|replica| replica.node);

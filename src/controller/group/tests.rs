@@ -5,8 +5,9 @@ use super::*;
 use crate::controller::decide::tests::{activate, create, register};
 use crate::controller::{Change, Reason};
 use crate::metadata::{
-    AclChanges, ClusterIdentity, Endpoint, Node, NodeStatus, PartitionState, Quota, Record,
-    Replica, ScramCredential, SlotCounters, UncertainReplica,
+    AclChanges, Ailment, ClusterIdentity, Duty, Endpoint, Move, Mover, Node, NodeStatus,
+    PartitionState, Quota, Record, RemovedNode, Replica, ScramCredential, SlotCounters,
+    UncertainReplica,
 };
 use crate::protocol::{
     Acl, AclOperation, LeaderEpoch, NodeId, Offset, PartitionId, PatternType, Permission,
@@ -127,6 +128,16 @@ fn one_of_each_record() -> Vec<Record> {
         incomplete: vec![NodeId(17)],
         successor: Some(NodeId(18)),
         revision: 7,
+        moving: Some(Box::new(Move {
+            origin: vec![NodeId(22)],
+            target: vec![NodeId(23)],
+            mover: Mover::Balancer,
+            abandoned: vec![NodeId(24)],
+            was_pinned: true,
+        })),
+        is_pinned: true,
+        ailing: vec![(NodeId(25), Ailment::Offline)],
+        departed: vec![NodeId(26)],
     };
     let slots = SlotCounters {
         leaders: 8,
@@ -163,6 +174,13 @@ fn one_of_each_record() -> Vec<Record> {
         ),
         Record::TopicRemoved(topic),
         Record::NextProducerId(ProducerId(13)),
+        Record::Duty((node, Duty::Leaving)),
+        Record::NodeRemoved(RemovedNode {
+            id: node,
+            directory_id: 27,
+            incarnation: 28,
+        }),
+        Record::PartitionsReplaced(vec![(PartitionId { topic, index: 29 }, partition)]),
     ]
 }
 

@@ -29,7 +29,7 @@ const fn scaled(name: &'static str, scale: i64) -> BrokerName {
 }
 
 fn up_to_three_replicas(image: &Image, _: Option<&metadata::Topic>) -> usize {
-    image.nodes().len().clamp(1, 3)
+    image.staying_nodes().count().clamp(1, 3)
 }
 
 fn two_of_three_replicas(image: &Image, topic: Option<&metadata::Topic>) -> usize {
@@ -37,7 +37,7 @@ fn two_of_three_replicas(image: &Image, topic: Option<&metadata::Topic>) -> usiz
         Some(topic) => topic.replication_factor(),
         None => up_to_three_replicas(image, None),
     };
-    if replicas >= 3 { 2 } else { 1 }
+    metadata::PartitionState::min_insync_of(replicas.max(1), None)
 }
 
 macro_rules! table {

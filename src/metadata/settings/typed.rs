@@ -163,8 +163,9 @@ pub struct TopicSettings {
     pub flush_ms: i64,
     pub flush_messages: u64,
     pub write_caching: bool,
-    /// May exceed the number of replicas, which then takes its place.
-    pub min_insync_replicas: usize,
+    /// Unless it is left at its default. Each partition has its own minimum: see
+    /// [`PartitionState::min_insync_replicas`](crate::metadata::PartitionState::min_insync_replicas).
+    pub min_insync_replicas: Option<usize>,
     pub unclean_election: bool,
     pub compact: bool,
     pub delete: bool,
@@ -204,7 +205,7 @@ impl TopicSettings {
             flush_ms: layers.parse(&table::FLUSH_MS),
             flush_messages: layers.parse(&table::FLUSH_MESSAGES),
             write_caching: layers.parse(&table::WRITE_CACHING),
-            min_insync_replicas: layers.parse(&table::MIN_INSYNC_REPLICAS),
+            min_insync_replicas: layers.given(&table::MIN_INSYNC_REPLICAS),
             unclean_election: layers.parse(&table::UNCLEAN_LEADER_ELECTION),
             compact: policies.split(',').any(|policy| policy == "compact"),
             delete: policies.split(',').any(|policy| policy == "delete"),
@@ -244,8 +245,8 @@ impl Default for TopicSettings {
 /// What the controller needs of a topic's settings. They follow from the image alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ElectionSettings {
-    /// Never above the number of replicas.
-    pub min_insync_replicas: usize,
+    /// As in [`TopicSettings`].
+    pub min_insync_replicas: Option<usize>,
     pub unclean_election: bool,
 }
 
@@ -256,9 +257,8 @@ impl ElectionSettings {
             image,
             topic: Some(topic),
         };
-        let minimum: usize = layers.parse(&table::MIN_INSYNC_REPLICAS);
         Self {
-            min_insync_replicas: minimum.min(topic.replication_factor()),
+            min_insync_replicas: layers.given(&table::MIN_INSYNC_REPLICAS),
             unclean_election: layers.parse(&table::UNCLEAN_LEADER_ELECTION),
         }
     }

@@ -19,6 +19,7 @@ const HAND_OVER_TIME: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub(super) struct Membership {
     revision: u32,
+    min_in_sync: usize,
     /// With when to repeat it.
     in_flight: Option<(Proposal, Instant)>,
     /// With when to stop waiting for it.
@@ -43,6 +44,7 @@ impl<W> Leader<W> {
             (Some(self.node), self.epoch)
         );
         self.policy = policy;
+        self.membership.min_in_sync = state.min_insync_replicas(policy.min_in_sync);
         self.peers
             .retain(|peer| state.replica_on(peer.node).is_some());
         for replica in state
@@ -83,7 +85,7 @@ impl<W> Leader<W> {
     /// Whether the ISR, as the controller has it, is large enough for anything to be committed.
     pub(super) fn has_enough_replicas(&self) -> bool {
         let in_sync = 1 + self.peers.iter().filter(|peer| peer.is_in_sync).count();
-        in_sync >= self.policy.min_in_sync.min(1 + self.peers.len())
+        in_sync >= self.membership.min_in_sync
     }
 
     /// What every replica that is, or may be about to be, in sync has stored.

@@ -41,7 +41,8 @@ pub struct Policy {
     pub flush_after: Duration,
     /// The batch that leaves this many records unsynced waits for a sync.
     pub flush_messages: u64,
-    pub min_in_sync: usize,
+    /// As configured. [`PartitionState::min_insync_replicas`] makes the minimum of it.
+    pub min_in_sync: Option<usize>,
     /// A follower this far behind leaves the ISR.
     pub max_lag: Duration,
     /// Followers need to hear what all replicas have, even when there is no other news.

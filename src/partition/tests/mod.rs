@@ -18,7 +18,7 @@ const POLICY: Policy = Policy {
     write_caching: false,
     flush_after: SECOND,
     flush_messages: u64::MAX,
-    min_in_sync: 2,
+    min_in_sync: Some(2),
     max_lag: Duration::from_secs(10),
     is_compacted: true,
 };

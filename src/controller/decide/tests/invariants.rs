@@ -16,7 +16,8 @@ struct Model {
 impl Model {
     fn minimum(&self) -> usize {
         let image = &self.controller.image;
-        ElectionSettings::resolve(image, image.topic("t").unwrap()).min_insync_replicas
+        let settings = ElectionSettings::resolve(image, image.topic("t").unwrap());
+        (self.controller.state()).min_insync_replicas(settings.min_insync_replicas)
     }
 
     fn step(&mut self, random: &mut Rng) {

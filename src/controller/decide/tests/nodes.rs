@@ -103,14 +103,14 @@ fn nodes_that_disagree_on_election_settings_all_use_the_most_cautious() {
     };
     assert_eq!(
         restart(1, &[("min.insync.replicas", "3"), (UNCLEAN, "true")]),
-        (3, true)
+        (Some(3), true)
     );
     assert_eq!(
         restart(2, &[("min.insync.replicas", "10"), (UNCLEAN, "false")]),
-        (10, false)
+        (Some(10), false)
     );
-    assert_eq!(restart(2, &[]), (3, true));
-    assert_eq!(restart(1, &[]), (2, false));
+    assert_eq!(restart(2, &[]), (Some(3), true));
+    assert_eq!(restart(1, &[]), (None, false));
 }
 
 #[test]
@@ -119,7 +119,8 @@ fn a_topic_made_while_a_node_is_down_still_gets_three_replicas_evenly_placed() {
     controller.fence(&[1]);
     let defaults = BrokerSettings::resolve(&NodeSettings::default(), &controller.image);
     controller.accept(create("t", 12, defaults.default_replication_factor));
-    assert_eq!(topic_settings(&controller).min_insync_replicas, 2);
+    let configured = topic_settings(&controller).min_insync_replicas;
+    assert_eq!(controller.state().min_insync_replicas(configured), 2);
     let partitions = || controller.partitions();
     assert_eq!(spread(partitions().map(|it| it.preferred_leader())), (3, 0));
     assert_eq!(spread(partitions().map(|it| it.leader)), (2, 0));
