@@ -70,6 +70,8 @@ fn bench_appends(bencher: Bencher, partitions: i32, value_bytes: usize) {
 async fn open(layout: Layout) -> Rc<Store<DirectDisk>> {
     Manifest::open(&DirectDisk, &layout, true).await.unwrap();
     let options = StoreOptions {
+        drive: 0,
+        drives: 1,
         trash: Trash::new(&layout, 0).0,
         layout,
         shard: 0,

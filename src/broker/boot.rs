@@ -34,7 +34,7 @@ use crate::security::quota::Buckets;
 use crate::security::sasl::DecoyKey;
 use crate::storage::disk::DirectDisk;
 use crate::storage::{
-    DataDirectory, Layout, Manifest, Replay, Resident, StoreOptions, Sweeper, Trash,
+    DataDirectory, Layout, Manifest, Replay, Resident, StoreOptions, Stores, Sweeper, Trash,
     remove_deleted_topics,
 };
 
@@ -216,14 +216,12 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     let shard = Rc::new(Shard {
         id,
         cluster,
-        layout,
-        trash: shared.trash.clone(),
         replicas: Default::default(),
         replication: Default::default(),
         coordinators: Default::default(),
         calls: Default::default(),
         peers: shared.credentials.clone(),
-        store,
+        stores: Stores::new(vec![store]),
         memory: Memory::new(shared.shard_memory_bytes),
         buckets: shared.buckets.clone(),
         cleaning: Default::default(),
@@ -242,7 +240,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     shared.all_shards.wait().await;
 
     if quorum.is_some() {
-        shared.manifest.commit(&DirectDisk, &shard.layout).await?;
+        shared.manifest.commit(&DirectDisk, &layout).await?;
         // What is left belongs to deleted topics.
         shared.handed_over().replays.clear();
         let sweeper = shared.handed_over().sweeper.take();
@@ -312,7 +310,7 @@ async fn create_if_absent(cluster: &Cluster, user: FirstUser) -> Result<(), Star
 async fn survey_logs(shard: &Shard) -> Recovered {
     let surveys = shard.mailboxes.ask_all(async |shard: Rc<Shard>| {
         let mut found = Recovered::default();
-        for log in shard.store.logs() {
+        for log in shard.stores.logs() {
             if log.is_damaged() {
                 found.damaged.push(log.id());
             } else {
@@ -405,6 +403,8 @@ async fn recover_store(
         }
     }
     let options = StoreOptions {
+        drive: 0,
+        drives: 1,
         layout: shared.layout(),
         trash: shared.trash.clone(),
         shard: shard.0,

@@ -4,24 +4,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::drives;
 use super::replica::{Assignment, Replica};
 use super::shard::Shard;
 use crate::metadata::{BrokerSettings, Delta, Image, Topic, TopicSettings};
 use crate::partition::Policy;
 use crate::protocol::PartitionId;
-use crate::runtime::{self, Priority};
-use crate::storage::disk::DirectDisk;
+use crate::runtime;
 
 /// Returns once every shard serves `image`.
 pub async fn publish(shard: &Shard, image: Arc<Image>) {
     let old = shard.cluster.image();
     let delta = Arc::new(Delta::between(&old, &image));
     let has_new_access = !Arc::ptr_eq(old.access(), image.access());
-    let removed: Vec<_> = delta
-        .removed_topics
-        .iter()
-        .map(|topic| (shard.layout.topic(&topic.name, topic.id), topic.id))
-        .collect();
+    let removed = delta.removed_topics.clone();
     // No client hears of a partition before its owner is ready: its first batch would be refused,
     // and its second taken.
     let for_owners = image.clone();
@@ -39,17 +35,9 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
             }
         })
         .await;
-    if removed.is_empty() {
-        return;
+    for topic in &removed {
+        drives::remove_topic(shard, topic);
     }
-    let trash = shard.trash.clone();
-    runtime::spawn_in(Priority::Background, async move {
-        for (directory, id) in removed {
-            if let Err(error) = trash.throw(&DirectDisk, &directory, &id.to_string()).await {
-                tracing::warn!("{error}; it stays until the next start");
-            }
-        }
-    });
 }
 
 /// Opens, updates and closes this shard's replicas.
@@ -61,7 +49,7 @@ pub async fn adopt(shard: &Rc<Shard>, image: &Image, delta: &Delta) {
                 index,
             }) {
                 replica.resign(shard);
-                shard.store.forget(&replica.log).await;
+                shard.store_of(&replica.log).forget(&replica.log).await;
             }
         }
     }
@@ -94,7 +82,7 @@ async fn adopt_topic(shard: &Rc<Shard>, image: &Image, broker: &BrokerSettings, 
                 index,
             };
             shard.replicas.ensure(id, || {
-                Replica::new(shard.store.open(&topic.name, id), settings.clone())
+                Replica::new(shard.open_log(&topic.name, id), settings.clone())
             });
             let assignment = Assignment {
                 state,

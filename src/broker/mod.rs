@@ -10,6 +10,7 @@ mod cleaning;
 pub mod cluster;
 mod connection;
 mod coordinator;
+mod drives;
 pub mod handlers;
 mod images;
 mod listener;

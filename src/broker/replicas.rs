@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::replica::Replica;
-use super::shard::Shard;
+use super::shard::{Shard, Store};
 use crate::protocol::{ErrorCode, PartitionId};
 use crate::runtime::{self, Signal};
 
@@ -96,9 +96,9 @@ impl Replicas {
         }
     }
 
-    pub async fn follow_store(&self, shard: &Rc<Shard>) {
+    pub async fn follow_store(&self, shard: &Rc<Shard>, store: &Store) {
         loop {
-            let logs = shard.store.progressed().await;
+            let logs = store.progressed().await;
             let now = Instant::now();
             for log in logs {
                 self.tell(log.id(), |replica| replica.handle_progress(shard, now));

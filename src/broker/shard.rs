@@ -17,7 +17,7 @@ use super::replication::Replication;
 use crate::runtime::{self, LogLimit, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::security::quota::Buckets;
 use crate::storage::disk::DirectDisk;
-use crate::storage::{Layout, StorageError, Trash};
+use crate::storage::{StorageError, Stores};
 
 pub type Store = crate::storage::Store<DirectDisk>;
 
@@ -35,9 +35,8 @@ const COMPLAINTS_PER_SECOND: u32 = 10;
 pub struct Shard {
     pub id: ShardId,
     pub cluster: Cluster,
-    pub layout: Layout,
-    pub trash: Trash,
-    pub store: Store,
+    /// One for each drive. See [`store_of`](Self::store_of).
+    pub stores: Stores<DirectDisk>,
     pub replicas: Replicas,
     pub replication: Replication,
     pub coordinators: Coordinators,
@@ -76,8 +75,13 @@ impl Shard {
                 task(&shard);
             }
         });
-        self.spawn(async |shard| fail_storage(&shard.store.run().await));
-        self.spawn(async |shard| shard.replicas.follow_store(&shard).await);
+        for drive in 0..self.stores.iter().len() {
+            self.spawn(async move |shard| fail_storage(&shard.stores.on(drive).run().await));
+            self.spawn(async move |shard| {
+                let store = shard.stores.on(drive);
+                shard.replicas.follow_store(&shard, store).await
+            });
+        }
         self.spawn(async |shard| shard.replicas.ring_alarms(&shard).await);
         self.spawn(async |shard| shard.replication.proposals.run(&shard.cluster).await);
         self.spawn(async |shard| shard.tick().await);
@@ -115,7 +119,7 @@ impl Shard {
     async fn tick(&self) {
         for tick in 1.. {
             runtime::sleep(TICK).await;
-            self.store.tick();
+            self.stores.tick();
             self.memory.pool.decay();
             let settings = self.cluster.settings();
             (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);

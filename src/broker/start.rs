@@ -10,7 +10,7 @@ use super::access::Policy;
 use super::boot::{Boot, Booted, boot, open_for_clients};
 use super::listener::ClientListener;
 use super::quorum::{ControllerHandle, QuorumError};
-use super::shard::{Mailboxes, Shard};
+use super::shard::{Mailboxes, Shard, Store};
 use crate::controller::Refusal;
 use crate::metadata::{Endpoint, NodeSettings};
 use crate::peer::{PeerTls, Secret};
@@ -141,7 +141,7 @@ impl Running {
         );
         let checkpoints = block_on(self.mailboxes.ask_all(async |shard: Rc<Shard>| {
             shard.replicas.retire(&shard);
-            shard.store.checkpoint().await
+            shard.stores.checkpoint().await
         }));
         self.mailboxes
             .shards()
@@ -166,7 +166,7 @@ impl Health {
     pub async fn check(&self) -> Result<(), String> {
         for is_full in self
             .mailboxes
-            .ask_all(async |shard: Rc<Shard>| shard.store.is_full())
+            .ask_all(async |shard: Rc<Shard>| shard.stores.healthy().any(Store::is_full))
             .await
         {
             match is_full {

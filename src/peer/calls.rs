@@ -27,3 +27,17 @@ pub enum Answer {
     /// For each partition, its clearance or one of Kafka's error codes.
     Cleared(Vec<Result<Clearance, i16>>),
 }
+
+/// One of a node's data directories.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct DriveReport {
+    pub path: String,
+    /// The size of its file system. Zero if it has failed, like the next.
+    pub total_bytes: u64,
+    /// The free space, of which producers may not use `log.disk.reserve.bytes`.
+    pub usable_bytes: u64,
+    /// Why it is out of use. Such a drive lists no replicas.
+    pub failure: Option<String>,
+    /// Each with its size in bytes, and how many offsets its end is behind the high watermark.
+    pub replicas: Vec<(PartitionId, u64, i64)>,
+}

@@ -32,5 +32,7 @@ pub use layout::Layout;
 pub use log::{Lease, Log, ReadLimit, RetentionPolicy, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;
-pub use store::{MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, remove_deleted_topics};
+pub use store::{
+    MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, Stores, remove_deleted_topics,
+};
 pub use trash::{Sweeper, Trash};

@@ -109,7 +109,7 @@ fn plan(shard: &Shard, log: &Log, most_aborted: usize) -> Option<Pass> {
     let plan = |purpose| {
         let (policy, reach) = terms(shard, log, purpose)?;
         shard
-            .store
+            .store_of(log)
             .plan_cleaning(log, (purpose, &policy), reach, now_ms())
     };
     plan(Purpose::Compact)
@@ -125,8 +125,8 @@ async fn clean(shard: &Shard, log: &Rc<Log>, pass: &Pass) -> Result<bool, Storag
         purpose: pass.purpose,
         rested_at: began,
     };
-    let map = (shard.store.key_map_bytes(), RandomState::default());
-    let Some(end) = shard.store.clean(log, pass, map, &mut pace).await? else {
+    let map = (shard.store_of(log).key_map_bytes(), RandomState::default());
+    let Some(end) = shard.store_of(log).clean(log, pass, map, &mut pace).await? else {
         return Ok(false);
     };
     if began.elapsed() >= NOTABLE_PASS {

@@ -43,7 +43,7 @@ pub async fn move_start(
     log: &Rc<Log>,
     start: Offset,
 ) -> Result<(), StorageError> {
-    shard.store.trim(log, start).await?;
+    shard.store_of(log).trim(log, start).await?;
     shard.replicas.tell(log.id(), |replica| {
         replica.handle_progress(shard, Instant::now());
         replica.watchers.wake_all();
@@ -79,7 +79,7 @@ impl Rounds {
 fn pages(shard: &Shard) -> impl Iterator<Item = Vec<Rc<Log>>> {
     let mut last = None;
     std::iter::from_fn(move || {
-        let page = shard.store.logs_after(last, PAGE_LOGS);
+        let page = shard.stores.logs_after(last, PAGE_LOGS);
         last = Some(page.last()?.id());
         Some(page)
     })

@@ -75,7 +75,10 @@ impl LedLog {
             max_bytes: MAX_WINDOW_BYTES / 4,
             at_least_one: true,
         };
-        shard.store.read(&self.log, offset, limit).await
+        shard
+            .store_of(&self.log)
+            .read(&self.log, offset, limit)
+            .await
     }
 
     /// Appends the batches in order, waiting for as long as the log takes no writes.
@@ -123,7 +126,7 @@ fn append(shard: &Rc<Shard>, replica: &mut Replica, batch: Batch) -> Result<(), 
         acks: Acks::All,
         deadline: now + Duration::from_secs(60),
         receipt: Receipt::new(1, runtime::reply().0),
-        lease: shard.store.lease(batch.size() + Lease::BYTES_PER_BATCH),
+        lease: shard.stores.lease(batch.size() + Lease::BYTES_PER_BATCH),
         now,
         now_ms: now_ms(),
     };

@@ -110,7 +110,7 @@ fn append(
         acks: Acks::All,
         deadline,
         receipt: Receipt::new(partitions.len(), reply),
-        lease: shard.store.lease(bytes),
+        lease: shard.stores.lease(bytes),
         now: Instant::now(),
         now_ms: now_ms(),
     };

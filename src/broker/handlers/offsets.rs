@@ -106,7 +106,7 @@ async fn find_offset(
         MAX_TIMESTAMP if version >= 7 => {
             latest?;
             shard
-                .store
+                .store_of(&log)
                 .find_max_timestamp(&log, end)
                 .await
                 .map_err(failed)?
@@ -115,7 +115,7 @@ async fn find_offset(
         LATEST_TIERED_TIMESTAMP if version >= 9 => None,
         ..0 => return Err(ErrorCode::UNSUPPORTED_VERSION),
         timestamp => match shard
-            .store
+            .store_of(&log)
             .find_timestamp(&log, timestamp, end)
             .await
             .map_err(failed)?

@@ -307,7 +307,7 @@ fn append(
         deadline: now + terms.timeout,
         receipt: Receipt::new(batches.len(), reply),
         lease: shard
-            .store
+            .stores
             .lease(held_bytes + batches.len() * Lease::BYTES_PER_BATCH),
         now,
         now_ms: terms.now_ms,

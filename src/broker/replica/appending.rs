@@ -61,7 +61,7 @@ impl Replica {
         let original = leader.admit_marker(marker, &self.log.history())?;
         let offsets = match original {
             Some(offsets) => offsets,
-            None if !Self::has_room_for_markers(shard) => {
+            None if !self.has_room_for_markers(shard) => {
                 return Err(ErrorCode::KAFKA_STORAGE_ERROR);
             }
             None => self.store(shard, marker.to_batch(), leader.epoch(), delivery),
@@ -103,10 +103,11 @@ impl Replica {
         batch.stamp(self.log.end(), epoch);
         let offsets = batch.header.base_offset()..batch.header.end_offset();
         let roll = roll_policy(&self.settings);
-        (shard.store).append(&self.log, batch, &delivery.lease, roll, delivery.now_ms);
+        let store = shard.store_of(&self.log);
+        store.append(&self.log, batch, &delivery.lease, roll, delivery.now_ms);
         // A fetch session may have waited for longer than a read is remembered.
         if !self.watchers.is_empty() {
-            shard.store.expect_reader(&self.log);
+            store.expect_reader(&self.log);
         }
         offsets
     }

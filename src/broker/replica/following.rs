@@ -69,7 +69,7 @@ impl Replica {
     ) {
         let mut batches = batches.peekable();
         let is_full = !self.has_room(shard);
-        let takes_markers = Self::has_room_for_markers(shard);
+        let takes_markers = self.has_room_for_markers(shard);
         let fits = |batch: &Batch| !is_full || (takes_markers && batch.header.is_control());
         let admit =
             |follower: &mut Follower, log: LogView<'_>| follower.admit(feed, log, arrival.now);
@@ -77,7 +77,7 @@ impl Replica {
             return;
         }
         while let Some(batch) = batches.next_if(fits) {
-            shard.store.append(
+            shard.store_of(&self.log).append(
                 &self.log,
                 batch,
                 &arrival.lease,
@@ -114,7 +114,7 @@ impl Replica {
         while let Some(action) = following.rules.poll_action() {
             match action {
                 FollowerAction::Send => following.link.queue(self.log.id()),
-                FollowerAction::Sync => shard.store.request_sync(&self.log),
+                FollowerAction::Sync => shard.store_of(&self.log).request_sync(&self.log),
                 FollowerAction::RaiseHighWatermark(offset) => self.log.raise_high_watermark(offset),
                 FollowerAction::Trim(start) => {
                     let (shard, log) = (shard.clone(), self.log.clone());
@@ -128,9 +128,10 @@ impl Replica {
                     self.cutting = Some(Box::default());
                     let (shard, log) = (shard.clone(), self.log.clone());
                     runtime::spawn(async move {
+                        let store = shard.store_of(&log);
                         let cut = match action {
-                            FollowerAction::Restart(_) => shard.store.restart(&log, offset).await,
-                            _ => shard.store.truncate(&log, offset).await,
+                            FollowerAction::Restart(_) => store.restart(&log, offset).await,
+                            _ => store.truncate(&log, offset).await,
                         };
                         if let Err(error) = &cut {
                             shard.complain(format_args!("cannot truncate a replica: {error}"));

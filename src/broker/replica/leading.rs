@@ -46,7 +46,9 @@ impl Replica {
             Role::Following(following) if epoch > following.rules.epoch() => {
                 Err(ErrorCode::UNKNOWN_LEADER_EPOCH)
             }
-            _ if self.log.is_damaged() => Err(ErrorCode::KAFKA_STORAGE_ERROR),
+            _ if self.log.is_damaged() || self.log.is_offline() => {
+                Err(ErrorCode::KAFKA_STORAGE_ERROR)
+            }
             _ => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
         }
     }
@@ -131,7 +133,7 @@ impl Replica {
         let (log, outcome) = (&self.log, event(&mut leading.rules));
         while let Some(action) = leading.rules.poll_action() {
             match action {
-                LeaderAction::Sync => shard.store.request_sync(log),
+                LeaderAction::Sync => shard.store_of(log).request_sync(log),
                 LeaderAction::RaiseHighWatermark(offset) => {
                     let (committed, stable) = (log.high_watermark(), log.last_stable_offset());
                     log.raise_high_watermark(offset);

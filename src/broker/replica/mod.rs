@@ -69,12 +69,14 @@ impl Replica {
 
     /// The coordinators may use half of the disk's reserve, so that consumers go on when it is full.
     pub fn has_room(&self, shard: &Shard) -> bool {
-        !shard.store.is_full() || (self.settings.is_internal && shard.store.has_half_its_reserve())
+        let store = shard.store_of(&self.log);
+        !store.is_full() || (self.settings.is_internal && store.has_half_its_reserve())
     }
 
     /// So may markers, so that transactions still end.
-    fn has_room_for_markers(shard: &Shard) -> bool {
-        !shard.store.is_full() || shard.store.has_half_its_reserve()
+    fn has_room_for_markers(&self, shard: &Shard) -> bool {
+        let store = shard.store_of(&self.log);
+        !store.is_full() || store.has_half_its_reserve()
     }
 
     /// Every replica of the partition has synced what lies below this.
@@ -101,6 +103,7 @@ impl Replica {
         let leader = state
             .leader
             .zip(leader_shard)
+            .filter(|_| !self.log.is_offline())
             .filter(|_| !self.log.is_damaged() && !shard.replicas.is_retired());
         let epoch = match &self.role {
             Role::Idle => None,

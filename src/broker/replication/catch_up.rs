@@ -29,7 +29,7 @@ pub(super) async fn run(shard: Rc<Shard>, link: Rc<FollowerLink>) {
             max_bytes: READ_BYTES,
             at_least_one: true,
         };
-        match shard.store.read(&log, feed.follows, limit).await {
+        match shard.store_of(&log).read(&log, feed.follows, limit).await {
             Ok(batches) => shard.replicas.tell(log.id(), |replica| {
                 let mut feeds = FeedWriter::new(Lane::CatchUp);
                 // With none, they were deleted meanwhile, and the next feed starts later.

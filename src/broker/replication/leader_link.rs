@@ -10,6 +10,7 @@ use foldhash::HashSet;
 use futures_lite::FutureExt as _;
 
 use super::{Broken, keep_alive};
+use crate::broker::drives::is_any_on_a_full_drive;
 use crate::broker::now_ms;
 use crate::broker::shard::Shard;
 use crate::peer::replication::{Feeds, FromFollower, FromLeader, Lane};
@@ -201,7 +202,7 @@ impl LeaderLink {
         let arrival = Arrival {
             link: self.clone(),
             lease: shard
-                .store
+                .stores
                 .lease(BufferPool::footprint(bytes) + batches.len() * Lease::BYTES_PER_BATCH),
             credit: Rc::new(Credit {
                 account: account.clone(),
@@ -211,7 +212,7 @@ impl LeaderLink {
             now: Instant::now(),
             now_ms: now_ms(),
         };
-        if shard.store.is_full() && !batches.is_empty() {
+        if !batches.is_empty() && is_any_on_a_full_drive(shard, feeds.iter().map(|feed| feed.0)) {
             // They will be dropped, and sent again as fast as credit allows.
             let credit = arrival.credit.clone();
             runtime::spawn(async move {

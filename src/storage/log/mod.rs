@@ -36,6 +36,8 @@ const MAX_UNSAVED_ENTRIES: usize = 32;
 
 pub struct Log {
     id: PartitionId,
+    drive: usize,
+    is_offline: Cell<bool>,
     pub(super) directory: PathBuf,
     state: RefCell<State>,
     /// Shared by whatever has the log's files open, and exclusive to cutting or removing them.
@@ -97,7 +99,7 @@ pub(super) enum Condition {
 }
 
 impl Log {
-    pub(super) fn new(directory: PathBuf, snapshot: &Snapshot) -> Self {
+    pub(super) fn new(drive: usize, directory: PathBuf, snapshot: &Snapshot) -> Self {
         let state = State {
             start: snapshot.start,
             end: snapshot.end,
@@ -127,6 +129,8 @@ impl Log {
         };
         Self {
             id: snapshot.id,
+            drive,
+            is_offline: Cell::new(false),
             directory,
             state: RefCell::new(state),
             files: RwLock::new(()),
@@ -137,6 +141,28 @@ impl Log {
 
     pub fn id(&self) -> PartitionId {
         self.id
+    }
+
+    /// Which of the shard's stores holds it.
+    pub fn drive(&self) -> usize {
+        self.drive
+    }
+
+    /// Whether its drive has failed. If so it must be neither read nor written, and its offsets
+    /// mean nothing.
+    pub fn is_offline(&self) -> bool {
+        self.is_offline.get()
+    }
+
+    pub(super) fn take_offline(&self) {
+        self.is_offline.set(true);
+        self.state_mut().condition = Condition::Forgotten;
+    }
+
+    /// The size of its segments, with the batches that have yet to reach them.
+    pub fn size_bytes(&self) -> u64 {
+        let segments = &self.state().segments;
+        segments.iter().map(|segment| segment.end().position).sum()
     }
 
     pub fn start(&self) -> Offset {

@@ -42,6 +42,23 @@ impl Cache {
         }
     }
 
+    /// Calls `want_checkpoint` if only that can make room.
+    pub fn lease(&self, bytes: usize, want_checkpoint: impl FnOnce()) -> Lease {
+        let now = self
+            .leased_bytes
+            .replace(self.leased_bytes.get() + bytes as u64);
+        let lease = Lease::new(self.budget.charge(bytes), now);
+        let limit = self.budget.limit() as u64;
+        if self.is_fuller_than(12) && now - self.swept_at.get() >= limit / 16 {
+            self.swept_at.set(now);
+            self.sweep(now.saturating_sub(limit / 2));
+            if self.is_fuller_than(10) {
+                want_checkpoint();
+            }
+        }
+        lease
+    }
+
     pub fn age(&self) {
         let mut marks = self.recent_marks.borrow_mut();
         marks.push_back(self.leased_bytes.get());
@@ -50,7 +67,7 @@ impl Cache {
         }
     }
 
-    fn sweep(&self, age_mark: u64) {
+    pub fn sweep(&self, age_mark: u64) {
         self.logs.borrow_mut().retain(|log| {
             let mut state = log.state_mut();
             state.evict(age_mark);
@@ -71,20 +88,7 @@ impl Cache {
 impl<D: Disk> Store<D> {
     /// Pays for `bytes` of memory that batches about to be appended will keep alive.
     pub fn lease(&self, bytes: usize) -> Lease {
-        let cache = &self.cache;
-        let now = cache
-            .leased_bytes
-            .replace(cache.leased_bytes.get() + bytes as u64);
-        let lease = Lease::new(cache.budget.charge(bytes), now);
-        let limit = cache.budget.limit() as u64;
-        if cache.is_fuller_than(12) && now - cache.swept_at.get() >= limit / 16 {
-            cache.swept_at.set(now);
-            cache.sweep(now.saturating_sub(limit / 2));
-            if cache.is_fuller_than(10) {
-                self.want_checkpoint();
-            }
-        }
-        lease
+        self.cache.lease(bytes, || self.want_checkpoint())
     }
 
     /// The memory that the tails hold.

@@ -19,9 +19,8 @@ const MIN_JOURNAL_BYTES: u64 = 4 << 20;
 
 pub(super) struct Journal<D: Disk> {
     path: PathBuf,
-    file: D::File,
-    /// The same file, for rounds that one system call can write and sync.
-    write_through: D::File,
+    /// `None` once the drive has failed, so that it can be unmounted.
+    handles: RefCell<Option<Rc<Handles<D>>>>,
     pub ring: RefCell<Ring>,
     progress: Cell<RoundProgress>,
     /// The logs that have batches for the next round, or want the rounds so far synced.
@@ -29,6 +28,14 @@ pub(super) struct Journal<D: Disk> {
     turn: Mutex<()>,
     /// While notes wait for their turn, batches do not ask for one.
     notes_waiting: Cell<bool>,
+    /// The tick at which the round that is being written began.
+    pub writing_since: Cell<Option<u64>>,
+}
+
+struct Handles<D: Disk> {
+    file: D::File,
+    /// The same file, for rounds that one system call can write and sync.
+    write_through: D::File,
 }
 
 impl<D: Disk> Journal<D> {
@@ -45,7 +52,7 @@ impl<D: Disk> Journal<D> {
         let free = disk.free_bytes(&path).await;
         let free = free.map_err(StorageError::io("measure the free space of", &path))?;
         let capacity = journal_capacity(options, size, free);
-        if capacity < options.journal_bytes && options.shard == 0 {
+        if capacity < options.journal_bytes && options.shard == 0 && options.drive == 0 {
             tracing::info!(
                 "journals have {} MiB each, to fit the memory and the free space",
                 capacity >> 20
@@ -61,16 +68,34 @@ impl<D: Disk> Journal<D> {
             .open(&path, OpenMode::WriteThrough)
             .await
             .map_err(StorageError::io("open", &path))?;
-        Ok(Self {
-            path,
+        let handles = Handles {
             file,
             write_through,
+        };
+        Ok(Self {
+            handles: RefCell::new(Some(Rc::new(handles))),
             ring: RefCell::new(Ring::new(capacity)),
+            ..Self::absent(options)
+        })
+    }
+
+    /// One without a file, for a store that has failed.
+    pub fn absent(options: &StoreOptions) -> Self {
+        Self {
+            path: options.layout.journal(options.shard),
+            handles: RefCell::default(),
+            ring: RefCell::new(Ring::new(MIN_JOURNAL_BYTES)),
             progress: Cell::default(),
             queue: RefCell::default(),
             turn: Mutex::new(()),
             notes_waiting: Cell::new(false),
-        })
+            writing_since: Cell::new(None),
+        }
+    }
+
+    pub fn close(&self) {
+        self.handles.take();
+        self.queue.take();
     }
 
     pub fn progress(&self) -> RoundProgress {
@@ -82,7 +107,7 @@ impl<D: Disk> Journal<D> {
 /// node's journals grow to no more than an eighth of the free space.
 fn journal_capacity(options: &StoreOptions, present_bytes: u64, free_bytes: u64) -> u64 {
     let by_space = present_bytes.max(free_bytes / 8 / u64::from(options.shards));
-    let affordable = by_space.min(options.memory_bytes as u64);
+    let affordable = by_space.min((options.memory_bytes / options.drives) as u64);
     let capacity = options.journal_bytes.min(affordable.max(MIN_JOURNAL_BYTES));
     capacity.next_multiple_of(8 * BLOCK_BYTES as u64)
 }
@@ -156,8 +181,13 @@ impl<D: Disk> Store<D> {
 
     pub(super) async fn sync_journal(&self) -> Result<(), StorageError> {
         self.note_drive_sync();
-        let synced = self.disk.sync(&self.journal.file).await;
+        let synced = self.disk.sync(&self.journal_handles()?.file).await;
         synced.map_err(|error| self.fail(StorageError::io("sync", &self.journal.path)(error)))
+    }
+
+    fn journal_handles(&self) -> Result<Rc<Handles<D>>, StorageError> {
+        let handles = self.journal.handles.borrow().clone();
+        handles.ok_or_else(|| self.failure().expect("only a failure closes the journal"))
     }
 
     /// As many queued logs as fit one round, and the size of their entries.
@@ -227,7 +257,9 @@ impl<D: Disk> Store<D> {
 
     async fn write_round(&self, round: Option<Placed<D>>, sync: bool) -> Result<(), StorageError> {
         let journal = &self.journal;
+        let handles = self.journal_handles()?;
         let mut progress = journal.progress();
+        journal.writing_since.set(Some(self.ticks.get()));
         if let Some(Placed {
             position,
             mut buffer,
@@ -236,9 +268,9 @@ impl<D: Disk> Store<D> {
             // Writing through makes this round durable, but says nothing of earlier ones.
             let through = sync && progress.synced == progress.written;
             let file = if through {
-                &journal.write_through
+                &handles.write_through
             } else {
-                &journal.file
+                &handles.file
             };
             if !through {
                 self.note_drive_write(buffer.as_mut().len());
@@ -253,6 +285,7 @@ impl<D: Disk> Store<D> {
             progress.synced = progress.written;
         }
         journal.progress.set(progress);
+        journal.writing_since.set(None);
         Ok(())
     }
 }

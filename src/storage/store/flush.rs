@@ -307,10 +307,6 @@ impl<D: Disk> Store<D> {
             }
         })
     }
-
-    pub(super) fn check_not_failed(&self) -> Result<(), StorageError> {
-        self.failure.borrow().clone().map_or(Ok(()), Err)
-    }
 }
 
 fn parent(directory: &Path) -> &Path {

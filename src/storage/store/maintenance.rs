@@ -42,6 +42,12 @@ pub(super) struct Maintenance {
 }
 
 impl Maintenance {
+    /// Tells those who wait for an edit or a checkpoint that there will be none.
+    pub fn abandon(&self) {
+        self.edits.take();
+        self.awaiting.take();
+    }
+
     /// How many checkpoints have ended, well or not.
     pub fn attempts(&self) -> u64 {
         self.attempts.get()
@@ -58,19 +64,17 @@ impl<D: Disk> Store<D> {
         self.outcome(outcome).await
     }
 
-    /// An answer is dropped only along with `run`, which has then failed.
+    /// A store that has failed gives no more answers.
     pub(super) async fn outcome(
         &self,
         outcome: oneshot::Receiver<Result<(), StorageError>>,
     ) -> Result<(), StorageError> {
-        match outcome.await {
-            Ok(result) => result,
-            Err(oneshot::Canceled) => {
-                self.work
-                    .wait_for(|| self.check_not_failed().err().map(Err))
-                    .await
-            }
+        if !self.has_failed()
+            && let Ok(result) = outcome.await
+        {
+            return result;
         }
+        Err(self.work.wait_for(|| self.failure()).await)
     }
 
     pub(super) fn want_checkpoint(&self) {

@@ -1,4 +1,4 @@
-//! The logs of one shard and all IO on them.
+//! The logs that one shard has on one drive, and all IO on them.
 //!
 //! Appending only changes memory. [`Store::run`] takes it to the disk: in journal rounds where a
 //! log has little pending, and straight to the segment where it has much. Callers learn of that
@@ -8,6 +8,7 @@ mod cache;
 mod clean;
 mod commit;
 mod edit;
+mod failure;
 mod files;
 mod flush;
 mod indexes;
@@ -16,6 +17,7 @@ mod maintenance;
 mod read;
 mod read_ahead;
 mod recover;
+mod set;
 mod space;
 mod staged;
 mod trickle;
@@ -33,6 +35,7 @@ use futures_util::stream::FuturesUnordered;
 pub use clean::Pacer;
 pub use read::MAX_WINDOW_BYTES;
 pub use recover::{Resident, remove_deleted_topics};
+pub use set::Stores;
 
 use super::disk::Disk;
 use super::log::{Condition, Cut, Lease, Log, RollPolicy, Snapshot};
@@ -59,10 +62,14 @@ pub struct StoreOptions {
     pub shard: u16,
     /// How many shards share the disk.
     pub shards: u16,
+    /// Its place among the shard's [`Stores`], and how many there are.
+    pub drive: usize,
+    pub drives: usize,
     /// New at each start, and unpredictable.
     pub generation: u64,
     /// At least 2 MiB.
     pub journal_bytes: u64,
+    /// For all of the shard's stores together, like the next.
     pub memory_bytes: usize,
     pub open_files: usize,
     /// Free space that producers may not use.
@@ -75,7 +82,7 @@ pub struct Store<D: Disk> {
     logs: RefCell<BTreeMap<PartitionId, Rc<Log>>>,
     journal: commit::Journal<D>,
     maintenance: maintenance::Maintenance,
-    cache: cache::Cache,
+    cache: Rc<cache::Cache>,
     read_ahead: read_ahead::ReadAhead,
     files: files::Files<D>,
     indexes: indexes::LoadedIndexes,
@@ -105,14 +112,14 @@ enum Job {
 impl<D: Disk> Store<D> {
     fn new(disk: D, options: StoreOptions, journal: commit::Journal<D>) -> Self {
         let eighth = options.memory_bytes / 8;
-        let slots = (eighth / (4 * flush::MAX_WRITE_BYTES)).clamp(1, 16);
+        let slots = (eighth / options.drives / (4 * flush::MAX_WRITE_BYTES)).clamp(1, 16);
         Self {
             logs: RefCell::default(),
             journal,
             maintenance: maintenance::Maintenance::default(),
-            cache: cache::Cache::new(5 * eighth),
-            read_ahead: read_ahead::ReadAhead::new(eighth),
-            files: files::Files::new(options.open_files),
+            cache: Rc::new(cache::Cache::new(5 * eighth)),
+            read_ahead: read_ahead::ReadAhead::new(eighth / options.drives),
+            files: files::Files::new(options.open_files / options.drives),
             indexes: indexes::LoadedIndexes::default(),
             space: space::Space::default(),
             trickle: trickle::Trickle::default(),
@@ -141,14 +148,29 @@ impl<D: Disk> Store<D> {
             .await
     }
 
-    /// The partition's log, which is empty and has no files if it is new.
+    pub fn layout(&self) -> &Layout {
+        &self.options.layout
+    }
+
+    pub fn trash(&self) -> &Trash {
+        &self.options.trash
+    }
+
+    /// The partition's log, which is empty and has no files if it is new. A store that has failed
+    /// gives one that is offline.
     pub fn open(&self, topic_name: &str, id: PartitionId) -> Rc<Log> {
-        let mut logs = self.logs.borrow_mut();
-        let log = logs.entry(id).or_insert_with(|| {
+        let empty = || {
             let directory = self.options.layout.partition(topic_name, id);
-            Rc::new(Log::new(directory, &Snapshot::empty(id, Offset::ZERO)))
-        });
-        log.clone()
+            let snapshot = Snapshot::empty(id, Offset::ZERO);
+            Rc::new(Log::new(self.options.drive, directory, &snapshot))
+        };
+        if self.has_failed() {
+            let log = empty();
+            log.take_offline();
+            return log;
+        }
+        let mut logs = self.logs.borrow_mut();
+        logs.entry(id).or_insert_with(empty).clone()
     }
 
     pub fn logs(&self) -> Vec<Rc<Log>> {
@@ -229,11 +251,16 @@ impl<D: Disk> Store<D> {
 
     /// To be called about once a second: the store has no clock.
     pub fn tick(&self) {
-        self.ticks.set(self.ticks.get() + 1);
         self.cache.age();
+        self.tick_without_cache();
+    }
+
+    fn tick_without_cache(&self) {
+        self.ticks.set(self.ticks.get() + 1);
         self.read_ahead.age(self.ticks.get());
         self.consider_checkpoint();
         self.retry_stalled();
+        self.review_relief();
     }
 
     /// Acts on a completed write or sync, or on a new wish for one.
@@ -277,14 +304,5 @@ impl<D: Disk> Store<D> {
             Job::MeasureSpace => self.measure_space().await,
             Job::Trickle => self.trickle_job().await,
         }
-    }
-
-    /// Stops the store for good. Returns the error for the caller to pass on.
-    fn fail(&self, error: StorageError) -> StorageError {
-        self.failure
-            .borrow_mut()
-            .get_or_insert_with(|| error.clone());
-        self.work.notify();
-        error
     }
 }

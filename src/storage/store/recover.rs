@@ -136,7 +136,7 @@ impl<D: Disk> Store<D> {
         if let Some(last_removed) = snapshot.segments.iter().rposition(is_removed) {
             snapshot.segments.drain(..=last_removed);
         }
-        let log = Rc::new(Log::new(directory, snapshot));
+        let log = Rc::new(Log::new(self.options.drive, directory, snapshot));
         self.logs.borrow_mut().insert(id, log.clone());
         if let Some(damage) = self.check_files(&log, snapshot, &files).await? {
             if replay.unfinished_cut.is_some() {

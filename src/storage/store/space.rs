@@ -6,11 +6,17 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{Job, Store};
-use crate::storage::StorageError;
 use crate::storage::disk::Disk;
 use crate::storage::log::Log;
+use crate::storage::{Printable, StorageError};
 
 const MAX_UNMEASURED_BYTES: u64 = 256 << 20;
+/// A drive that was full counts as relieved once it has this much to spare, or has had some for so
+/// long. Otherwise leadership would swing with every segment that is deleted.
+const RELIEVING_BYTES: u64 = 64 << 20;
+const RELIEVING_TICKS: u64 = 30;
+/// A drive that takes this long over one round of the journal is failing.
+const STUCK_TICKS: u64 = 10;
 
 #[derive(Default)]
 pub(super) struct Space {
@@ -22,6 +28,10 @@ pub(super) struct Space {
     /// Logs whose IO could not start, to be tried again at the next tick.
     stalled: RefCell<Vec<Rc<Log>>>,
     is_short: Cell<bool>,
+    /// The last tick at which it was full, until it counts as relieved.
+    full_at: Cell<Option<u64>>,
+    /// The same for a round that was stuck.
+    stuck_at: Cell<Option<u64>>,
 }
 
 impl Space {
@@ -34,6 +44,33 @@ impl<D: Disk> Store<D> {
     /// Whether new batches should be refused. Reads and deletions go on.
     pub fn is_full(&self) -> bool {
         self.space.spare_bytes() == 0
+    }
+
+    /// Whether its replicas should leave leading to others: it is full or stuck, or was just now.
+    /// This changes only at a tick.
+    pub fn needs_relief(&self) -> bool {
+        self.space.full_at.get().is_some() || self.space.stuck_at.get().is_some()
+    }
+
+    pub(super) fn review_relief(&self) {
+        let (space, now) = (&self.space, self.ticks.get());
+        let is_recent = |tick: &u64| now - tick < RELIEVING_TICKS;
+        let is_tight = space.spare_bytes() < RELIEVING_BYTES / u64::from(self.options.shards);
+        space.full_at.update(|last| match self.is_full() {
+            true => Some(now),
+            false => last.filter(|tick| is_tight && is_recent(tick)),
+        });
+
+        let writing_since = self.journal.writing_since.get();
+        let is_stuck = writing_since.is_some_and(|tick| now - tick >= STUCK_TICKS);
+        if is_stuck && space.stuck_at.get().is_none() {
+            tracing::warn!(
+                "{} has not finished a write in {STUCK_TICKS} s, and may be failing; its replicas \
+                 hand over their leadership",
+                Printable(self.options.layout.root())
+            );
+        }
+        (space.stuck_at).update(|last| is_stuck.then_some(now).or(last.filter(is_recent)));
     }
 
     pub fn has_half_its_reserve(&self) -> bool {
@@ -91,7 +128,7 @@ impl<D: Disk> Store<D> {
         if self.is_full() && !was_full {
             tracing::warn!(
                 "{} is full: refusing producers; delete topics or records, or free some space",
-                root.display()
+                Printable(root)
             );
         }
     }
@@ -121,7 +158,7 @@ impl<D: Disk> Store<D> {
 
     pub(super) fn retry_stalled(&self) {
         let stalled = self.space.stalled.take();
-        if self.is_full() || self.space.appended_bytes.get() > 0 {
+        if self.is_full() || self.needs_relief() || self.space.appended_bytes.get() > 0 {
             self.start_measuring();
         } else if stalled.is_empty() {
             self.space.is_short.set(false);

@@ -376,6 +376,8 @@ async fn recover(
             replay: replays.remove(&id(setup, index)),
         });
         let options = StoreOptions {
+            drive: 0,
+            drives: 1,
             layout: layout(),
             trash: Trash::new(&layout(), 0).0,
             shard,

@@ -113,7 +113,7 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
                 max_bytes: bytes(wanted.partition_max_bytes).min(left_bytes),
                 at_least_one: spent_bytes == 0,
             };
-            match shard.store.read_cached(log, offset, limit) {
+            match shard.store_of(log).read_cached(log, offset, limit) {
                 Some(batches) => {
                     let size = fetched.take(log, offset..limit.end, reads.isolation, batches);
                     spent_bytes += size;
@@ -154,11 +154,11 @@ async fn read_cold(
     mut outcomes: Vec<Outcome>,
     reads: Vec<ColdRead>,
 ) -> Vec<Outcome> {
-    let results = join_all(
-        reads
-            .iter()
-            .map(|cold| shard.store.read_records(&cold.log, cold.offset, cold.limit)),
-    )
+    let results = join_all(reads.iter().map(|cold| {
+        shard
+            .store_of(&cold.log)
+            .read_records(&cold.log, cold.offset, cold.limit)
+    }))
     .await;
     for (read, result) in reads.iter().zip(results) {
         match (result, &mut outcomes[read.place]) {
