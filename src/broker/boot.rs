@@ -218,6 +218,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         cluster,
         replicas: Default::default(),
         replication: Default::default(),
+        ailments: Default::default(),
         coordinators: Default::default(),
         calls: Default::default(),
         peers: shared.credentials.clone(),

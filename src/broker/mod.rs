@@ -4,6 +4,7 @@
 //! but messages and the immutable metadata image. Rules belong in the pure modules, not here.
 
 mod access;
+mod ailments;
 mod boot;
 mod calls;
 mod cleaning;

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::ailments::Ailments;
 use super::calls::Calls;
 use super::cleaning::{self, Cleaning};
 use super::cluster::Cluster;
@@ -39,6 +40,7 @@ pub struct Shard {
     pub stores: Stores<DirectDisk>,
     pub replicas: Replicas,
     pub replication: Replication,
+    pub ailments: Ailments,
     pub coordinators: Coordinators,
     pub calls: Calls,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
@@ -84,6 +86,7 @@ impl Shard {
         }
         self.spawn(async |shard| shard.replicas.ring_alarms(&shard).await);
         self.spawn(async |shard| shard.replication.proposals.run(&shard.cluster).await);
+        self.spawn(async |shard| shard.ailments.run(&shard).await);
         self.spawn(async |shard| shard.tick().await);
         cleaning::start(&self);
         self.lifecycle

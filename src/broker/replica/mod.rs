@@ -14,7 +14,7 @@ use self::leading::Leading;
 pub use self::receipt::{Appended, Delivery, Receipt};
 use super::shard::Shard;
 use super::watch::Watchers;
-use crate::metadata::{PartitionState, TopicSettings};
+use crate::metadata::{Ailment, PartitionState, TopicSettings};
 use crate::partition::Policy;
 use crate::protocol::Offset;
 use crate::storage::{Log, RollPolicy};
@@ -42,6 +42,8 @@ pub struct Replica {
     role: Role,
     /// While the log is being cut, a new role waits here.
     cutting: Option<Box<Cutting>>,
+    /// What the latest image says ails it.
+    reported_ailment: Option<Ailment>,
     /// The earliest time for which the shard's alarm heap has this replica.
     pub alarm: Option<Instant>,
 }
@@ -59,12 +61,26 @@ impl Replica {
             settings,
             role: Role::Idle,
             cutting: None,
+            reported_ailment: None,
             alarm: None,
         }
     }
 
     pub fn settings(&self) -> &TopicSettings {
         &self.settings
+    }
+
+    /// What is wrong with it now. Whoever changes that has the shard's `ailments` review it.
+    pub fn ailment(&self, shard: &Shard) -> Option<Ailment> {
+        if self.log.is_damaged() {
+            Some(Ailment::Damaged)
+        } else {
+            shard.store_of(&self.log).is_full().then_some(Ailment::Full)
+        }
+    }
+
+    pub fn reported_ailment(&self) -> Option<Ailment> {
+        self.reported_ailment
     }
 
     /// The coordinators may use half of the disk's reserve, so that consumers go on when it is full.
@@ -100,6 +116,10 @@ impl Replica {
             shard.cleaning.handle_new_settings();
         }
         self.settings = settings.clone();
+        self.reported_ailment = state.ailment(shard.cluster.node_id());
+        if self.ailment(shard) != self.reported_ailment {
+            shard.ailments.review(self.log.id());
+        }
         let leader = state
             .leader
             .zip(leader_shard)
