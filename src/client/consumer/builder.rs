@@ -10,6 +10,7 @@ use crate::client::limits::{TIMEOUTS, check_range};
 use crate::client::{Assignor, Error, GroupProtocol, OffsetQuery, Rebalance, Result};
 
 const MAX_FETCH_BYTES: usize = 128 << 20;
+const MAX_RACK_BYTES: usize = 255;
 
 /// What a consumer does when its position is not, or no longer, in the partition, and where it
 /// starts if its group has no commit there.
@@ -28,7 +29,7 @@ pub enum OffsetReset {
     Fail,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Settings {
     pub offset_reset: OffsetReset,
     pub max_wait: Duration,
@@ -38,6 +39,7 @@ pub(super) struct Settings {
     pub prefetch_bytes: usize,
     pub verify_checksums: bool,
     pub read_committed: bool,
+    pub rack: Option<String>,
 }
 
 impl Settings {
@@ -72,6 +74,7 @@ impl ConsumerBuilder {
             prefetch_bytes: 32 << 20,
             verify_checksums: true,
             read_committed: false,
+            rack: None,
         };
         Self {
             cluster,
@@ -130,6 +133,14 @@ impl ConsumerBuilder {
     /// Default: `false`.
     pub fn read_committed(mut self, committed_only: bool) -> Self {
         self.settings.read_committed = committed_only;
+        self
+    }
+
+    /// The rack that the consumer runs in, as the brokers' `--rack` names it. A partition whose
+    /// leader is elsewhere is then read from an in-sync follower in this rack, if it has one
+    /// (KIP-392). Default: none.
+    pub fn rack(mut self, rack: impl Into<String>) -> Self {
+        self.settings.rack = Some(rack.into());
         self
     }
 
@@ -226,6 +237,9 @@ impl ConsumerBuilder {
         )?;
         settings.fetch_bytes = settings.fetch_bytes.min(settings.prefetch_bytes);
         check_range("min_bytes", settings.min_bytes, 1..=settings.fetch_bytes)?;
+        if let Some(rack) = &settings.rack {
+            check_range("the length of rack", rack.len(), 1..=MAX_RACK_BYTES)?;
+        }
         let group = match (self.group_id, self.group_settings) {
             (None, None) => None,
             (None, Some(_)) => return Err(Error::invalid("group settings need a group")),

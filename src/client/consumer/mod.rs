@@ -107,7 +107,7 @@ impl Consumer {
     fn start(cluster: Arc<Cluster>, settings: Settings, group: Option<Arc<Group>>) -> Self {
         let (commands, command_receiver) = mpsc::unbounded_channel();
         let (news_sender, news) = mpsc::unbounded_channel();
-        let fetcher = Fetcher::new(cluster.clone(), settings, news_sender);
+        let fetcher = Fetcher::new(cluster.clone(), settings.clone(), news_sender);
         Self {
             fetcher: cluster.runtime.spawn(fetcher.run(command_receiver)),
             cluster,

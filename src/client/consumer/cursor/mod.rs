@@ -14,7 +14,7 @@ use super::OffsetReset;
 use crate::client::backoff::Backoff;
 use crate::client::cluster::{Leader, UNKNOWN_TOPIC_GRACE};
 use crate::client::{Error, ErrorKind, OffsetQuery};
-use crate::protocol::{BatchError, BatchHeader, LeaderEpoch, Offset, TopicId};
+use crate::protocol::{BatchError, BatchHeader, LeaderEpoch, NodeId, Offset, TopicId};
 
 /// How many epochs are remembered. A truncation seldom crosses more than one.
 const REMEMBERED_EPOCHS: usize = 8;
@@ -43,6 +43,8 @@ pub struct Cursor {
     pub offset: Offset,
     pub topic_id: TopicId,
     pub leader: Leader,
+    /// Where the leader has said to fetch from instead (KIP-392).
+    pub follower: Option<NodeId>,
     pub step: Step,
     pub retry_at: Option<Instant>,
     policy: OffsetReset,
@@ -60,6 +62,7 @@ impl Cursor {
             offset,
             topic_id: TopicId::NONE,
             leader: Leader::UNKNOWN,
+            follower: None,
             step: Step::Fetch,
             retry_at: None,
             policy,
@@ -78,11 +81,22 @@ impl Cursor {
         self
     }
 
+    /// The node that its next request is for. Only a fetch goes to a follower.
+    pub fn source(&self) -> Option<NodeId> {
+        let follower = self.follower.filter(|_| self.step == Step::Fetch);
+        follower.or(self.leader.node)
+    }
+
+    pub fn handle_redirect(&mut self, follower: NodeId) {
+        self.follower = Some(follower);
+    }
+
     /// Takes a topic id or leader that differs from the one known.
     pub fn handle_route(&mut self, topic_id: TopicId, leader: Leader) -> Option<Notice> {
         let recreated =
             ![self.topic_id, topic_id].contains(&TopicId::NONE) && topic_id != self.topic_id;
         (self.topic_id, self.leader, self.retry_at) = (topic_id, leader, None);
+        self.follower = None;
         if self.step == Step::Stopped {
             return None;
         }
@@ -169,6 +183,12 @@ impl Cursor {
 
     pub fn handle_error(&mut self, error: Error, now: Instant) -> Option<Notice> {
         self.retry_at = Some(now + self.backoff.next());
+        // A follower's log may start later or end sooner, so only the leader's word counts. A broken
+        // connection says nothing of the partition, and is dialled again.
+        let is_refusal = error.kind() != ErrorKind::Connection;
+        if self.follower.take_if(|_| is_refusal).is_some() {
+            return None;
+        }
         let is_lasting = match (error.kind(), self.step) {
             (_, Step::Stopped) => return None,
             (ErrorKind::OffsetOutOfRange, Step::Fetch) => {

@@ -94,3 +94,22 @@ fn a_missing_topic_is_reported_once_and_only_when_it_stays_missing() {
     });
     assert_eq!(reported, [false, true, false]);
 }
+
+#[test]
+fn a_follower_is_read_until_it_refuses_and_its_word_never_moves_the_position() {
+    let mut cursor = Cursor::new(Offset(7), OffsetReset::Fail);
+    elect(&mut cursor, 1);
+    cursor.handle_redirect(NodeId(2));
+    let broken = Error::new(ErrorKind::Connection, "the fetch was cut short");
+    assert!(cursor.handle_error(broken, Instant::now()).is_none());
+    assert_eq!(cursor.source(), Some(NodeId(2)));
+
+    let refusal = Error::from_code(ErrorCode::OFFSET_OUT_OF_RANGE, None);
+    assert!(cursor.handle_error(refusal, Instant::now()).is_none());
+    assert_eq!((cursor.step, cursor.offset), (Step::Fetch, Offset(7)));
+    assert_eq!(cursor.source(), Some(NodeId(1)));
+
+    cursor.handle_redirect(NodeId(2));
+    elect(&mut cursor, 2);
+    assert_eq!(cursor.source(), Some(NodeId(1)));
+}

@@ -74,6 +74,7 @@ impl Fetcher {
             min_bytes: settings.min_bytes as i32,
             max_bytes: settings.fetch_bytes as i32,
             isolation_level: settings.read_committed.into(),
+            rack_id: self.nearby.rack(now),
             ..session.request(by_id)
         };
         let bytes = settings.fetch_bytes + session.len() * PARTITION_OVERHEAD_BYTES;
@@ -120,6 +121,11 @@ impl Fetcher {
                     let hint = Leader::new(leader.leader_id, leader.leader_epoch);
                     hints.push((partition.key(), hint));
                     self.fail(token, Error::from_code(answer.error_code, None), now);
+                    continue;
+                }
+                let named = answer.preferred_read_replica;
+                if named != NodeId::NONE && named != node {
+                    self.redirect(token, named, now);
                     continue;
                 }
                 let mut batches = answer.records.into_bytes();
@@ -188,7 +194,9 @@ impl Fetcher {
         self.leave_session(token);
         self.refresher.want();
         let partition = self.partitions.get_mut(&token).expect("it was a member");
+        let source = partition.cursor.source();
         let notice = partition.cursor.handle_error(error, now);
+        partition.newly_arrived |= partition.cursor.source() != source;
         partition.tell(token, notice);
     }
 }

@@ -7,6 +7,7 @@
 //! reply mentions it.
 
 mod fetch;
+mod nearby;
 mod probe;
 mod session;
 
@@ -20,6 +21,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, watch};
 
+use self::nearby::Nearby;
 use self::probe::Finding;
 use self::session::{Key, Session};
 use super::aborted::Aborted;
@@ -73,6 +75,7 @@ pub enum News {
 pub struct Fetcher {
     cluster: Arc<Cluster>,
     settings: Settings,
+    nearby: Nearby,
     partitions: BTreeMap<Token, Partition>,
     /// The partitions that are in no session, which are all that a pass looks at.
     unsettled: BTreeSet<Token>,
@@ -138,6 +141,7 @@ enum Event {
 impl Fetcher {
     pub fn new(cluster: Arc<Cluster>, settings: Settings, news: NewsSender) -> Self {
         Self {
+            nearby: Nearby::new(settings.rack.as_deref()),
             partitions: BTreeMap::new(),
             unsettled: BTreeSet::new(),
             brokers: BTreeMap::new(),
@@ -230,6 +234,7 @@ impl Fetcher {
         if self.view.has_changed().unwrap_or(false) {
             self.reroute();
         }
+        self.reconsider_followers(now);
         for (node, work) in self.gather_work(now) {
             self.watch_for_silence(node, now);
             if !work.probes.is_empty() {
@@ -281,7 +286,8 @@ impl Fetcher {
                 Ok((route.id, route.leader(*index).ok_or_else(missing)?))
             });
             partition.unroutable = target.as_ref().err().cloned();
-            if target.is_err() {
+            let is_gone = |node: &mut NodeId| !view.brokers.contains_key(node);
+            if cursor.follower.take_if(is_gone).is_some() || target.is_err() {
                 displaced.push(*token);
             }
             if let Some((id, leader)) = target
@@ -315,8 +321,7 @@ impl Fetcher {
             }
             let node = partition
                 .cursor
-                .leader
-                .node
+                .source()
                 .filter(|_| partition.unroutable.is_none());
             if node.is_none() && is_due {
                 self.refresher.want();
@@ -402,6 +407,7 @@ impl Fetcher {
             Event::Dialled(node, outcome) => {
                 if outcome.is_err() {
                     self.refresher.want();
+                    self.handle_unreachable(node, now);
                 }
                 let link = &mut self.brokers.entry(node).or_default().link;
                 if let Some(refusal) = link.dialled(outcome, now) {
