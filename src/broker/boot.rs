@@ -57,6 +57,7 @@ pub struct Boot {
     manifest: Manifest,
     trash: Trash,
     buckets: Arc<Buckets>,
+    move_pace: replication::SharedPace,
     mailboxes: Mailboxes,
     all_shards: Barrier,
     origin: OnceLock<Origin>,
@@ -97,6 +98,7 @@ impl Boot {
         Ok(Self {
             trash,
             buckets: Arc::default(),
+            move_pace: Default::default(),
             credentials: peers.map(credentials).map(Arc::new),
             marker: RunMarker::find(options.data_directory.root())?,
             directory: options.data_directory,
@@ -217,8 +219,9 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         id,
         cluster,
         replicas: Default::default(),
-        replication: Default::default(),
         ailments: Default::default(),
+        departures: Default::default(),
+        replication: replication::Replication::new(shared.move_pace.clone()),
         coordinators: Default::default(),
         calls: Default::default(),
         peers: shared.credentials.clone(),
@@ -263,6 +266,7 @@ pub async fn open_for_clients(
     shard: Rc<Shard>,
     quorum: Quorum,
 ) -> Result<(), StartError> {
+    super::departures::discard_strays(&shard).await;
     // Before any later image lets a replica change its log.
     let recovered = survey_logs(&shard).await;
     let (publisher, serving) = (shard.clone(), quorum.clone());

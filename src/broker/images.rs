@@ -1,12 +1,13 @@
 //! Brings the shards into line with each new metadata image.
 
+use std::cell::LazyCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::drives;
 use super::replica::{Assignment, Replica};
 use super::shard::Shard;
+use super::{departures, drives};
 use crate::metadata::{BrokerSettings, Delta, Image, Topic, TopicSettings};
 use crate::partition::Policy;
 use crate::protocol::PartitionId;
@@ -29,6 +30,7 @@ pub async fn publish(shard: &Shard, image: Arc<Image>) {
         .mailboxes
         .ask_all(async move |shard: Rc<Shard>| {
             shard.cluster.set_image(image.clone());
+            departures::admit_arrivals(&shard);
             shard.coordinators.adopt(&shard, &image);
             if has_new_access {
                 shard.connections.close_deleted_users(&shard);
@@ -53,49 +55,63 @@ pub async fn adopt(shard: &Rc<Shard>, image: &Image, delta: &Delta) {
             }
         }
     }
-    let changed: Vec<_> = match delta.settings_changed {
-        true => image.topics().collect(),
-        false => delta
-            .changed_topics
-            .iter()
-            .filter_map(|&id| image.topic_by_id(id))
-            .collect(),
-    };
     let broker = BrokerSettings::resolve(shard.cluster.node_settings(), image);
-    for topic in changed {
-        adopt_topic(shard, image, &broker, topic).await;
+    let adopt_whole = async |topic: &Topic| {
+        let ids = topic.numbered().map(|(id, _)| id);
+        adopt_partitions(shard, image, &broker, topic, ids).await;
+    };
+    if delta.settings_changed {
+        for topic in image.topics() {
+            adopt_whole(topic).await;
+        }
+        return;
+    }
+    let topic_of = |id| image.topic_by_id(id).expect("the delta leads to the image");
+    for &id in &delta.reconfigured_topics {
+        adopt_whole(topic_of(id)).await;
+    }
+    for ids in (delta.changed_partitions).chunk_by(|one, other| one.topic == other.topic) {
+        let topic = topic_of(ids[0].topic);
+        adopt_partitions(shard, image, &broker, topic, ids.iter().copied()).await;
     }
 }
 
-async fn adopt_topic(shard: &Rc<Shard>, image: &Image, broker: &BrokerSettings, topic: &Topic) {
-    let node = shard.cluster.node_id();
-    let settings = Rc::new(TopicSettings::resolve(
-        shard.cluster.node_settings(),
-        image,
-        topic,
-    ));
-    let policy = Policy::new(broker, &settings);
-    for (index, state) in (0..).zip(&topic.partitions) {
-        if image.shard_of(node, state) == Some(shard.id.0) {
-            let id = PartitionId {
-                topic: topic.id,
-                index,
-            };
-            shard.replicas.ensure(id, || {
-                Replica::new(shard.open_log(&topic.name, id), settings.clone())
-            });
-            let assignment = Assignment {
-                state,
-                leader_shard: state
-                    .leader
-                    .and_then(|leader| image.shard_of(leader, state)),
-                settings: &settings,
-                policy,
-            };
-            shard.replicas.tell(id, |replica| {
-                replica.assume(shard, &assignment, Instant::now())
-            });
-            runtime::yield_if_needed().await;
+async fn adopt_partitions(
+    shard: &Rc<Shard>,
+    image: &Image,
+    broker: &BrokerSettings,
+    topic: &Topic,
+    ids: impl Iterator<Item = PartitionId>,
+) {
+    let (node, served) = (shard.cluster.node_id(), shard.cluster.image());
+    let node_settings = shard.cluster.node_settings();
+    let settings = LazyCell::new(|| Rc::new(TopicSettings::resolve(node_settings, image, topic)));
+    for id in ids {
+        runtime::yield_if_needed().await;
+        let state = &topic.partitions[id.index as usize];
+        // Images may be skipped, so a replica can leave this shard and arrive on another at once.
+        if image.shard_of(node, state) != Some(shard.id.0) {
+            if let Some(replica) = shard.replicas.remove(id) {
+                departures::see_off(shard, replica).await;
+            }
+            continue;
         }
+        shard.replicas.ensure(id, || {
+            let mut replica = Replica::new(shard.open_log(&topic.name, id), Rc::clone(&settings));
+            // At a start, the shard is given the image that it already serves.
+            if served.version() != image.version() && served.partition(id).is_some() {
+                departures::hold_arrival(shard, &mut replica);
+            }
+            replica
+        });
+        let assignment = Assignment {
+            state,
+            leader_shard: (state.leader).and_then(|leader| image.shard_of(leader, state)),
+            settings: &settings,
+            policy: Policy::new(broker, &settings),
+        };
+        shard.replicas.tell(id, |replica| {
+            replica.assume(shard, &assignment, Instant::now())
+        });
     }
 }

@@ -11,6 +11,7 @@ mod cleaning;
 pub mod cluster;
 mod connection;
 mod coordinator;
+mod departures;
 mod drives;
 pub mod handlers;
 mod images;

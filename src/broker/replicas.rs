@@ -13,6 +13,7 @@ use super::replica::Replica;
 use super::shard::{Shard, Store};
 use crate::protocol::{ErrorCode, PartitionId};
 use crate::runtime::{self, Signal};
+use crate::storage::Log;
 
 const MAX_ALARM_DELAY: Duration = Duration::from_secs(60);
 
@@ -66,6 +67,15 @@ impl Replicas {
             Ok(())
         });
         told.ok();
+    }
+
+    /// The same for the replica that has this very log, and not a later one of its partition.
+    pub fn tell_owner(&self, log: &Rc<Log>, event: impl FnOnce(&mut Replica)) {
+        self.tell(log.id(), |replica| {
+            if Rc::ptr_eq(&replica.log, log) {
+                event(replica);
+            }
+        });
     }
 
     /// Ends every role for good, so that nothing is appended after the last checkpoint.

@@ -9,6 +9,7 @@ use super::calls::Calls;
 use super::cleaning::{self, Cleaning};
 use super::cluster::Cluster;
 use super::coordinator::Coordinators;
+use super::departures::Departures;
 use super::listener::Connections;
 use super::memory::Memory;
 use super::now_ms;
@@ -39,6 +40,7 @@ pub struct Shard {
     /// One for each drive. See [`store_of`](Self::store_of).
     pub stores: Stores<DirectDisk>,
     pub replicas: Replicas,
+    pub departures: Departures,
     pub replication: Replication,
     pub ailments: Ailments,
     pub coordinators: Coordinators,

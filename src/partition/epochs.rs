@@ -64,6 +64,22 @@ impl Epochs {
         }
     }
 
+    /// The same for a client, to whom the `current` epoch has begun even if it has no batch yet.
+    /// `None` for one that has not begun.
+    pub fn end_as_of(
+        &self,
+        epoch: LeaderEpoch,
+        current: LeaderEpoch,
+        log_end: Offset,
+    ) -> Option<EpochEnd> {
+        let offset = log_end;
+        let begun = LeaderEpoch(0)..=current;
+        begun.contains(&epoch).then(|| match epoch == current {
+            true => EpochEnd { epoch, offset },
+            false => self.end_of(epoch, log_end),
+        })
+    }
+
     pub fn truncate(&mut self, end: Offset) {
         self.starts.retain(|start| start.offset < end);
     }

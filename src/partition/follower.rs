@@ -44,6 +44,10 @@ pub struct Follower {
     state: State,
     retry_after: Duration,
     is_send_queued: bool,
+    /// By the controller's word.
+    is_in_sync: bool,
+    /// The leader has taken its latest subscription, and their link has held since.
+    is_fed: bool,
     sync_requested: Offset,
     trim_requested: Offset,
     everywhere: Offset,
@@ -57,6 +61,8 @@ impl Follower {
             state: State::Unsubscribed,
             retry_after: FIRST_RETRY,
             is_send_queued: false,
+            is_in_sync: false,
+            is_fed: false,
             sync_requested: Offset::ZERO,
             trim_requested: Offset::ZERO,
             everywhere: Offset::ZERO,
@@ -73,6 +79,17 @@ impl Follower {
     /// What the leader last said that every replica has synced.
     pub fn synced_everywhere(&self) -> Offset {
         self.everywhere
+    }
+
+    /// Whether consumers may read here (KIP-392). One that may be falling behind unawares sends
+    /// them back to the leader.
+    pub fn serves_consumers(&self) -> bool {
+        self.is_in_sync && self.is_fed && self.state == State::Subscribed
+    }
+
+    /// Takes in the controller's word on whether it is in the ISR.
+    pub fn handle_membership(&mut self, is_in_sync: bool) {
+        self.is_in_sync = is_in_sync;
     }
 
     pub fn poll_action(&mut self) -> Option<FollowerAction> {
@@ -103,6 +120,10 @@ impl Follower {
             }
             State::Cutting | State::Resting { .. } => None,
         }
+    }
+
+    pub fn handle_lost_link(&mut self) {
+        self.is_fed = false;
     }
 
     /// There is a new link to the leader, and whatever the old one held is lost.
@@ -159,7 +180,7 @@ impl Follower {
     }
 
     pub fn handle_appended(&mut self, feed: &Feed, log: LogView<'_>) {
-        self.retry_after = FIRST_RETRY;
+        (self.is_fed, self.retry_after) = (true, FIRST_RETRY);
         self.everywhere = feed.everywhere;
         if feed.sync_to.min(log.end) > self.sync_requested {
             self.sync_requested = log.end;
@@ -221,7 +242,7 @@ impl Follower {
     }
 
     fn resubscribe(&mut self) {
-        self.state = State::Unsubscribed;
+        (self.state, self.is_fed) = (State::Unsubscribed, false);
         self.queue_send();
     }
 

@@ -12,6 +12,7 @@ mod history;
 mod isolation;
 mod leader;
 mod messages;
+mod nearby;
 mod producers;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub use history::History;
 pub use isolation::Isolation;
 pub use leader::{Acks, Append, Leader, LeaderAction, Policy, Urgency};
 pub use messages::{Feed, Proposal, Rejection, Report, Subscribe, Subscription, ToLeader};
+pub use nearby::Whereabouts;
 pub use producers::{ProducerBatch, Producers};
 pub use transactions::{LastMarker, OpenTransaction, SavedTransactions, Transactions};
 

@@ -5,6 +5,7 @@ use super::describe_configs::Resource;
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
 use crate::controller::{Change, Edit, Operation, Reason, Refusal, Target, Verdict};
+use crate::metadata::settings::{Level, Setting};
 use crate::protocol::messages::alter_configs::{
     self as whole, AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
 };
@@ -30,6 +31,7 @@ pub async fn alter_configs(
                 session,
                 resource.resource_type,
                 &resource.resource_name,
+                false,
             )?,
             edits: edits.collect::<Result<_, _>>()?,
             replace: true,
@@ -65,6 +67,7 @@ pub async fn incremental_alter_configs(
                 session,
                 resource.resource_type,
                 &resource.resource_name,
+                is_throttling(resource),
             )?,
             edits: edits.collect::<Result<_, _>>()?,
             replace: false,
@@ -91,17 +94,25 @@ fn target(
     session: &Session,
     resource_type: i8,
     name: &str,
+    is_throttling: bool,
 ) -> Result<Target, Refusal> {
     let resource = Resource::parse(resource_type, name)?;
     session.check_admin(cluster, AclOperation::AlterConfigs, resource.guarded(name))?;
     match resource {
         Resource::Topic => Ok(Target::Topic(name.to_owned())),
         Resource::Cluster => Ok(Target::Cluster),
+        Resource::Node(_) if is_throttling => Ok(Target::Cluster),
         Resource::Node(_) => Err(Reason::InvalidRequest.because(
             "one node's settings change only with --set; \
              to change the cluster's, leave the broker's name empty (--entity-default)",
         )),
     }
+}
+
+/// Whether it edits nothing but the limits that Kafka's reassignment tool sets on each node.
+fn is_throttling(resource: &incremental::AlterConfigsResource) -> bool {
+    let is_throttle = |name| Level::Cluster.find(name).is_ok_and(Setting::is_throttle);
+    !resource.configs.is_empty() && resource.configs.iter().all(|it| is_throttle(&it.name))
 }
 
 fn incremental_edit(config: &incremental::AlterableConfig) -> Result<Edit, Refusal> {

@@ -14,7 +14,7 @@ use crate::broker::session::Session;
 use crate::controller::{
     Change, Layout, MAX_CHANGES_PER_REQUEST, NewTopic, Reason, check_topic_name,
 };
-use crate::metadata::{Image, Node, NodeStatus, PartitionState, Topic, is_internal_topic};
+use crate::metadata::{Ailment, Image, Node, NodeStatus, PartitionState, Topic, is_internal_topic};
 use crate::protocol::AclOperation::{Create, Describe};
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
@@ -247,8 +247,10 @@ pub fn describe_partition(
 ) -> MetadataResponsePartition {
     let replicas = state.replicas.iter().map(|replica| replica.node);
     let is_unlisted = |node: &Node| image.address(node, listener).is_none();
-    let is_offline =
-        |id: &NodeId| (image.node(*id)).is_none_or(|it| is_fenced(it) || is_unlisted(it));
+    let is_offline = |id: &NodeId| {
+        state.ailment(*id) == Some(Ailment::Offline)
+            || (image.node(*id)).is_none_or(|it| is_fenced(it) || is_unlisted(it))
+    };
     let (error_code, leader_id) = match state.leader {
         None => (ErrorCode::LEADER_NOT_AVAILABLE, NodeId::NONE),
         Some(id) if image.node(id).is_some_and(is_unlisted) => {

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{Assignment, Replica, Role, roll_policy};
+use super::{Assignment, Replica, Role, commit, roll_policy};
 use crate::broker::cleaning::move_start;
 use crate::broker::replication::{Arrival, Credit, LeaderLink};
 use crate::broker::shard::Shard;
+use crate::metadata::PartitionState;
 use crate::partition::{Feed, Follower, FollowerAction, LogView};
-use crate::protocol::{Batch, LeaderEpoch, NodeId, Offset};
+use crate::protocol::{Batch, NodeId, Offset};
 use crate::runtime;
 
 pub(super) struct Following {
@@ -34,14 +35,19 @@ impl Replica {
         &mut self,
         shard: &Rc<Shard>,
         leader: (NodeId, u16),
-        epoch: LeaderEpoch,
+        state: &PartitionState,
     ) {
         self.role = Role::Following(Box::new(Following {
-            rules: Follower::new(epoch),
+            rules: Follower::new(state.leader_epoch),
             link: LeaderLink::join(shard, leader, self.log.id()),
             unwritten: VecDeque::new(),
         }));
-        self.follow(shard, |_, _| {});
+        self.follow_membership(shard, state);
+    }
+
+    pub(super) fn follow_membership(&mut self, shard: &Rc<Shard>, state: &PartitionState) {
+        let is_in_sync = state.isr.contains(&shard.cluster.node_id());
+        self.follow(shard, |follower, _| follower.handle_membership(is_in_sync));
     }
 
     /// Gives the follower an event that came over `link`, unless it has moved to another.
@@ -85,6 +91,9 @@ impl Replica {
                 arrival.now_ms,
             );
         }
+        if !self.watchers.is_empty() {
+            shard.store_of(&self.log).expect_reader(&self.log);
+        }
         if let Role::Following(following) = &mut self.role
             && self.log.end() > feed.follows
         {
@@ -115,7 +124,9 @@ impl Replica {
             match action {
                 FollowerAction::Send => following.link.queue(self.log.id()),
                 FollowerAction::Sync => shard.store_of(&self.log).request_sync(&self.log),
-                FollowerAction::RaiseHighWatermark(offset) => self.log.raise_high_watermark(offset),
+                FollowerAction::RaiseHighWatermark(offset) => {
+                    commit(&self.log, &mut self.watchers, offset)
+                }
                 FollowerAction::Trim(start) => {
                     let (shard, log) = (shard.clone(), self.log.clone());
                     runtime::spawn(async move {
@@ -138,15 +149,18 @@ impl Replica {
                         }
                         shard
                             .replicas
-                            .tell(log.id(), |replica| replica.finish_cut(&shard, cut.is_ok()));
+                            .tell_owner(&log, |replica| replica.finish_cut(&shard, cut.is_ok()));
                     });
                 }
             }
         }
+        if !following.rules.serves_consumers() {
+            self.watchers.wake_all();
+        }
         Some(outcome)
     }
 
-    fn finish_cut(&mut self, shard: &Rc<Shard>, is_done: bool) {
+    pub(super) fn finish_cut(&mut self, shard: &Rc<Shard>, is_done: bool) {
         let now = Instant::now();
         match self.cutting.take().and_then(|cutting| cutting.next) {
             Some((state, leader_shard, policy)) => {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::receipt::Waiter;
-use super::{Replica, Role};
+use super::{Replica, Role, commit};
 use crate::broker::replication::FollowerLink;
 use crate::broker::shard::Shard;
 use crate::controller::Change;
@@ -134,15 +134,7 @@ impl Replica {
         while let Some(action) = leading.rules.poll_action() {
             match action {
                 LeaderAction::Sync => shard.store_of(log).request_sync(log),
-                LeaderAction::RaiseHighWatermark(offset) => {
-                    let (committed, stable) = (log.high_watermark(), log.last_stable_offset());
-                    log.raise_high_watermark(offset);
-                    self.watchers.notify(|| {
-                        // A marker also releases all that its transaction held back.
-                        let is_released = log.last_stable_offset() > stable;
-                        log.bytes_between(if is_released { stable } else { committed }, offset)
-                    });
-                }
+                LeaderAction::RaiseHighWatermark(offset) => commit(log, &mut self.watchers, offset),
                 LeaderAction::Answer(waiter, code) => waiter.answer(code),
                 LeaderAction::Feed(node, urgency) => {
                     let link = leading.links.iter().find(|link| link.node == node);

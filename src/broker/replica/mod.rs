@@ -5,6 +5,7 @@ mod appending;
 mod following;
 mod leading;
 mod receipt;
+mod serving;
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -40,7 +41,7 @@ pub struct Replica {
     pub watchers: Watchers,
     settings: Rc<TopicSettings>,
     role: Role,
-    /// While the log is being cut, a new role waits here.
+    /// While the log is being cut, or is [held](Self::hold), a new role waits here.
     cutting: Option<Box<Cutting>>,
     /// What the latest image says ails it.
     reported_ailment: Option<Ailment>,
@@ -132,6 +133,7 @@ impl Replica {
         };
         if epoch == leader.map(|_| state.leader_epoch) && epoch.is_some() {
             self.lead(shard, |leader| leader.handle_state(state, policy, now));
+            self.follow_membership(shard, state);
             return;
         }
         self.resign(shard);
@@ -140,9 +142,18 @@ impl Replica {
             (None, Some((node, _))) if node == shard.cluster.node_id() => {
                 self.start_leading(shard, state, policy, now)
             }
-            (None, Some(leader)) => self.start_following(shard, leader, state.leader_epoch),
+            (None, Some(leader)) => self.start_following(shard, leader, state),
             (None, None) => {}
         }
+    }
+
+    /// Keeps a new replica from taking any role until it is released.
+    pub fn hold(&mut self) {
+        self.cutting = Some(Box::default());
+    }
+
+    pub fn release(&mut self, shard: &Rc<Shard>) {
+        self.finish_cut(shard, true);
     }
 
     /// Gives up its role, failing every request that waits on it first.
@@ -182,6 +193,17 @@ impl Replica {
             Role::Following(following) => following.rules.poll_timeout(),
         }
     }
+}
+
+/// Raises the high watermark, and tells the fetches that wait for it.
+fn commit(log: &Log, watchers: &mut Watchers, offset: Offset) {
+    let (committed, stable) = (log.high_watermark(), log.last_stable_offset());
+    log.raise_high_watermark(offset);
+    watchers.notify(|| {
+        // A marker also releases all that its transaction held back.
+        let is_released = log.last_stable_offset() > stable;
+        log.bytes_between(if is_released { stable } else { committed }, offset)
+    });
 }
 
 pub fn roll_policy(settings: &TopicSettings) -> RollPolicy {

@@ -30,6 +30,7 @@ pub struct FollowerLink {
     subscribed: RefCell<HashSet<PartitionId>>,
     due_now: RefCell<VecDeque<PartitionId>>,
     due_soon: RefCell<Vec<PartitionId>>,
+    pub(super) due_paced: RefCell<VecDeque<PartitionId>>,
     pub(super) cold: RefCell<VecDeque<ColdFeed>>,
     /// Bytes that may be sent in each lane. The last frame may overdraw it.
     credit: [Cell<i64>; 2],
@@ -38,7 +39,7 @@ pub struct FollowerLink {
     is_ping_due: Cell<bool>,
     pub(super) is_closed: Cell<bool>,
     changed: Signal,
-    pub(super) cold_changed: Signal,
+    cold_changed: Signal,
 }
 
 impl FollowerLink {
@@ -49,6 +50,7 @@ impl FollowerLink {
             subscribed: RefCell::default(),
             due_now: RefCell::default(),
             due_soon: RefCell::default(),
+            due_paced: RefCell::default(),
             cold: RefCell::default(),
             credit: Default::default(),
             outbox: RefCell::default(),
@@ -60,6 +62,10 @@ impl FollowerLink {
         runtime::spawn_in(
             Priority::Background,
             catch_up::run(shard.clone(), link.clone()),
+        );
+        runtime::spawn_in(
+            Priority::Background,
+            catch_up::run_paced(shard.clone(), link.clone()),
         );
         let watching =
             keep_alive(&wire, &link.is_ping_due, &link.changed).or(link.promote_due_soon());
@@ -99,6 +105,10 @@ impl FollowerLink {
                 due.push_back(id);
                 due.len() == 1
             }
+            Urgency::Paced => {
+                self.due_paced.borrow_mut().push_back(id);
+                return self.cold_changed.notify();
+            }
             Urgency::Soon => {
                 let mut due = self.due_soon.borrow_mut();
                 due.push(id);
@@ -110,8 +120,18 @@ impl FollowerLink {
         }
     }
 
-    pub(super) fn has_credit(&self, lane: Lane) -> bool {
+    fn has_credit(&self, lane: Lane) -> bool {
         self.credit[lane as usize].get() > 0
+    }
+
+    /// The next of `queue`, once there is credit to catch up with. `None` when the link has closed.
+    pub(super) async fn next_to_catch_up<T>(&self, queue: &RefCell<VecDeque<T>>) -> Option<T> {
+        let next = || match self.is_closed.get() {
+            true => Some(None),
+            false if self.has_credit(Lane::CatchUp) => queue.borrow_mut().pop_front().map(Some),
+            false => None,
+        };
+        self.cold_changed.wait_for(next).await
     }
 
     pub(super) fn send(&self, feeds: FeedWriter) {

@@ -13,6 +13,7 @@ use super::{Broken, keep_alive};
 use crate::broker::drives::is_any_on_a_full_drive;
 use crate::broker::now_ms;
 use crate::broker::shard::Shard;
+use crate::partition::Follower;
 use crate::peer::replication::{Feeds, FromFollower, FromLeader, Lane};
 use crate::peer::{self, InFrame, Link, OutFrame, Purpose};
 use crate::protocol::{NodeId, PartitionId};
@@ -142,11 +143,7 @@ impl LeaderLink {
         let wire = peer::dial(credentials, &address, self.leader.0, purpose).await?;
 
         self.due.take();
-        for id in self.members.borrow().iter().copied().collect::<Vec<_>>() {
-            shard.replicas.tell(id, |replica| {
-                replica.follow_on(shard, self, |follower, _| follower.handle_new_link());
-            });
-        }
+        self.tell_members(shard, Follower::handle_new_link);
         let account = Rc::new(Account {
             owed: shard.memory.replication_credit.map(Cell::new),
             changed: self.changed.clone(),
@@ -154,9 +151,20 @@ impl LeaderLink {
         let talking = self
             .read(shard, &wire, &account)
             .or(self.write(shard, &wire, &account));
-        talking
+        let outcome = talking
             .or(keep_alive(&wire, &self.is_ping_due, &self.changed))
-            .await
+            .await;
+        self.tell_members(shard, Follower::handle_lost_link);
+        outcome
+    }
+
+    fn tell_members(self: &Rc<Self>, shard: &Rc<Shard>, event: fn(&mut Follower)) {
+        let members: Vec<_> = self.members.borrow().iter().copied().collect();
+        for id in members {
+            shard.replicas.tell(id, |replica| {
+                replica.follow_on(shard, self, |follower, _| event(follower));
+            });
+        }
     }
 
     async fn read(

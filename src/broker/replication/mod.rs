@@ -4,16 +4,19 @@
 mod catch_up;
 mod follower_link;
 mod leader_link;
+mod pace;
 mod proposals;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
 pub use self::follower_link::FollowerLink;
 pub use self::leader_link::{Arrival, Credit, LeaderLink};
+use self::pace::MovePace;
 use self::proposals::Proposals;
 use super::shard::Shard;
 use crate::peer::replication::MalformedFrame;
@@ -25,12 +28,29 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// A link that has been silent for this many pings is given up.
 const MAX_SILENT_PINGS: u32 = 4;
 
+/// One for all the shards of a node.
+pub type SharedPace = Arc<Mutex<MovePace>>;
+
 /// A shard's part in replication.
-#[derive(Default)]
 pub struct Replication {
     /// By the leader's node and shard.
     leaders: RefCell<HashMap<(NodeId, u16), Rc<LeaderLink>>>,
     pub proposals: Proposals,
+    move_pace: SharedPace,
+}
+
+impl Replication {
+    pub fn new(move_pace: SharedPace) -> Self {
+        Self {
+            leaders: RefCell::default(),
+            proposals: Proposals::default(),
+            move_pace,
+        }
+    }
+
+    fn move_pace(&self) -> MutexGuard<'_, MovePace> {
+        self.move_pace.lock().expect("a panic ends the process")
+    }
 }
 
 /// Why a link ended.

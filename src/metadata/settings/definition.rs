@@ -73,6 +73,11 @@ impl Setting {
         super::table::SHARED.iter().any(|it| it.name == self.name)
     }
 
+    /// Whether an edit that names one node counts for the whole cluster.
+    pub fn is_throttle(&self) -> bool {
+        (super::table::THROTTLES.iter()).any(|it| it.name == self.name)
+    }
+
     /// Its names in `--set` and in broker resources, in order of precedence.
     pub fn broker_names(&self) -> impl Iterator<Item = BrokerName> {
         let (own, synonyms) = match self.scope {

@@ -18,7 +18,7 @@ const NEVER: &str = "9223372036854775807";
 
 const NO_TIERS: &str = "there is no tiered storage";
 const OWN_INDEX: &str = "indexes have a fixed density and no size limit";
-const OWN_THROTTLE: &str = "a replica that catches up has its own credit and a low priority";
+const OWN_THROTTLE: &str = "the limit on moves applies to every replica that is being added";
 
 const fn named(name: &'static str) -> BrokerName {
     scaled(name, 1)
@@ -63,6 +63,13 @@ macro_rules! table {
 /// Elections rest on these, so each has one value in the whole cluster even when it comes from
 /// `--set`: a node registers its own, and all nodes use the most cautious of those registered.
 pub(super) static SHARED: [&Setting; 2] = [&MIN_INSYNC_REPLICAS, &UNCLEAN_LEADER_ELECTION];
+
+/// Kafka's tools set and remove these node by node, which here does so for the whole cluster.
+pub(super) static THROTTLES: [&Setting; 3] = [
+    &LEADER_THROTTLED_RATE,
+    &FOLLOWER_THROTTLED_RATE,
+    &LOG_DIRS_THROTTLED_RATE,
+];
 
 table! {
     ALLOW_EVERYONE_IF_NO_ACL_FOUND {
@@ -122,6 +129,10 @@ table! {
         "fetch.max.bytes", Cluster, Int(1024, INT_MAX), Fixed("57671680"),
         "The most record bytes in one Fetch reply. Its first batch is sent whatever its size.",
     }
+    FOLLOWER_THROTTLED_RATE {
+        "follower.replication.throttled.rate", Cluster, Long(1, LONG_MAX), Fixed(NEVER),
+        "Acts as leader.replication.throttled.rate does: it is the sender that keeps to it.",
+    }
     GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS {
         "group.consumer.heartbeat.interval.ms", Cluster, Int(1, INT_MAX), Fixed("5000"),
         "How often the members of a KIP-848 group send a heartbeat. It is lowered to a third of \
@@ -154,6 +165,11 @@ table! {
     LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS {
         "leader.imbalance.check.interval.seconds", Cluster, Long(1, INT_MAX), Fixed("5"),
         "How often the controller looks for partitions to give back to their preferred leaders.",
+    }
+    LEADER_THROTTLED_RATE {
+        "leader.replication.throttled.rate", Cluster, Long(1, LONG_MAX), Fixed(NEVER),
+        "A further limit like replica.move.bytes.per.second, which Kafka's tools set and remove \
+         around a reassignment. The lowest counts. Set for one node, it is set for all.",
     }
     CLEANER_BACKOFF_MS {
         "log.cleaner.backoff.ms", Cluster, Long(1, LONG_MAX), Fixed("5000"),
@@ -217,6 +233,11 @@ table! {
     REPLICA_LAG_TIME_MAX_MS {
         "replica.lag.time.max.ms", Cluster, Long(100, LONG_MAX), Fixed("10000"),
         "How long a follower may lag before it leaves the in-sync replicas.",
+    }
+    MOVE_BYTES_PER_SECOND {
+        "replica.move.bytes.per.second", Cluster, Long(0, LONG_MAX), Fixed("0"),
+        "The most that each node sends to replicas that are being added, until they have caught \
+         up; 0 for no limit. A move ends only if this is more than its partition is written at.",
     }
     TRANSACTION_MAX_TIMEOUT_MS {
         "transaction.max.timeout.ms", Cluster, Int(1, INT_MAX), Fixed("900000"),
@@ -435,6 +456,11 @@ table! {
         Boolean, Fixed("false"),
         "Whether turning tiering off deletes the remote segments.",
         not_needed: NO_TIERS,
+    }
+    LOG_DIRS_THROTTLED_RATE {
+        "replica.alter.log.dirs.io.max.bytes.per.second", Cluster, Long(1, LONG_MAX), Fixed(NEVER),
+        "How fast Kafka copies a replica between one node's drives.",
+        not_needed: "no replica is copied between drives",
     }
     SEGMENT_INDEX_BYTES {
         "segment.index.bytes", Topic(&[named("log.index.size.max.bytes")]),

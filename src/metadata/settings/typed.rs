@@ -27,6 +27,8 @@ pub struct BrokerSettings {
     pub journal_bytes: u64,
     pub disk_reserve_bytes: u64,
     pub replica_lag_time_ms: u64,
+    /// `None` if moves have no limit.
+    pub move_bytes_per_second: Option<u64>,
     pub session_timeout_ms: u64,
     pub heartbeat_interval_ms: u64,
     pub auto_leader_rebalance: bool,
@@ -61,6 +63,15 @@ impl BrokerSettings {
             journal_bytes: layers.parse(&table::JOURNAL_BYTES),
             disk_reserve_bytes: layers.parse(&table::DISK_RESERVE_BYTES),
             replica_lag_time_ms: layers.parse(&table::REPLICA_LAG_TIME_MAX_MS),
+            move_bytes_per_second: [
+                &table::MOVE_BYTES_PER_SECOND,
+                &table::LEADER_THROTTLED_RATE,
+                &table::FOLLOWER_THROTTLED_RATE,
+            ]
+            .into_iter()
+            .map(|setting| layers.parse(setting))
+            .filter(|rate| (1..i64::MAX as u64).contains(rate))
+            .min(),
             session_timeout_ms: layers.parse(&table::SESSION_TIMEOUT_MS),
             heartbeat_interval_ms: layers.parse(&table::HEARTBEAT_INTERVAL_MS),
             auto_leader_rebalance: layers.parse(&table::AUTO_LEADER_REBALANCE),

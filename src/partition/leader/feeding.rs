@@ -110,6 +110,13 @@ impl<W> Leader<W> {
         Some(feed)
     }
 
+    /// The same, unless the follower has become too urgent to be paced.
+    pub fn poll_paced_feed(&mut self, node: NodeId) -> Option<Feed> {
+        let queued = self.peer_mut(node)?.stream.as_ref()?.queued;
+        queued.filter(|&urgency| urgency == Urgency::Paced)?;
+        self.poll_feed(node)
+    }
+
     /// The follower has been sent everything below `end`. Returns false if the stream has been
     /// replaced meanwhile, and then nothing need be sent.
     pub fn handle_fed(&mut self, node: NodeId, subscription: Subscription, end: Offset) -> bool {
@@ -122,6 +129,23 @@ impl<W> Leader<W> {
         (stream.sent.follows, stream.is_reading) = (end, false);
         self.queue_feeds();
         true
+    }
+
+    /// Whether a follower can serve a consumer at `offset`, and is about to get what comes next.
+    pub fn can_read_from(&self, node: NodeId, offset: Offset) -> bool {
+        self.peers.iter().any(|peer| {
+            peer.node == node
+                && peer.is_in_sync
+                && peer.stream.is_some()
+                && (peer.start..=peer.progress.written).contains(&offset)
+        })
+    }
+
+    /// A consumer has been sent to this follower, which from now on hears of commits at once.
+    pub fn handle_redirect(&mut self, node: NodeId) {
+        if let Some(peer) = self.peer_mut(node) {
+            peer.has_readers = true;
+        }
     }
 
     /// The lowest offset that some stream has yet to carry.
@@ -151,18 +175,24 @@ impl<W> Leader<W> {
     pub(super) fn queue_feeds(&mut self) {
         for place in 0..self.peers.len() {
             let next = self.next_feed(&self.peers[place]);
+            let peer = &self.peers[place];
+            let is_paced = peer.is_being_added && !self.is_awaited(peer);
             let peer = &mut self.peers[place];
             let (Some(next), Some(stream)) = (next, &mut peer.stream) else {
                 continue;
             };
             let sent = stream.sent;
-            let urgency = if sent.follows < self.end
+            let is_watermark_news = sent.high_watermark < next.high_watermark;
+            let urgency = if sent.follows < self.end && is_paced {
+                Some(Urgency::Paced)
+            } else if sent.follows < self.end
+                || (is_watermark_news && peer.has_readers)
                 || sent.sync_to < next.sync_to
                 || sent.log_start < next.log_start
             {
                 Some(Urgency::Now)
             } else {
-                (sent.high_watermark < next.high_watermark
+                (is_watermark_news
                     || (self.policy.is_compacted && sent.everywhere != next.everywhere))
                     .then_some(Urgency::Soon)
             };

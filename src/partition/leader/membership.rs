@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::peer::Peer;
 use super::{Leader, LeaderAction, Policy};
-use crate::metadata::PartitionState;
+use crate::metadata::{Ailment, PartitionState};
 use crate::partition::{Progress, Proposal};
 use crate::protocol::NodeId;
 
@@ -62,6 +62,10 @@ impl<W> Leader<W> {
                 (peer.is_in_sync, peer.is_joining) = (is_in_sync, false);
                 peer.start_afresh(now);
             }
+            let mut adding = state.moving.iter().flat_map(|it| it.adding());
+            peer.is_being_added = adding.any(|node| node == peer.node);
+            peer.is_unfit = state.ailment(peer.node) >= Some(Ailment::Damaged);
+            peer.is_joining &= !peer.is_unfit;
         }
         let membership = &mut self.membership;
         if std::mem::replace(&mut membership.revision, state.revision) != state.revision
@@ -90,14 +94,15 @@ impl<W> Leader<W> {
 
     /// What every replica that is, or may be about to be, in sync has stored.
     pub(super) fn slowest(&self) -> Progress {
-        let is_awaited = |peer: &&Peer| {
-            peer.is_in_sync || peer.is_joining || self.membership.is_adding(peer.node)
-        };
         self.peers
             .iter()
-            .filter(is_awaited)
+            .filter(|peer| self.is_awaited(peer))
             .map(Peer::stored)
             .fold(self.progress, Progress::min)
+    }
+
+    pub(super) fn is_awaited(&self, peer: &Peer) -> bool {
+        peer.is_in_sync || peer.is_joining || self.membership.is_adding(peer.node)
     }
 
     pub(super) fn membership_deadline(&self) -> Option<Instant> {
@@ -137,6 +142,8 @@ impl<W> Leader<W> {
             self.membership.in_flight = Some((proposal.clone(), now + REPEAT_AFTER));
             self.actions
                 .push_back(LeaderAction::Propose(self.membership.revision, proposal));
+            // Whoever it adds is waited for from now on, and so may not be paced.
+            self.queue_feeds();
         }
     }
 
@@ -159,7 +166,7 @@ impl<W> Leader<W> {
                 .is_none_or(|deadline| now < deadline),
             false => {
                 peer.stream.is_some()
-                    && peer.barred_until.is_none()
+                    && peer.may_join()
                     && peer.progress.synced >= needed
                     && peer.start >= self.start.min(needed)
             }

@@ -231,15 +231,7 @@ impl<W> Leader<W> {
 
     /// Where `epoch` ended in this log. `None` for one that has not begun.
     pub fn end_of_epoch(&self, epoch: LeaderEpoch, epochs: &Epochs) -> Option<EpochEnd> {
-        match epoch.cmp(&self.epoch) {
-            _ if epoch.0 < 0 => None,
-            Ordering::Less => Some(epochs.end_of(epoch, self.end)),
-            Ordering::Equal => Some(EpochEnd {
-                epoch,
-                offset: self.end,
-            }),
-            Ordering::Greater => None,
-        }
+        epochs.end_as_of(epoch, self.epoch, self.end)
     }
 
     pub fn handle_append(&mut self, append: Append<W>, now: Instant) {

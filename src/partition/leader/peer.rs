@@ -19,6 +19,8 @@ const LONGEST_BAR: Duration = Duration::from_secs(3);
 pub enum Urgency {
     /// Only the high watermark has moved, and the next batches may well carry it.
     Soon,
+    /// It is being filled for a move and nothing waits for it, so it keeps to the rate for moves.
+    Paced,
     Now,
 }
 
@@ -29,6 +31,12 @@ pub(super) struct Peer {
     pub is_in_sync: bool,
     /// Outside the ISR, but the high watermark waits for it.
     pub is_joining: bool,
+    /// A move is giving it its replica.
+    pub is_being_added: bool,
+    /// It has reported damage or a failed drive, and may not join the ISR.
+    pub is_unfit: bool,
+    /// Consumers have been sent to it, and wait for its high watermark.
+    pub has_readers: bool,
     /// The incarnation and serial of its latest subscription.
     pub latest: (u64, u32),
     /// The incarnation whose log is known to have missed no tombstone.
@@ -64,6 +72,9 @@ impl Peer {
             node,
             is_in_sync: false,
             is_joining: false,
+            is_being_added: false,
+            is_unfit: false,
+            has_readers: false,
             latest: (0, 0),
             vetted: None,
             start: Offset::ZERO,
@@ -86,9 +97,12 @@ impl Peer {
         self.start = report.start;
         self.progress = report.progress.min(Progress::at(log_end));
         if let Some(chase) = self.chase.take_if(|chase| self.progress.covers(chase.goal)) {
-            self.is_joining |=
-                !self.is_in_sync && self.barred_until.is_none() && now <= chase.since + JOINING_LAG;
+            self.is_joining |= self.may_join() && now <= chase.since + JOINING_LAG;
         }
+    }
+
+    pub fn may_join(&self) -> bool {
+        !self.is_in_sync && !self.is_unfit && self.barred_until.is_none()
     }
 
     /// What the high watermark may count on. One that is joining must draw level in syncs too.

@@ -2,6 +2,8 @@
 
 mod acknowledgements;
 mod membership;
+mod moves;
+mod nearby;
 mod tombstones;
 mod transactions;
 mod truncation;
@@ -85,6 +87,8 @@ struct Replicas {
     now: Instant,
     answers: Vec<(i64, ErrorCode)>,
     proposals: Vec<Proposal>,
+    /// How soon the leader last asked for each node to be fed.
+    urgencies: [Option<Urgency>; 3],
 }
 
 impl Replicas {
@@ -112,6 +116,7 @@ impl Replicas {
             now,
             answers: Vec::new(),
             proposals: Vec::new(),
+            urgencies: [None; 3],
         };
         replicas.exchange();
         replicas
@@ -208,7 +213,8 @@ impl Replicas {
             }
             LeaderAction::Answer(offset, code) => self.answers.push((offset, code)),
             LeaderAction::Propose(_, proposal) => self.proposals.push(proposal),
-            LeaderAction::Feed(..) | LeaderAction::LowWatermarkRose => {}
+            LeaderAction::Feed(node, urgency) => self.urgencies[node.0 as usize] = Some(urgency),
+            LeaderAction::LowWatermarkRose => {}
         }
         true
     }

@@ -11,6 +11,8 @@ use crate::protocol::{
 
 request!(Fetch: FetchRequest => FetchResponse);
 
+/// From this version on, a consumer may read from a follower (KIP-392).
+pub const FIRST_VERSION_WITH_RACK: i16 = 11;
 /// From this version on, topics are named by id alone.
 pub const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// The session id of a request or reply that belongs to no session.

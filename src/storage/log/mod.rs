@@ -261,6 +261,10 @@ impl Log {
         matches!(self.state().condition, Condition::Damaged(_))
     }
 
+    pub(super) fn is_forgotten(&self) -> bool {
+        matches!(self.state().condition, Condition::Forgotten)
+    }
+
     /// The size of the batches between two offsets, if the tail still holds them.
     pub fn bytes_between(&self, from: Offset, to: Offset) -> Option<usize> {
         let tail = &self.state().tail;

@@ -182,6 +182,10 @@ impl<D: Disk> Store<D> {
         for_each_limited(changed_logs(), at_a_time, |log| self.flush(log)).await?;
         self.sync_all(changed_logs().collect()).await?;
         self.check_not_failed()?;
+        // A log that was forgotten meanwhile may not have been flushed.
+        for log in changed_logs().filter(|log| log.is_forgotten()) {
+            checkpoint.logs.retain(|snapshot| snapshot.id != log.id());
+        }
         let path = self
             .options
             .layout

@@ -7,6 +7,7 @@
 mod cache;
 mod clean;
 mod commit;
+mod discard;
 mod edit;
 mod failure;
 mod files;
@@ -185,11 +186,13 @@ impl<D: Disk> Store<D> {
         later.map(|(_, log)| log.clone()).collect()
     }
 
-    /// Lets go of a deleted topic's log. Once this returns, its files may be removed.
+    /// Lets go of a log. Once this returns, a deleted topic's files may be removed. Those of a
+    /// replica that has moved are for [`discard`](Self::discard).
     pub async fn forget(&self, log: &Log) {
         self.logs.borrow_mut().remove(&log.id());
         log.state_mut().condition = Condition::Forgotten;
         let _files = log.files.write().await;
+        self.read_ahead.discard(log.id());
         for segment in log.state_mut().cut(Cut::Restart(Offset::ZERO)) {
             self.files.close(log.id(), segment.base());
         }

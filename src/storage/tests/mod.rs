@@ -3,6 +3,7 @@
 mod compaction;
 mod crashes;
 mod damage;
+mod discarding;
 mod formats;
 mod limits;
 mod node;

@@ -360,7 +360,7 @@ impl FollowerLink {
         around: &mut Surroundings,
     ) {
         let (due, delay, input) = match urgency {
-            Urgency::Now => (
+            Urgency::Now | Urgency::Paced => (
                 &mut self.due_now,
                 around.task_delay(),
                 ShardInput::Feed(connection),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::read::{self, Fetched, Outcome, Reads, Wanted, bytes};
+use super::read::{self, Fetched, Outcome, Reach, Reads, Wanted, bytes};
 use crate::broker::routing::{ByShard, Route};
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
@@ -21,10 +21,10 @@ const MAX_WAIT: Duration = Duration::from_secs(600);
 const MIN_GRANT_BYTES: usize = 256 << 10;
 
 /// What a request asks of its partitions together.
-#[derive(Clone, Copy)]
 pub struct Terms {
     deadline: Option<Instant>,
     isolation: Isolation,
+    reach: Reach,
     min_bytes: usize,
     max_bytes: usize,
     /// The watch outlasts the request.
@@ -32,12 +32,13 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn new(shard: &Shard, request: &FetchRequest, may_wait: bool) -> Self {
+    pub fn new(shard: &Shard, request: &FetchRequest, reach: Reach, may_wait: bool) -> Self {
         let wait = Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
         let max_bytes = bytes(request.max_bytes).min(shard.cluster.settings().fetch_max_bytes);
         Self {
             deadline: (may_wait && !wait.is_zero()).then(|| Instant::now() + wait),
             isolation: Isolation::from_level(request.isolation_level),
+            reach,
             min_bytes: bytes(request.min_bytes).min(max_bytes.max(1)),
             max_bytes,
             is_standing: false,
@@ -87,7 +88,7 @@ pub async fn gather(
     loop {
         let deadline = terms.deadline.filter(|&due| Instant::now() < due);
         let may_wait = deadline.is_some() && terms.min_bytes > 0;
-        ask_owners(shard, terms, may_wait, items, watch).await;
+        ask_owners(shard, &terms, may_wait, items, watch).await;
         let (found_bytes, is_final) = apply_limit(items, terms.max_bytes);
         if is_final || found_bytes >= terms.min_bytes {
             return;
@@ -122,7 +123,7 @@ pub async fn gather(
 /// Reads the items that need it, with one message to each owner.
 async fn ask_owners(
     shard: &Rc<Shard>,
-    terms: Terms,
+    terms: &Terms,
     may_wait: bool,
     items: &mut [Item],
     watch: Option<&Arc<Watch>>,
@@ -157,6 +158,7 @@ async fn ask_owners(
         let reads = Reads {
             wanted: share.items,
             isolation: terms.isolation,
+            reach: terms.reach.clone(),
             max_bytes,
             may_wait,
             watch: watch.map(Arc::downgrade),
@@ -199,8 +201,7 @@ fn apply_limit(items: &mut [Item], max_bytes: usize) -> (usize, bool) {
         fetched.batches.truncate(kept);
         let end = fetched.batches.last().map(|last| last.header.end_offset());
         fetched.aborted.retain(|it| Some(it.first_offset) < end);
-        is_final |=
-            (fetched.has_more && fetched.put_off_until.is_none()) || fetched.diverging.is_some();
+        is_final |= (fetched.has_more && fetched.put_off_until.is_none()) || fetched.is_referral();
     }
     (spent_bytes, is_final)
 }

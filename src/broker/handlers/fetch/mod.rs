@@ -13,6 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use self::gather::{Item, Terms, gather};
+use self::read::Reach;
 use self::reply::Reply;
 use self::session::{Session, Topic};
 use crate::broker::access::pace_checks;
@@ -20,10 +21,11 @@ use crate::broker::session::Session as Client;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
 use crate::metadata::Image;
+use crate::partition::Whereabouts;
 use crate::protocol::AclOperation::Read;
 use crate::protocol::messages::fetch::{
-    FIRST_VERSION_WITH_IDS, FetchRequest, FetchResponse, NO_SESSION, OPENING_EPOCH,
-    SESSIONLESS_EPOCH,
+    FIRST_VERSION_WITH_IDS, FIRST_VERSION_WITH_RACK, FetchRequest, FetchResponse, NO_SESSION,
+    OPENING_EPOCH, SESSIONLESS_EPOCH,
 };
 use crate::protocol::{ErrorCode, TopicId};
 use crate::runtime::memory::Charge;
@@ -49,7 +51,7 @@ pub async fn fetch(
     request: FetchRequest,
     may_wait: bool,
 ) -> FetchResponse {
-    let terms = Terms::new(shard, &request, may_wait);
+    let terms = Terms::new(shard, &request, reach(client, version, &request), may_wait);
     let by_id = version >= FIRST_VERSION_WITH_IDS;
     let mut reply = Reply::new(shard, &client.listener, by_id, request.isolation_level);
     let mut session = kept.0.take();
@@ -85,6 +87,17 @@ pub async fn fetch(
     let id = open.as_ref().map_or(NO_SESSION, |open| open.rules.id());
     kept.0.set(open.or(session));
     reply.finish(id)
+}
+
+fn reach(client: &Client, version: i16, request: &FetchRequest) -> Reach {
+    match &*request.rack_id {
+        _ if version < FIRST_VERSION_WITH_RACK => Reach::Leader,
+        "" => Reach::AnyReplica,
+        rack => Reach::Nearest(Arc::new(Whereabouts {
+            rack: rack.into(),
+            listener: client.listener.clone(),
+        })),
+    }
 }
 
 fn refusal(error_code: ErrorCode) -> FetchResponse {

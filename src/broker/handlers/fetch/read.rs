@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use futures_util::future::join_all;
 
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
-use crate::partition::{Abort, EpochEnd, Isolation};
+use crate::partition::{Abort, EpochEnd, Isolation, Whereabouts};
 use crate::protocol::messages::fetch::FetchPartition;
-use crate::protocol::{Batch, ErrorCode, LeaderEpoch, Offset, PartitionId};
+use crate::protocol::{Batch, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId};
 use crate::runtime;
 use crate::storage::disk::BLOCK_BYTES;
 use crate::storage::{Log, MAX_WINDOW_BYTES, ReadLimit};
@@ -19,6 +19,7 @@ use crate::storage::{Log, MAX_WINDOW_BYTES, ReadLimit};
 pub struct Reads {
     pub wanted: Vec<Wanted>,
     pub isolation: Isolation,
+    pub reach: Reach,
     pub max_bytes: usize,
     /// Whether a read from disk may be put off.
     pub may_wait: bool,
@@ -27,10 +28,19 @@ pub struct Reads {
     pub watch_below_bytes: usize,
 }
 
+/// Which replicas a consumer can read (KIP-392).
+#[derive(Clone)]
+pub enum Reach {
+    Leader,
+    AnyReplica,
+    /// Any, and it asks to be sent to one in its rack.
+    Nearest(Arc<Whereabouts>),
+}
+
 pub struct Wanted {
     pub id: PartitionId,
     pub partition: FetchPartition,
-    /// Subscribes the watch, unless the outcome is an error or a divergence.
+    /// Subscribes the watch, unless the outcome is an error or [`Fetched::is_referral`].
     pub tag: Option<Tag>,
 }
 
@@ -51,6 +61,8 @@ pub struct Fetched {
     pub put_off_until: Option<Instant>,
     /// Where the client's idea of the log parts from ours.
     pub diverging: Option<EpochEnd>,
+    /// The follower that the client is to read instead.
+    pub nearer_replica: Option<NodeId>,
 }
 
 /// A read that needs the disk.
@@ -83,19 +95,20 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
     let mut cold = Vec::new();
     // What the disk will bring is a guess, so it is spent and not yet found.
     let (mut spent_bytes, mut found_bytes) = (0, 0);
+    let takes_follower = !matches!(reads.reach, Reach::Leader);
     let outcomes = reads.wanted.iter().enumerate().map(|(place, asked)| {
         let wanted = &asked.partition;
         shard.replicas.with(asked.id, |replica| {
-            let leader = replica.leader(wanted.current_leader_epoch)?;
+            let source = replica.source(wanted.current_leader_epoch, takes_follower)?;
             let (log, offset) = (&replica.log, wanted.fetch_offset);
             let mut fetched = Fetched {
                 log_start: log.start(),
                 high_watermark: log.high_watermark(),
-                last_stable_offset: log.view(|log| leader.certain_stable_offset(log)),
+                last_stable_offset: log.view(|log| source.stable_offset(log)),
                 ..Fetched::default()
             };
             if wanted.last_fetched_epoch != LeaderEpoch::NONE {
-                let end = leader.end_of_epoch(wanted.last_fetched_epoch, &log.history().epochs);
+                let end = log.view(|log| source.end_of_epoch(wanted.last_fetched_epoch, log));
                 let end = end
                     .filter(|_| offset >= log.start())
                     .ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
@@ -107,6 +120,13 @@ fn read_cached(shard: &Shard, reads: &Reads) -> (Vec<Outcome>, Vec<ColdRead>) {
             if !(log.start()..=log.end()).contains(&offset) {
                 return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
             }
+            if let Reach::Nearest(consumer) = &reads.reach {
+                fetched.nearer_replica = replica.redirect(shard, consumer, offset);
+                if fetched.is_referral() {
+                    return Ok(fetched);
+                }
+            }
+            let log = &replica.log;
             let left_bytes = reads.max_bytes.saturating_sub(spent_bytes);
             let limit = ReadLimit {
                 end: log.view(|log| reads.isolation.end(log)),
@@ -190,6 +210,11 @@ impl ColdRead {
 }
 
 impl Fetched {
+    /// The client is to ask elsewhere or for another offset, so waiting would gain nothing.
+    pub fn is_referral(&self) -> bool {
+        self.diverging.is_some() || self.nearer_replica.is_some()
+    }
+
     /// Takes the batches read at the start of `visible`, and returns their size.
     fn take(
         &mut self,

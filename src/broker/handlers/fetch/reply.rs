@@ -7,7 +7,7 @@ use crate::partition::Isolation;
 use crate::protocol::messages::fetch::{
     AbortedTransaction, EpochEndOffset, FetchResponse, FetchableTopicResponse, PartitionData,
 };
-use crate::protocol::{Offset, Records, Str, TopicId};
+use crate::protocol::{NodeId, Offset, Records, Str, TopicId};
 
 pub struct Reply<'a> {
     topics: Vec<FetchableTopicResponse>,
@@ -49,6 +49,7 @@ impl<'a> Reply<'a> {
                         first_offset: it.first_offset,
                     }));
                 }
+                data.preferred_read_replica = fetched.nearer_replica.unwrap_or(NodeId::NONE);
                 data.log_start_offset = fetched.log_start;
                 data.records = Records::Batches(fetched.batches);
                 if let Some(end) = fetched.diverging {

@@ -185,7 +185,7 @@ impl Session {
         outcome: &Outcome,
     ) -> Option<&Topic> {
         let entry = self.entries[slot as usize].as_mut()?;
-        let sound = outcome.as_ref().ok().filter(|it| it.diverging.is_none());
+        let sound = outcome.as_ref().ok().filter(|it| !it.is_referral());
         let has_records = sound.is_some_and(|it| !it.batches.is_empty());
         let bounds = sound.map(|it| (it.log_start, it.high_watermark, it.last_stable_offset));
         let is_news = has_records || bounds.is_none() || bounds != entry.told;
