@@ -152,5 +152,6 @@ async fn answer(shard: &Rc<Shard>, call: Call) -> Option<Answer> {
             let verdicts = verdicts.into_iter().map(|it| it.map_err(|code| code.0));
             Some(Answer::Cleared(verdicts.collect()))
         }
+        Call::Survey => Some(Answer::Surveyed(super::drives::survey(shard).await)),
     }
 }

@@ -12,7 +12,7 @@ use super::quorum::ControllerHandle;
 use crate::controller::{Change, Outcome, Refusal};
 use crate::metadata::{Access, BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
 use crate::protocol::{NodeId, ProducerId, TopicId};
-use crate::runtime::LogLimit;
+use crate::runtime::{LogLimit, Signal};
 
 const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
 const DENIALS_PER_SECOND: u32 = 10;
@@ -25,6 +25,8 @@ pub struct Cluster {
     access_version: Cell<u64>,
     controller: ControllerHandle,
     image: RefCell<Arc<Image>>,
+    /// Notified of each new image.
+    pub(super) image_changes: Signal,
     settings: RefCell<Rc<BrokerSettings>>,
     topic_settings: RefCell<HashMap<TopicId, Rc<TopicSettings>>>,
     /// The next and the end of the ids that this shard may give out. A restart forgets them.
@@ -48,6 +50,7 @@ impl Cluster {
             access_version: Cell::new(image.version()),
             controller,
             image: RefCell::new(image),
+            image_changes: Signal::default(),
             topic_settings: RefCell::default(),
             producer_ids: Cell::default(),
         }
@@ -106,6 +109,7 @@ impl Cluster {
             self.access_version.set(image.version());
         }
         self.image.replace(image);
+        self.image_changes.notify();
     }
 
     pub fn controller(&self) -> &ControllerHandle {

@@ -5,6 +5,7 @@
 
 mod access;
 mod ailments;
+pub mod balancer;
 mod boot;
 mod calls;
 mod cleaning;

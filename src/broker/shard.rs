@@ -91,6 +91,7 @@ impl Shard {
         self.spawn(async |shard| shard.ailments.run(&shard).await);
         self.spawn(async |shard| shard.tick().await);
         cleaning::start(&self);
+        super::balancer::start(&self);
         self.lifecycle
             .exit
             .wait_until(|| self.lifecycle.has_exited.get())

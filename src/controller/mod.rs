@@ -3,6 +3,7 @@
 //! [`decide`] turns a request into records and verdicts, and a Raft group orders those records.
 //! A [`Member`] is one node's part in all that, and [`Store`] keeps its log. Only the store does IO.
 
+pub mod balance;
 mod decide;
 mod group;
 mod member;

@@ -19,8 +19,8 @@ pub use node::{DEFAULT_LISTENER, Duty, Endpoint, Node, NodeStatus, RemovedNode, 
 pub use partitions::{Partitions, PartitionsIter};
 pub use record::{ClusterIdentity, Record, RoleChanges};
 pub use settings::{
-    BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings, Overrides, SettingError,
-    TopicSettings, TransactionSettings,
+    BalancerSettings, BrokerSettings, GroupSettings, InternalTopicSettings, NodeSettings,
+    Overrides, SettingError, TopicSettings, TransactionSettings,
 };
 pub use topic::{
     Ailment, OFFSETS_TOPIC, PartitionState, Replica, Roles, TRANSACTIONS_TOPIC, Topic,

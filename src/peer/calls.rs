@@ -18,6 +18,8 @@ pub enum Call {
         partitions: Vec<PartitionId>,
         may_add: bool,
     },
+    /// To any node: what is on your drives?
+    Survey,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -26,6 +28,7 @@ pub enum Answer {
     Unmarked(Vec<PartitionId>),
     /// For each partition, its clearance or one of Kafka's error codes.
     Cleared(Vec<Result<Clearance, i16>>),
+    Surveyed(Vec<DriveReport>),
 }
 
 /// One of a node's data directories.

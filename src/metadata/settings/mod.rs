@@ -19,8 +19,8 @@ pub use layers::{Assignment, Layers, Source};
 pub use reference::reference;
 pub use table::TABLE;
 pub use typed::{
-    BrokerSettings, ElectionSettings, GroupSettings, InternalTopicSettings, TopicSettings,
-    TransactionSettings,
+    BalancerSettings, BrokerSettings, ElectionSettings, GroupSettings, InternalTopicSettings,
+    TopicSettings, TransactionSettings,
 };
 pub use validate::{Level, SettingError};
 

@@ -108,6 +108,32 @@ table! {
         "auto.leader.rebalance.enable", Cluster, Boolean, Fixed("true"),
         "Whether a partition goes back to its preferred leader once that replica is in sync.",
     }
+    BALANCER_DISK_THRESHOLD_BYTES {
+        "balancer.disk.threshold.bytes", Cluster, Long(0, LONG_MAX), Fixed("1073741824"),
+        "Two nodes' disk use is evened out only if it differs by more than this.",
+    }
+    BALANCER_DISK_THRESHOLD_PERCENT {
+        "balancer.disk.threshold.percent", Cluster, Int(5, 100), Fixed("15"),
+        "Two nodes' disk use is evened out only if it differs by more than this part of the \
+         fuller one's. With 100 it never is.",
+    }
+    BALANCER_ENABLE {
+        "balancer.enable", Cluster, Boolean, Fixed("true"),
+        "Whether replicas move by themselves to even out racks, replicas, leaders and disk use. \
+         Leaving nodes are emptied and the internal topics raised either way.",
+    }
+    BALANCER_INTERVAL_MS {
+        "balancer.interval.ms", Cluster, Int(100, INT_MAX), Fixed("5000"),
+        "How often the balancer looks whether the cluster has changed.",
+    }
+    BALANCER_MAX_MOVES {
+        "balancer.max.moves", Cluster, Int(1, 1000), Fixed("16"),
+        "The balancer starts no copy to or from a node that takes part in this many.",
+    }
+    BALANCER_TARGET_TIMEOUT_MS {
+        "balancer.target.timeout.ms", Cluster, Int(0, INT_MAX), Fixed("30000"),
+        "How long a node may be down before the balancer calls off its own moves to it.",
+    }
     SESSION_TIMEOUT_MS {
         "broker.session.timeout.ms", Cluster, Int(100, INT_MAX), Fixed("1200"),
         "How long a node may be silent before others take over its partitions.",
@@ -219,7 +245,8 @@ table! {
     OFFSETS_TOPIC_REPLICATION_FACTOR {
         "offsets.topic.replication.factor", Cluster, Int(1, i16::MAX as i64),
         Derived("3, or the number of nodes if fewer", up_to_three_replicas),
-        "The replicas that __consumer_offsets is created with. Groups wait for that many nodes.",
+        "The replicas that __consumer_offsets is created with, or raised to. Groups wait for that \
+         many nodes.",
     }
     OFFSETS_TOPIC_SEGMENT_BYTES {
         "offsets.topic.segment.bytes", Cluster, Int(MIB, INT_MAX), Fixed("16777216"),
@@ -250,8 +277,8 @@ table! {
     TRANSACTION_TOPIC_REPLICATION_FACTOR {
         "transaction.state.log.replication.factor", Cluster, Int(1, i16::MAX as i64),
         Derived("3, or the number of nodes if fewer", up_to_three_replicas),
-        "The replicas that __transaction_state is created with. Transactions wait for that many \
-         nodes.",
+        "The replicas that __transaction_state is created with, or raised to. Transactions wait \
+         for that many nodes.",
     }
     TRANSACTION_TOPIC_SEGMENT_BYTES {
         "transaction.state.log.segment.bytes", Cluster, Int(MIB, INT_MAX), Fixed("16777216"),

@@ -36,6 +36,7 @@ pub struct BrokerSettings {
     pub retention_check_interval_ms: u64,
     pub cleaner_enabled: bool,
     pub cleaner_backoff_ms: u64,
+    pub balancer: BalancerSettings,
     pub groups: GroupSettings,
     pub offsets_topic: InternalTopicSettings,
     pub transactions: TransactionSettings,
@@ -80,6 +81,7 @@ impl BrokerSettings {
             retention_check_interval_ms: layers.parse(&table::RETENTION_CHECK_INTERVAL_MS),
             cleaner_enabled: layers.parse(&table::CLEANER_ENABLE),
             cleaner_backoff_ms: layers.parse(&table::CLEANER_BACKOFF_MS),
+            balancer: BalancerSettings::from_layers(layers),
             groups: GroupSettings::from_layers(layers),
             offsets_topic: InternalTopicSettings {
                 partitions: layers.parse(&table::OFFSETS_TOPIC_NUM_PARTITIONS),
@@ -102,6 +104,31 @@ impl BrokerSettings {
 impl Default for BrokerSettings {
     fn default() -> Self {
         Self::resolve(&NodeSettings::default(), &Image::default())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BalancerSettings {
+    pub is_enabled: bool,
+    pub interval: Duration,
+    /// For each node.
+    pub max_moves: u32,
+    pub target_timeout: Duration,
+    pub disk_threshold_bytes: u64,
+    pub disk_threshold_percent: u8,
+}
+
+impl BalancerSettings {
+    fn from_layers(layers: Layers<'_>) -> Self {
+        let duration = |setting| Duration::from_millis(layers.parse(setting));
+        Self {
+            is_enabled: layers.parse(&table::BALANCER_ENABLE),
+            interval: duration(&table::BALANCER_INTERVAL_MS),
+            max_moves: layers.parse(&table::BALANCER_MAX_MOVES),
+            target_timeout: duration(&table::BALANCER_TARGET_TIMEOUT_MS),
+            disk_threshold_bytes: layers.parse(&table::BALANCER_DISK_THRESHOLD_BYTES),
+            disk_threshold_percent: layers.parse(&table::BALANCER_DISK_THRESHOLD_PERCENT),
+        }
     }
 }
 

@@ -51,6 +51,7 @@ impl Trio {
             "--set=broker.session.timeout.ms=10000".to_owned(),
             // Leaders move only when a test moves them.
             "--set=auto.leader.rebalance.enable=false".to_owned(),
+            "--set=balancer.enable=false".to_owned(),
         ]
     }
 
