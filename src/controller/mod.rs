@@ -14,7 +14,7 @@ mod verdict;
 
 pub use decide::{
     CLUSTER_VERSIONS, Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS,
-    check_topic_name, decide,
+    check_topic_name, decide, owes_hand_overs,
 };
 pub use group::{GroupError, LogRecord, Write};
 pub use member::{

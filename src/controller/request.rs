@@ -38,6 +38,7 @@ impl Request {
                     | Change::RemoveNode { .. }
                     | Change::Reassign { .. }
                     | Change::ReportAilments { .. }
+                    | Change::ResumeHandOvers
             ) || matches!(change, Change::AlterUser { set, .. } if set.is_empty())
         })
     }
@@ -177,6 +178,8 @@ pub enum Change {
         incarnation: u64,
         replicas: Vec<(PartitionId, Option<Ailment>)>,
     },
+    /// Tries again the hand-overs that a duty, an ailment or a move calls for, and that failed.
+    ResumeHandOvers,
 }
 
 /// A quota's value as it was asked for. Two are equal if their bits are, so even NaN equals itself.

@@ -213,7 +213,23 @@ impl Image {
 
     /// Whether balancing the leaders would start a hand-over. Visits every partition.
     pub fn has_misplaced_leaders(&self) -> bool {
-        self.partitions().any(PartitionState::is_misplaced)
+        self.partitions().any(|state| self.is_misplaced(state))
+    }
+
+    /// Whether the preferred leader is in sync and fit to lead, yet does not, and no hand-over to
+    /// it or another is under way.
+    pub fn is_misplaced(&self, state: &PartitionState) -> bool {
+        let is_ready = |node| {
+            state.leader != Some(node)
+                && state.isr.contains(&node)
+                && self.is_fit_to_lead(node, state)
+        };
+        state.successor.is_none() && state.preferred_leader().is_some_and(is_ready)
+    }
+
+    /// Whether neither its duty nor an ailment speaks against `node` leading the partition.
+    pub fn is_fit_to_lead(&self, node: NodeId, state: &PartitionState) -> bool {
+        state.ailment(node).is_none() && self.duty(node) == Duty::Regular
     }
 
     /// The shard of `node` that owns its replica of the partition, if it has one.

@@ -132,12 +132,6 @@ impl PartitionState {
         Some(self.replicas.first()?.node)
     }
 
-    /// Whether the preferred leader is in sync, yet no hand-over to it or another is under way.
-    pub fn is_misplaced(&self) -> bool {
-        let is_ready = |node| self.leader != Some(node) && self.isr.contains(&node);
-        self.successor.is_none() && self.preferred_leader().is_some_and(is_ready)
-    }
-
     pub fn roles(&self) -> Roles {
         Roles {
             leader: self.leader,

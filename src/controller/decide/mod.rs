@@ -6,7 +6,9 @@
 
 mod acls;
 mod configure;
+mod duties;
 mod election;
+mod moves;
 mod nodes;
 mod partitions;
 mod quotas;
@@ -19,10 +21,13 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 pub use nodes::CLUSTER_VERSIONS;
+pub use partitions::owes_hand_overs;
 pub use topics::{MAX_PARTITIONS, MAX_TOPICS, check_topic_name};
 
+use self::election::Revision;
+use super::placement::Slots;
 use super::{Change, Outcome, Reason, Refusal, Request, Target, TopicSelector, Verdict};
-use crate::metadata::{Image, Record, Roles, Topic};
+use crate::metadata::{Image, Record, Topic};
 use crate::protocol::{PartitionId, ProducerId, TopicId};
 
 pub const MAX_CHANGES_PER_REQUEST: usize = 10_000;
@@ -45,6 +50,7 @@ pub fn decide(image: &Image, request: &Request, random: &mut Rng) -> Decision {
         image: image.clone(),
         records: Vec::new(),
         staged: BTreeMap::new(),
+        slots: Slots::default(),
         acl_search: acls::Search::new(image),
         random,
     };
@@ -68,8 +74,10 @@ pub fn decide(image: &Image, request: &Request, random: &mut Rng) -> Decision {
 struct Draft<'a> {
     image: Image,
     records: Vec<Record>,
-    /// Roles that are decided but not yet in the image, so that one record can hold them all.
-    staged: BTreeMap<PartitionId, Roles>,
+    /// What is decided but not yet in the image, so that one record can hold it all.
+    staged: BTreeMap<PartitionId, Revision>,
+    /// The slots that the staged partitions have taken.
+    slots: Slots,
     acl_search: acls::Search,
     random: &'a mut Rng,
 }
@@ -109,6 +117,7 @@ impl Draft<'_> {
             | Change::AlterPartition { .. }
             | Change::ElectLeader { .. }
             | Change::BalanceLeaders
+            | Change::ResumeHandOvers
             | Change::AllocateProducerIds
             | Change::AlterUser { .. }
             | Change::CreateFirstUser { .. }
@@ -134,7 +143,9 @@ impl Draft<'_> {
 
     fn judge(&mut self, change: &Change) -> Verdict {
         match change {
-            Change::AlterPartition { id, .. } | Change::ElectLeader { id, .. }
+            Change::AlterPartition { id, .. }
+            | Change::ElectLeader { id, .. }
+            | Change::Reassign { id, .. }
                 if !self.staged.contains_key(id) => {}
             _ => self.write_staged(),
         }
@@ -195,7 +206,19 @@ impl Draft<'_> {
             Change::CreateAcl(acl) => self.create_acl(acl),
             Change::DeleteAcls(filter) => self.delete_acls(filter),
             Change::AlterQuotas { entity, limits } => self.alter_quotas(entity, limits),
-            _ => Err(Reason::InvalidRequest.because("the controller has no rule for this yet")),
+            Change::SetDuty { node, duty, force } => self.set_duty(*node, *duty, *force),
+            Change::RemoveNode { node } => self.remove_node(*node),
+            Change::Reassign { id, target, mover } => self.reassign(*id, target.as_deref(), *mover),
+            Change::SetReplicationFactor { topic, replicas } => {
+                self.set_replication_factor(topic, *replicas)
+            }
+            Change::Unpin { topic } => self.unpin(topic),
+            Change::ReportAilments {
+                node,
+                incarnation,
+                replicas,
+            } => self.report_ailments(*node, *incarnation, replicas),
+            Change::ResumeHandOvers => self.resume_hand_overs(),
         }
     }
 
@@ -213,9 +236,26 @@ impl Draft<'_> {
     }
 
     fn write_staged(&mut self) {
-        if !self.staged.is_empty() {
-            let changes = std::mem::take(&mut self.staged).into_iter().collect();
-            self.write(Record::RolesChanged(changes));
+        let staged = std::mem::take(&mut self.staged);
+        self.write_revisions(staged);
+        for record in std::mem::take(&mut self.slots).into_records() {
+            self.write(record);
+        }
+    }
+
+    fn write_revisions(&mut self, revisions: impl IntoIterator<Item = (PartitionId, Revision)>) {
+        let (mut roles, mut states) = (Vec::new(), Vec::new());
+        for (id, revision) in revisions {
+            match revision {
+                Revision::Roles(revised) => roles.push((id, revised)),
+                Revision::Whole(revised) => states.push((id, revised)),
+            }
+        }
+        if !roles.is_empty() {
+            self.write(Record::RolesChanged(roles.into_iter().collect()));
+        }
+        if !states.is_empty() {
+            self.write(Record::PartitionsReplaced(states));
         }
     }
 

@@ -65,6 +65,9 @@ impl Draft<'_> {
                 return Ok(Outcome::Registered { incarnation });
             }
             node.incarnation = incarnation + 1;
+        } else if let Some(earlier) = self.image.removed_nodes().iter().rfind(|it| it.id == id) {
+            // So that nothing said by or of the node that left counts for this one.
+            node.incarnation = earlier.incarnation + 1;
         }
 
         let (before, incarnation) = (self.image.clone(), node.incarnation);
@@ -75,7 +78,11 @@ impl Draft<'_> {
         self.update_identity();
         // Others may have seen batches that the node lost when it stopped, so it must not write
         // different ones at the same offsets in the same epoch.
-        self.revise_replicas_on(id, |election| election.withdraw(id, loss));
+        self.revise_replicas_on(id, |election| {
+            election.withdraw(id, loss);
+            election.dismiss_the_unreadable();
+            election.set_ailment(id, None);
+        });
         self.follow_settings(&before);
         Ok(Outcome::Registered { incarnation })
     }
@@ -95,10 +102,8 @@ impl Draft<'_> {
         let log_ends: BTreeMap<_, _> = log_ends.collect();
         let damaged: BTreeSet<_> = damaged.iter().collect();
         self.revise_replicas_on(id, |election| {
-            // A sole replica leads even so: no better one can exist, and its log refuses to
-            // serve the damage.
-            if damaged.contains(&election.id) && election.state.replicas.len() > 1 {
-                election.withdraw(id, Loss::Log);
+            if damaged.contains(&election.id) {
+                election.dismiss_damaged(id);
             }
             let log_end = log_ends.get(&election.id).copied();
             election.note_log_end(id, log_end.unwrap_or((LeaderEpoch::NONE, Offset::ZERO)));
@@ -142,6 +147,12 @@ impl Draft<'_> {
                 quoted(self.image.cluster_id())
             )));
         }
+        if self.image.was_removed(id, node.directory_id) {
+            return Err(Reason::NodeRemoved.because(format!(
+                "node {id} has been removed from the cluster; to add this host again, start it \
+                 with an empty data directory"
+            )));
+        }
         let version = self.image.format_version();
         if !self.image.cluster_id().is_empty() && !(lowest..=highest).contains(&version) {
             return Err(Reason::UnsupportedVersion.because(format!(
@@ -153,9 +164,9 @@ impl Draft<'_> {
     }
 
     /// Founds the cluster, or raises its version to the highest that every node works with.
-    fn update_identity(&mut self) {
+    pub(super) fn update_identity(&mut self) {
         let highest = self.image.nodes().map(|node| node.cluster_versions.1);
-        let format_version = highest.min().expect("a node has just registered");
+        let format_version = highest.min().expect("a cluster has a node");
         let id = match self.image.cluster_id() {
             "" => new_cluster_id(self.random),
             id if format_version > self.image.format_version() => id.to_owned(),
@@ -164,7 +175,7 @@ impl Draft<'_> {
         self.write(Record::Cluster(ClusterIdentity { id, format_version }));
     }
 
-    fn status(&self, id: NodeId, incarnation: u64) -> Result<NodeStatus, Refusal> {
+    pub(super) fn status(&self, id: NodeId, incarnation: u64) -> Result<NodeStatus, Refusal> {
         match self.image.node(id) {
             Some(node) if node.incarnation == incarnation => Ok(node.status),
             _ => Err(Reason::StaleIncarnation.because(format!(

@@ -2,6 +2,7 @@
 
 use super::Draft;
 use super::configure::with_pinned_settings;
+use super::moves::check_nodes;
 use crate::controller::{
     Layout, NewTopic, Outcome, Reason, Refusal, TopicSelector, Verdict, placement,
 };
@@ -64,7 +65,8 @@ impl Draft<'_> {
         if !overrides.is_empty() {
             self.write(Record::TopicSettings((id, overrides.into_iter().collect())));
         }
-        self.add_partitions(id, &assignments);
+        let is_pinned = matches!(topic.layout, Layout::Assigned(_));
+        self.add_partitions(id, &assignments, is_pinned);
         Ok(Outcome::TopicCreated {
             id,
             partitions: assignments.len() as i32,
@@ -88,6 +90,7 @@ impl Draft<'_> {
         }
         let (added, replicas) = ((total - current) as usize, topic.replication_factor());
         self.check_room(topic.partitions.len(), added)?;
+        let is_pinned = assignments.is_some();
         let assignments = match assignments {
             None => self.spread(Some(topic), added, replicas)?,
             Some(given) if given.len() != added => {
@@ -103,7 +106,7 @@ impl Draft<'_> {
                 given.to_vec()
             }
         };
-        self.add_partitions(topic.id, &assignments);
+        self.add_partitions(topic.id, &assignments, is_pinned);
         Ok(Outcome::Done)
     }
 
@@ -204,34 +207,27 @@ impl Draft<'_> {
                 "one partition has {found} replicas, another {replicas}"
             ));
         }
-        for (position, node) in nodes.iter().enumerate() {
-            if self.image.node(*node).is_none() {
-                return invalid(format!("there is no node {node}"));
-            }
-            if nodes[..position].contains(node) {
-                return invalid(format!("a partition is assigned to node {node} twice"));
-            }
-        }
+        check_nodes(&self.image, nodes, |_| false)?;
         if !(nodes.iter()).any(|&node| self.image.is_active(node)) {
             return invalid("each partition needs a replica on an active node".to_owned());
         }
         Ok(())
     }
 
-    fn add_partitions(&mut self, topic: TopicId, assignments: &[Vec<NodeId>]) {
-        let (mut partitions, slots) = placement::seat(&self.image, assignments);
+    fn add_partitions(&mut self, topic: TopicId, assignments: &[Vec<NodeId>], is_pinned: bool) {
+        let mut partitions = placement::seat(&self.image, assignments, is_pinned, &mut self.slots);
         let grown = self.image.topic_by_id(topic).expect("the topic exists");
         let configured = ElectionSettings::resolve(&self.image, grown).min_insync_replicas;
         let minimum = partitions[0].min_insync_replicas(configured);
         // Nothing is committed below the minimum, so the replicas that are away lack none of it.
         for state in partitions.iter_mut().filter(|it| it.isr.len() < minimum) {
-            let nodes = state.replicas.iter().map(|replica| replica.node);
-            state.eligible = nodes.filter(|node| !state.isr.contains(node)).collect();
+            state.eligible = state
+                .nodes()
+                .filter(|node| !state.isr.contains(node))
+                .collect();
         }
         self.write(Record::PartitionsAdded((topic, partitions)));
-        for record in slots {
-            self.write(record);
-        }
+        self.write_staged();
     }
 
     fn new_topic_id(&mut self) -> TopicId {

@@ -8,7 +8,7 @@ use super::asking::MAX_OPEN_REQUESTS;
 use super::message::{Forward, Reply};
 use super::{Member, Message};
 use crate::controller::group::{Answer, Asker, Group, node_of};
-use crate::controller::{Change, Request};
+use crate::controller::{Change, Request, owes_hand_overs};
 use crate::metadata::{Image, Node, NodeStatus};
 use crate::protocol::NodeId;
 
@@ -180,6 +180,9 @@ impl Member {
         let is_wanted = self.settings.auto_leader_rebalance;
         if is_wanted && self.proposed().is_some_and(Image::has_misplaced_leaders) {
             self.decide(None, &Change::BalanceLeaders.into());
+        }
+        if self.proposed().is_some_and(owes_hand_overs) {
+            self.decide(None, &Change::ResumeHandOvers.into());
         }
     }
 

@@ -4,11 +4,16 @@
 //! - There are eligible and uncertain replicas only while the ISR is below its minimum. The high
 //!   watermark stands still then, so they go on holding everything below it (KIP-966).
 //! - Each election starts a new epoch, also when it is won by the last leader.
+//! - A replica that is damaged or offline is none of these, unless it leads or is the only one.
 
+mod moving;
+mod succession;
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::metadata::settings::ElectionSettings;
-use crate::metadata::{Image, PartitionState, Roles, UncertainReplica};
+use crate::metadata::{Ailment, Image, PartitionState, Roles, UncertainReplica};
 use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
 
 /// What a replica may have lost since it was last heard from.
@@ -46,13 +51,22 @@ impl Tally {
     }
 }
 
-/// One partition's roles while they are being revised.
+/// What has become of a partition.
+pub(super) enum Revision {
+    Roles(Roles),
+    /// Its replicas, move or pin have changed too.
+    Whole(PartitionState),
+}
+
+/// One partition while it is being revised.
 pub(super) struct Election<'a> {
     pub id: PartitionId,
     /// As it was before.
     pub state: &'a PartitionState,
     pub roles: Roles,
-    image: &'a Image,
+    pub image: &'a Image,
+    /// Its replicas, move and pin as they are now. The roles in here are the old ones.
+    placed: Cow<'a, PartitionState>,
     settings: ElectionSettings,
 }
 
@@ -68,8 +82,81 @@ impl<'a> Election<'a> {
             state,
             roles: state.roles(),
             image,
+            placed: Cow::Borrowed(state),
             settings,
         }
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.is_placed_anew() || self.roles != self.state.roles()
+    }
+
+    /// Raises the partition's revision, also if nothing has changed.
+    pub fn into_revision(self) -> Revision {
+        if !self.is_placed_anew() {
+            return Revision::Roles(self.roles);
+        }
+        let mut state = self.placed.into_owned();
+        state.assume(&self.roles);
+        Revision::Whole(state)
+    }
+
+    /// Draws the consequences of whatever has changed. Between equally good replicas the one with
+    /// the least `burden` leads, then the one listed first.
+    pub fn settle<B: Ord>(&mut self, burden: impl Fn(NodeId) -> B) {
+        self.dismiss_the_unreadable();
+        if self.roles.leader.is_none() {
+            self.elect(&burden);
+        }
+        self.advance_move();
+        self.choose_successor(&burden);
+    }
+
+    pub fn set_ailment(&mut self, node: NodeId, ailment: Option<Ailment>) {
+        let ailing = &mut self.roles.ailing;
+        ailing.retain(|it| it.0 != node);
+        ailing.extend(ailment.map(|ailment| (node, ailment)));
+        ailing.sort_unstable();
+    }
+
+    /// Takes damaged and offline replicas out of the ISR and the running. A damaged leader stays
+    /// until it has handed over.
+    pub fn dismiss_the_unreadable(&mut self) {
+        for (node, ailment) in self.roles.ailing.clone() {
+            match ailment {
+                Ailment::Full => {}
+                Ailment::Damaged if self.roles.leader == Some(node) => {}
+                Ailment::Damaged => self.dismiss_damaged(node),
+                // With no copy to be filled from, it can only come back as it was.
+                Ailment::Offline if self.placed.replicas.len() == 1 => {
+                    self.withdraw(node, Loss::Nothing)
+                }
+                Ailment::Offline => self.withdraw(node, Loss::Log),
+            }
+        }
+    }
+
+    /// A sole replica may lead even so, also while others are being added: no better one can
+    /// exist, and its log refuses to serve the damage.
+    pub fn dismiss_damaged(&mut self, node: NodeId) {
+        let is_rival =
+            |other| other != node && (self.is_original(other) || self.is_candidate(other));
+        if self.placed.nodes().any(is_rival) {
+            self.withdraw(node, Loss::Log);
+        }
+    }
+
+    /// Whether `node` is in sync, eligible or uncertain.
+    pub fn is_candidate(&self, node: NodeId) -> bool {
+        let roles = &self.roles;
+        roles.isr.contains(&node)
+            || roles.eligible.contains(&node)
+            || roles.uncertain.iter().any(|it| it.node == node)
+    }
+
+    /// Whether the replica on `node` could take the lead now.
+    pub fn is_available(&self, node: NodeId) -> bool {
+        self.image.is_active(node) && self.ailment(node) != Some(Ailment::Offline)
     }
 
     /// Takes `node` out of the ISR, and out of the lead if it has it.
@@ -98,16 +185,13 @@ impl<'a> Election<'a> {
 
     pub fn set_isr(&mut self, isr: Vec<NodeId>) {
         let before = std::mem::replace(&mut self.roles.isr, isr);
+        let minimum = self.minimum();
         let roles = &mut self.roles;
         let is_outside = |node: &NodeId| !roles.isr.contains(node);
         roles.leader.take_if(|node| is_outside(node));
         roles.successor.take_if(|node| is_outside(node));
         roles.incomplete.retain(is_outside);
-        if roles.isr.len()
-            >= self
-                .state
-                .min_insync_replicas(self.settings.min_insync_replicas)
-        {
+        if roles.isr.len() >= minimum {
             self.forget_candidates();
         } else {
             roles.uncertain.retain(|it| is_outside(&it.node));
@@ -129,29 +213,21 @@ impl<'a> Election<'a> {
         }
     }
 
-    /// Finds a leader if there is none, and a successor for one that is stopping. Between equally
-    /// good replicas the one with the least `burden` wins, then the one listed first.
-    pub fn fill_vacancies<B: Ord>(&mut self, burden: impl Fn(NodeId) -> B) {
-        let least_burdened = |among: &[NodeId]| {
+    fn elect<B: Ord>(&mut self, burden: impl Fn(NodeId) -> B) {
+        let best = |among: &[NodeId]| {
             let candidates = self.active_replicas().filter(|node| among.contains(node));
-            candidates.min_by_key(|&node| burden(node))
+            candidates.min_by_key(|&node| (self.rank(node), burden(node)))
         };
-        let heir = || (self.roles.successor).or_else(|| least_burdened(&self.roles.isr));
-        match self.roles.leader {
-            Some(leader) if self.image.is_active(leader) => {}
-            Some(_) => self.roles.successor = heir(),
-            None => {
-                let clean = heir()
-                    .or_else(|| least_burdened(&self.roles.eligible))
-                    .or_else(|| self.longest_of_the_uncertain());
-                if let Some(node) = clean {
-                    self.install(node);
-                } else if self.settings.unclean_election {
-                    // An empty leader would have the others drop their logs when they return.
-                    let is_all_lost = self.roles.incomplete.len() == self.state.replicas.len();
-                    self.elect_uncleanly(is_all_lost);
-                }
-            }
+        let clean = (self.roles.successor)
+            .or_else(|| best(&self.roles.isr))
+            .or_else(|| best(&self.roles.eligible))
+            .or_else(|| self.longest_of_the_uncertain());
+        if let Some(node) = clean {
+            self.install(node);
+        } else if self.settings.unclean_election {
+            // An empty leader would have the others drop their logs when they return.
+            let is_all_lost = self.roles.incomplete.len() == self.placed.replicas.len();
+            self.elect_uncleanly(is_all_lost);
         }
     }
 
@@ -161,7 +237,8 @@ impl<'a> Election<'a> {
         let candidates = (self.active_replicas()).filter(|it| may_be_incomplete || is_whole(it));
         let best = candidates.min_by_key(|node| {
             let uncertain = self.roles.uncertain.iter().find(|it| it.node == *node);
-            std::cmp::Reverse((is_whole(node), uncertain.map(|it| it.log_end)))
+            let log_end = uncertain.map(|it| it.log_end);
+            std::cmp::Reverse((is_whole(node), log_end, self.is_original(*node)))
         });
         if let Some(node) = best {
             // What they hold is no longer the partition's history.
@@ -178,7 +255,8 @@ impl<'a> Election<'a> {
         }
         let log_end = uncertain.iter().map(|it| it.log_end).max()?;
         (self.active_replicas())
-            .find(|&node| uncertain.contains(&UncertainReplica { node, log_end }))
+            .filter(|&node| uncertain.contains(&UncertainReplica { node, log_end }))
+            .min_by_key(|&node| self.rank(node))
     }
 
     fn install(&mut self, leader: NodeId) {
@@ -200,7 +278,24 @@ impl<'a> Election<'a> {
     }
 
     fn active_replicas(&self) -> impl Iterator<Item = NodeId> {
-        let nodes = self.state.replicas.iter().map(|replica| replica.node);
-        nodes.filter(|&node| self.image.is_active(node))
+        self.placed.nodes().filter(|&node| self.is_available(node))
+    }
+
+    /// Whether a replica's node had one before any move that is under way.
+    fn is_original(&self, node: NodeId) -> bool {
+        (self.placed.moving.as_ref()).is_none_or(|it| it.origin.contains(&node))
+    }
+
+    fn ailment(&self, node: NodeId) -> Option<Ailment> {
+        let found = self.roles.ailing.iter().find(|it| it.0 == node)?;
+        Some(found.1)
+    }
+
+    fn minimum(&self) -> usize {
+        (self.placed).min_insync_replicas(self.settings.min_insync_replicas)
+    }
+
+    fn is_placed_anew(&self) -> bool {
+        matches!(&self.placed, Cow::Owned(placed) if placed != self.state)
     }
 }
