@@ -113,6 +113,11 @@ impl<'a> Election<'a> {
     }
 
     pub fn set_ailment(&mut self, node: NodeId, ailment: Option<Ailment>) {
+        // A follower that gets well may have cut its log to do so. In a new epoch nothing that it
+        // reported before can bring it into the ISR.
+        let is_unreadable = |ailment| ailment >= Some(Ailment::Damaged);
+        let gets_well = is_unreadable(self.ailment(node)) && !is_unreadable(ailment);
+        self.roles.is_new_epoch |= gets_well && self.roles.leader.is_some_and(|it| it != node);
         let ailing = &mut self.roles.ailing;
         ailing.retain(|it| it.0 != node);
         ailing.extend(ailment.map(|ailment| (node, ailment)));
