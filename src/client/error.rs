@@ -68,6 +68,10 @@ pub enum ErrorKind {
     Abandoned,
     /// The rebalance callback panicked, and the consumer has left its group.
     Panicked,
+    /// The cluster has no node with that id.
+    UnknownNode,
+    /// The partition has no move to cancel.
+    NotMoving,
     /// Any other refusal; see [`Error::broker_code`]. Later releases may give some their own kind.
     Broker,
 }
@@ -295,10 +299,13 @@ fn classify(code: ErrorCode) -> (ErrorKind, &'static str) {
         ErrorCode::INVALID_TOPIC_EXCEPTION
         | ErrorCode::INVALID_PARTITIONS
         | ErrorCode::INVALID_REPLICATION_FACTOR
+        | ErrorCode::INVALID_REPLICA_ASSIGNMENT
         | ErrorCode::INVALID_CONFIG
         | ErrorCode::INVALID_REQUEST
         | ErrorCode::INVALID_RECORD
         | ErrorCode::INVALID_TIMESTAMP => (ErrorKind::InvalidArgument, "the broker refused it"),
+        ErrorCode::BROKER_ID_NOT_REGISTERED => (ErrorKind::UnknownNode, "no such node"),
+        ErrorCode::NO_REASSIGNMENT_IN_PROGRESS => (ErrorKind::NotMoving, "it is not moving"),
         ErrorCode::LEADER_NOT_AVAILABLE => (ErrorKind::Broker, "the partition has no leader"),
         ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND => (
             ErrorKind::Broker,

@@ -38,10 +38,13 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use admin::{
-    Admin, BrokerDescription, ClusterDescription, ConfigChange, ConfigEntry, ConfigResource,
-    ConfigSource, GroupDescription, GroupListing, ListedOffset, MemberDescription, NewTopic,
-    OffsetQuery, PartitionDescription, PartitionLag, ProducerDescription, QuorumDescription, Quota,
-    TopicDescription, TransactionDescription, TransactionListing, UserDescription,
+    Admin, AilingReplica, Ailment, BalancePlan, BalanceStep, BrokerDescription, ClusterDescription,
+    ClusterStatus, ConfigChange, ConfigEntry, ConfigResource, ConfigSource, DriveStatus, Duty,
+    GroupDescription, GroupListing, ListedOffset, Liveness, LogDirDescription, MemberDescription,
+    NewTopic, NodeBalance, NodeLoad, NodeStatus, OffsetQuery, PartitionDescription, PartitionLag,
+    ProducerDescription, QuorumDescription, Quota, Reassignment, ReassignmentChange,
+    ReplicaDescription, StrandedReplica, TopicDescription, TransactionDescription,
+    TransactionListing, UserDescription,
 };
 pub use builder::ClientBuilder;
 pub use consumer::{
@@ -95,7 +98,7 @@ impl Client {
         ConsumerBuilder::new(self.cluster.clone())
     }
 
-    /// A handle for managing topics, settings, groups, users, ACLs and quotas.
+    /// A handle for managing topics, settings, groups, users, ACLs, quotas and nodes.
     pub fn admin(&self) -> Admin {
         Admin::new(self.cluster.clone())
     }

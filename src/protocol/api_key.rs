@@ -78,11 +78,14 @@ apis! {
     DeleteAcls                   = 31, versions 1..=3,  flexible 2..;
     DescribeConfigs              = 32, versions 0..=4,  flexible 4..;
     AlterConfigs                 = 33, versions 0..=2,  flexible 2..;
+    DescribeLogDirs              = 35, versions 1..=4,  flexible 2..;
     SaslAuthenticate             = 36, versions 0..=2,  flexible 2..;
     CreatePartitions             = 37, versions 0..=3,  flexible 2..;
     DeleteGroups                 = 42, versions 0..=2,  flexible 2..;
     ElectLeaders                 = 43, versions 0..=2,  flexible 2..;
     IncrementalAlterConfigs      = 44, versions 0..=1,  flexible 1..;
+    AlterPartitionReassignments  = 45, versions 0..=1,  flexible 0..;
+    ListPartitionReassignments   = 46, versions 0..=0,  flexible 0..;
     OffsetDelete                 = 47, versions 0..=0;
     DescribeClientQuotas         = 48, versions 0..=1,  flexible 1..;
     AlterClientQuotas            = 49, versions 0..=1,  flexible 1..;
@@ -96,6 +99,13 @@ apis! {
     ConsumerGroupHeartbeat       = 68, versions 0..=1,  flexible 0..;
     ConsumerGroupDescribe        = 69, versions 0..=1,  flexible 0..;
     DescribeTopicPartitions      = 75, versions 0..=0,  flexible 0..;
+
+    // Ringwake's own, far above Kafka's.
+    DescribeClusterStatus        = 18000, versions 0..=0, flexible 0..;
+    AlterNodeDuty                = 18001, versions 0..=0, flexible 0..;
+    DescribeBalancePlan          = 18002, versions 0..=0, flexible 0..;
+    AlterReplicationFactor       = 18003, versions 0..=0, flexible 0..;
+    UnpinTopic                   = 18004, versions 0..=0, flexible 0..;
 }
 
 impl ApiKey {

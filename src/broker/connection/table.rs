@@ -43,6 +43,14 @@ pub(super) async fn handle(exchange: &Exchange<'_>, body: Bytes) -> Result<Frame
         ApiKey::DeleteTopics => call!(delete_topics(cluster, session, version)),
         ApiKey::CreatePartitions => call!(create_partitions(cluster, session, version)),
         ApiKey::ElectLeaders => call!(elect_leaders(cluster, session, version)),
+        ApiKey::AlterPartitionReassignments => call!(alter_reassignments(cluster, session)),
+        ApiKey::ListPartitionReassignments => call!(list_reassignments(cluster, session)),
+        ApiKey::AlterReplicationFactor => call!(alter_replication_factor(cluster, session)),
+        ApiKey::UnpinTopic => call!(unpin_topic(cluster, session)),
+        ApiKey::AlterNodeDuty => call!(alter_node_duty(cluster, session)),
+        ApiKey::DescribeLogDirs => call!(describe_log_dirs(shard, session)),
+        ApiKey::DescribeClusterStatus => call!(describe_cluster_status(shard, session)),
+        ApiKey::DescribeBalancePlan => call!(describe_balance_plan(shard, session)),
         ApiKey::DescribeTopicPartitions => {
             call!(describe_topic_partitions(cluster, session, version))
         }

@@ -75,6 +75,16 @@ pub async fn submit<Item, Key: Hash + Eq>(
     answered.collect()
 }
 
+/// The verdict on a request's only change, unless this node has refused it already.
+pub async fn submit_one(
+    cluster: &Cluster,
+    change: Result<Change, Refusal>,
+    timeout: Duration,
+) -> Verdict {
+    let mut verdicts = cluster.controller().ask(change?.into(), timeout).await;
+    verdicts.pop().expect("each change gets a verdict")
+}
+
 /// The first item with each key, and whether there were more.
 pub fn distinct<Item, Key: Hash + Eq>(
     items: Vec<Item>,

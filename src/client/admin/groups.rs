@@ -67,7 +67,8 @@ pub struct MemberDescription {
 impl Admin {
     /// Every group, in order of name. Every live broker has to answer.
     pub async fn list_groups(&self) -> Result<Vec<GroupListing>> {
-        let read = |it: ListGroupsResponse| Error::check(it.error_code, None).map(|()| it.groups);
+        let read =
+            |_, it: ListGroupsResponse| Error::check(it.error_code, None).map(|()| it.groups);
         let request = ListGroupsRequest::default();
         let listed = self.ask_every_broker(&request, read).await?;
         let mut groups: Vec<_> = listed.iter().map(listing).collect();

@@ -1,12 +1,17 @@
-//! Managing topics, settings, groups and access, and looking at the cluster.
+//! Managing topics, settings, groups, access and nodes, and looking at the cluster.
 
 mod acls;
+mod balance;
 mod configs;
 mod group_offsets;
 mod groups;
+mod log_dirs;
+mod nodes;
 mod offsets;
 mod quorum;
 mod quotas;
+mod reassignments;
+mod status;
 mod topics;
 mod transactions;
 mod users;
@@ -16,13 +21,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::future::try_join_all;
 
+pub use self::balance::{BalancePlan, BalanceStep, NodeBalance, NodeLoad, StrandedReplica};
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
 pub use self::group_offsets::PartitionLag;
 pub use self::groups::{GroupDescription, GroupListing, MemberDescription};
+pub use self::log_dirs::{LogDirDescription, ReplicaDescription};
 pub use self::offsets::{ListedOffset, OffsetQuery};
 pub(super) use self::offsets::{list_offsets, list_offsets_at};
 pub use self::quorum::QuorumDescription;
 pub use self::quotas::Quota;
+pub use self::reassignments::{Reassignment, ReassignmentChange};
+pub use self::status::{
+    AilingReplica, Ailment, ClusterStatus, DriveStatus, Duty, Liveness, NodeStatus,
+};
 pub use self::topics::{NewTopic, PartitionDescription, TopicDescription};
 pub use self::transactions::{ProducerDescription, TransactionDescription, TransactionListing};
 pub use self::users::UserDescription;
@@ -31,7 +42,7 @@ use super::limits::wire_millis;
 use super::{Error, ErrorKind, Result};
 use crate::protocol::{ErrorCode, NodeId, Request};
 
-/// Manages topics, settings, groups, users, ACLs and quotas. Made by
+/// Manages topics, settings, groups, users, ACLs, quotas and nodes. Made by
 /// [`Client::admin`](super::Client::admin); cheap to clone.
 ///
 /// Each call retries what may pass, up to the
@@ -114,14 +125,14 @@ impl Admin {
     async fn ask_every_broker<R: Request + Sync, T>(
         &self,
         request: &R,
-        read: impl Fn(R::Response) -> Result<Vec<T>>,
+        read: impl Fn(NodeId, R::Response) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
         let (cluster, read) = (&self.cluster, &read);
         let ask = |node| async move {
             let address = cluster.view().address(node)?;
             let is_live = |view: &View| view.address(node).is_ok();
             let answer = cluster.ask(&address, request);
-            read(cluster.while_in_office(&[], is_live, answer).await?)
+            read(node, cluster.while_in_office(&[], is_live, answer).await?)
         };
         let attempt = || async {
             cluster.refresh(&[], false).await?;
@@ -200,4 +211,17 @@ impl Admin {
 /// The one result of a request about one thing.
 fn only<T>(results: Vec<T>) -> Result<T> {
     results.into_iter().next().ok_or_else(Error::left_out)
+}
+
+fn node_ids(nodes: &[NodeId]) -> Vec<i32> {
+    nodes.iter().map(|node| node.0).collect()
+}
+
+/// The protocol has no unsigned numbers.
+fn count(wire: i32) -> usize {
+    wire.try_into().unwrap_or(0)
+}
+
+fn size(wire: i64) -> u64 {
+    wire.try_into().unwrap_or(0)
 }

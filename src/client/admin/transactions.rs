@@ -68,7 +68,7 @@ pub struct ProducerDescription {
 impl Admin {
     /// Every transactional id, in order. Every live broker has to answer.
     pub async fn list_transactions(&self) -> Result<Vec<TransactionListing>> {
-        let read = |response: ListTransactionsResponse| {
+        let read = |_, response: ListTransactionsResponse| {
             Error::check(response.error_code, None).map(|()| response.transaction_states)
         };
         let request = ListTransactionsRequest::default();

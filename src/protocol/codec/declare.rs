@@ -37,6 +37,7 @@ macro_rules! structures {
 
         #[cfg(test)]
         impl $crate::protocol::tests::Specimen for $name {
+            #[allow(unused_variables)]
             fn specimen(source: &mut $crate::protocol::tests::Specimens) -> Self {
                 Self { $($field: source.next(),)* }
             }

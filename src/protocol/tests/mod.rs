@@ -14,7 +14,8 @@ use fastrand::Rng;
 use super::batch::validate;
 use super::*;
 
-/// Calls `$check::<Ours, Theirs>()` with the two request types of every API, and gives the results.
+/// Calls `$check::<Ours, Theirs>()` with the two request types of each of Kafka's APIs, and gives
+/// the results.
 macro_rules! for_each_api {
     ($check:ident) => {
         for_each_api!($check:
@@ -47,11 +48,14 @@ macro_rules! for_each_api {
             delete_acls::DeleteAclsRequest,
             describe_configs::DescribeConfigsRequest,
             alter_configs::AlterConfigsRequest,
+            describe_log_dirs::DescribeLogDirsRequest,
             sasl_authenticate::SaslAuthenticateRequest,
             create_partitions::CreatePartitionsRequest,
             delete_groups::DeleteGroupsRequest,
             elect_leaders::ElectLeadersRequest,
             incremental_alter_configs::IncrementalAlterConfigsRequest,
+            alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+            list_partition_reassignments::ListPartitionReassignmentsRequest,
             offset_delete::OffsetDeleteRequest,
             describe_client_quotas::DescribeClientQuotasRequest,
             alter_client_quotas::AlterClientQuotasRequest,
@@ -72,6 +76,20 @@ macro_rules! for_each_api {
     };
 }
 use for_each_api;
+
+/// The same for Ringwake's own APIs, of which the reference has no types.
+macro_rules! for_each_own_api {
+    ($check:ident) => {
+        [
+            $check::<messages::describe_cluster_status::DescribeClusterStatusRequest, ()>(),
+            $check::<messages::alter_node_duty::AlterNodeDutyRequest, ()>(),
+            $check::<messages::describe_balance_plan::DescribeBalancePlanRequest, ()>(),
+            $check::<messages::alter_replication_factor::AlterReplicationFactorRequest, ()>(),
+            $check::<messages::unpin_topic::UnpinTopicRequest, ()>(),
+        ]
+    };
+}
+use for_each_own_api;
 
 use crate::protocol::crc32c;
 

@@ -84,7 +84,8 @@ where
 
 #[test]
 fn a_mutated_message_is_refused_or_survives_being_written_again() {
-    for (accepted, refused) in for_each_api!(mutate_messages) {
+    let kafkas = for_each_api!(mutate_messages).into_iter();
+    for (accepted, refused) in kafkas.chain(for_each_own_api!(mutate_messages)) {
         assert!(
             accepted > 20 && refused > 20,
             "{accepted} accepted, {refused} refused"

@@ -140,6 +140,18 @@ fn probe(key: ApiKey, topic_id: TopicId) -> Probe {
             needs(&[cluster(Alter)]).on(with!(ElectLeadersRequest { topic_partitions: vec![asked] }))
         }
         ApiKey::DescribeQuorum => needs(&[cluster(Describe)]).on(m::describe_quorum::DescribeQuorumRequest::default()),
+        ApiKey::AlterPartitionReassignments => needs(&[cluster(Alter)])
+            .on(m::alter_partition_reassignments::AlterPartitionReassignmentsRequest::default()),
+        ApiKey::ListPartitionReassignments => needs(&[cluster(Describe)])
+            .on(m::list_partition_reassignments::ListPartitionReassignmentsRequest::default()),
+        ApiKey::DescribeLogDirs => needs(&[cluster(Describe)]).on(m::describe_log_dirs::DescribeLogDirsRequest::default()),
+        ApiKey::DescribeClusterStatus => needs(&[cluster(Describe)])
+            .on(m::describe_cluster_status::DescribeClusterStatusRequest::default()),
+        ApiKey::DescribeBalancePlan => needs(&[cluster(Describe)]).on(m::describe_balance_plan::DescribeBalancePlanRequest::default()),
+        ApiKey::AlterNodeDuty => needs(&[cluster(Alter)]).on(m::alter_node_duty::AlterNodeDutyRequest::default()),
+        ApiKey::AlterReplicationFactor => needs(&[cluster(Alter)])
+            .on(with!(m::alter_replication_factor::AlterReplicationFactorRequest { topic: TOPIC, replication_factor: 1i16 })),
+        ApiKey::UnpinTopic => needs(&[cluster(Alter)]).on(with!(m::unpin_topic::UnpinTopicRequest { topic: TOPIC })),
 
         ApiKey::FindCoordinator => needs(&[group(Describe)]).on(with!(FindCoordinatorRequest { key: GROUP, coordinator_keys: groups() })),
         ApiKey::JoinGroup => needs(&[group(Read)]).on(with!(m::join_group::JoinGroupRequest { group_id: GROUP })),
@@ -237,6 +249,8 @@ fn no_version_of_any_api_serves_a_user_without_acls() {
             let reply = (probe.ask)(&mut scene.alice, version);
             let is_guarded = match probe.guard {
                 Guard::Listing((_, _, name)) => !reply.contains(&format!("{name:?}")),
+                // These versions have no place for an error.
+                _ if key == ApiKey::DescribeLogDirs && version < 3 => reply.contains("results: []"),
                 _ => reply.contains(DENIAL),
             };
             assert!(is_guarded, "{key} {version}: {reply}");
