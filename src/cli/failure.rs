@@ -4,6 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use super::address::Address;
+use super::cluster::OperationError;
 use super::dev_cluster::DevClusterError;
 use super::listeners::ListenerError;
 use super::membership::ClusterError;
@@ -72,6 +73,8 @@ pub(super) enum Failure {
     #[error(transparent)]
     DevCluster(#[from] DevClusterError),
     #[error(transparent)]
+    Operation(#[from] OperationError),
+    #[error(transparent)]
     Launch(#[from] LaunchError),
     #[error(transparent)]
     DataDirectory(#[from] DataDirectoryError),
@@ -86,6 +89,7 @@ impl Failure {
 
     pub(super) fn exit_code(&self) -> ExitCode {
         match self {
+            Self::Operation(error) => error.exit_code(),
             Self::Cluster(ClusterError::Secret { .. })
             | Self::Security(SecurityError::Password { .. }) => ExitCode::FAILURE,
             Self::Setting(_)

@@ -5,17 +5,22 @@
 
 mod address;
 mod banner;
+mod cluster;
+mod connection;
 mod dev_cluster;
 mod failure;
 mod limits;
 mod listeners;
 mod membership;
 mod memory;
+mod output;
 mod ports;
+mod progress;
 mod security;
 mod signals;
 mod size;
 mod start;
+mod table;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -44,12 +49,15 @@ struct Arguments {
 enum Command {
     /// Run a broker until SIGTERM or Ctrl-C
     Start(start::Flags),
+    /// Look at a cluster, shrink it, or move its partitions
+    Cluster(cluster::Flags),
 }
 
 /// Runs a command line. The first argument is the program's name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match parse(arguments.into_iter().collect()) {
         Ok(Command::Start(flags)) => start::run(flags),
+        Ok(Command::Cluster(flags)) => cluster::run(flags),
         Err(usage) => {
             usage.print().ok();
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });

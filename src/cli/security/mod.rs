@@ -3,7 +3,7 @@
 //! A flag that would have no effect is refused: whoever gave it believes the node to be safer than
 //! it is.
 
-mod password;
+pub(super) mod password;
 mod reload;
 mod warnings;
 

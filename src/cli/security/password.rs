@@ -21,7 +21,7 @@ pub(in crate::cli) enum PasswordError {
     NotText,
 }
 
-pub(super) fn read(path: &Path) -> Result<String, PasswordError> {
+pub(in crate::cli) fn read(path: &Path) -> Result<String, PasswordError> {
     let mut contents = Vec::new();
     File::open(path)?
         .take(MAX_FILE_BYTES as u64 + 1)

@@ -1,0 +1,72 @@
+//! `ringwake cluster`: looking at a cluster and changing its shape.
+//!
+//! The cluster does each job by itself once it is asked to. A command only watches, so ending it
+//! ends nothing else.
+
+mod assignment_file;
+mod decommission;
+mod error;
+mod maintenance;
+mod moves;
+mod plan;
+mod reassign;
+mod status;
+mod wait;
+
+use clap::{Args, Subcommand};
+
+pub(super) use self::error::OperationError;
+use super::failure::Failure;
+
+const AFTER_HELP: &str = "\
+Exit codes: 0 done, 1 failed or refused, 2 a mistake in the arguments, 3 not healthy (--check) or \
+not finished (--timeout), 130 interrupted.
+
+docs/operations.md has a procedure for each job.";
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub(super) struct Flags {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the nodes, their drives and the health of the partitions
+    Status(status::Flags),
+    /// Move a node's replicas away, then remove it from the cluster
+    Decommission(decommission::Flags),
+    /// Move leadership off a node before it is stopped, or allow it back
+    Maintenance(maintenance::Flags),
+    /// Show the moves that would balance the cluster
+    Plan(plan::Flags),
+    /// Move partitions by hand, or change a topic's replication factor
+    Reassign(reassign::Flags),
+}
+
+pub(super) fn run(flags: Flags) -> Result<(), Failure> {
+    match flags.command {
+        Command::Status(flags) => block_on(status::run(flags)),
+        Command::Decommission(flags) => block_on(decommission::run(flags)),
+        Command::Maintenance(flags) => block_on(maintenance::run(flags)),
+        Command::Plan(flags) => block_on(plan::run(flags)),
+        Command::Reassign(flags) => block_on(reassign::run(flags)),
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<(), OperationError>>) -> Result<(), Failure> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().build();
+    let runtime = runtime.map_err(Failure::system("start the client"))?;
+    let outcome = runtime.block_on(command);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    Ok(outcome?)
+}
+
+/// Node ids as `--to` takes them.
+fn listed(nodes: &[i32]) -> String {
+    let nodes: Vec<_> = nodes.iter().map(i32::to_string).collect();
+    nodes.join(",")
+}

@@ -1,0 +1,238 @@
+//! `ringwake cluster status`.
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::OperationError;
+use crate::cli::connection::ConnectionFlags;
+use crate::cli::output::{counted, printable, say, say_json};
+use crate::cli::size::Size;
+use crate::cli::table::Column::{Left, Right};
+use crate::cli::table::Table;
+use crate::client::{Ailment, ClusterStatus, Duty, Liveness, NodeStatus};
+
+const MAX_SHOWN_AILING_REPLICAS: usize = 20;
+const EXAMPLES: &str = "\
+Examples:
+  ringwake cluster status
+  ringwake cluster status --bootstrap 10.0.0.1:9092 --json
+  ringwake cluster status --check > /dev/null || echo trouble";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Flags {
+    /// Exit with 3 unless there is a controller, and every node, drive and replica is well
+    #[arg(long)]
+    check: bool,
+
+    /// Print JSON instead of tables
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    connection: ConnectionFlags,
+}
+
+pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
+    let status = flags.connection.admin().await?.cluster_status().await?;
+    match flags.json {
+        true => say_json(&to_json(&status))?,
+        false => say(to_text(&status))?,
+    }
+    match flags.check && !status.is_healthy() {
+        true => Err(OperationError::Unhealthy),
+        false => Ok(()),
+    }
+}
+
+fn to_text(status: &ClusterStatus) -> String {
+    let mut parts = vec![summary(status), nodes(status)];
+    parts.extend(drives(status));
+    parts.extend(ailing_replicas(status));
+    parts.join("\n\n")
+}
+
+fn summary(status: &ClusterStatus) -> String {
+    let health = match (status.controller, status.is_healthy()) {
+        (None, _) => "has no controller, so this may be out of date",
+        (_, true) => "is healthy",
+        (_, false) => "is not healthy",
+    };
+    let up = status.nodes.iter().filter(|it| it.liveness == Liveness::Up);
+    format!(
+        "cluster {} {health}\n{} of {} up; {}: {} offline, {} under-replicated, {} moving",
+        printable(&status.id),
+        up.count(),
+        counted(status.nodes.len(), "node"),
+        counted(status.partitions, "partition"),
+        status.offline_partitions,
+        status.under_replicated_partitions,
+        status.moving_partitions,
+    )
+}
+
+fn nodes(status: &ClusterStatus) -> String {
+    let mut table = Table::new([
+        Right("NODE"),
+        Left("STATE"),
+        Left("DUTY"),
+        Left("ROLE"),
+        Left("RACK"),
+        Left("ADDRESS"),
+        Left("PEER"),
+        Right("REPLICAS"),
+        Right("LEADERS"),
+        Right("LAGGING"),
+    ]);
+    for node in &status.nodes {
+        let role = match (status.controller == Some(node.id), node.is_voter) {
+            (true, _) => "controller",
+            (_, true) => "voter",
+            _ => "learner",
+        };
+        table.push([
+            &node.id,
+            &liveness_name(node.liveness),
+            &duty_name(node.duty),
+            &role,
+            &node.rack.as_deref().unwrap_or_default(),
+            &node.address.as_deref().unwrap_or_default(),
+            &node.peer_address.as_deref().unwrap_or_default(),
+            &node.replicas,
+            &node.leaders,
+            &node.lagging_replicas,
+        ]);
+    }
+    table.to_string()
+}
+
+fn drives(status: &ClusterStatus) -> Option<String> {
+    let mut table = Table::new([
+        Right("NODE"),
+        Left("DRIVE"),
+        Right("REPLICAS"),
+        Right("STORED"),
+        Right("FREE"),
+        Right("SIZE"),
+        Left("FAILURE"),
+    ]);
+    for node in &status.nodes {
+        for drive in &node.drives {
+            table.push([
+                &node.id,
+                &drive.path,
+                &drive.replicas,
+                &Size(drive.replica_bytes),
+                &Size(drive.usable_bytes),
+                &Size(drive.total_bytes),
+                &drive.failure.as_deref().unwrap_or_default(),
+            ]);
+        }
+    }
+    (!table.is_empty()).then(|| table.to_string())
+}
+
+fn ailing_replicas(status: &ClusterStatus) -> Option<String> {
+    let columns = [
+        Right("NODE"),
+        Left("TOPIC"),
+        Right("PARTITION"),
+        Left("AILMENT"),
+    ];
+    let mut table = Table::new(columns);
+    for it in status
+        .ailing_replicas
+        .iter()
+        .take(MAX_SHOWN_AILING_REPLICAS)
+    {
+        table.push([
+            &it.node,
+            &it.topic,
+            &it.partition,
+            &ailment_name(it.ailment),
+        ]);
+    }
+    let total: usize = status.nodes.iter().map(|it| it.ailing_replicas).sum();
+    match total.saturating_sub(MAX_SHOWN_AILING_REPLICAS) {
+        0 => (!table.is_empty()).then(|| table.to_string()),
+        more => Some(format!("{table}\nand {more} more")),
+    }
+}
+
+fn to_json(status: &ClusterStatus) -> Value {
+    let ailing = status.ailing_replicas.iter().map(|replica| {
+        json!({
+            "topic": replica.topic,
+            "partition": replica.partition,
+            "node": replica.node,
+            "ailment": ailment_name(replica.ailment),
+        })
+    });
+    json!({
+        "cluster_id": status.id,
+        "healthy": status.is_healthy(),
+        "controller": status.controller,
+        "partitions": status.partitions,
+        "offline_partitions": status.offline_partitions,
+        "under_replicated_partitions": status.under_replicated_partitions,
+        "moving_partitions": status.moving_partitions,
+        "ailing_replicas": Value::from_iter(ailing),
+        "nodes": Value::from_iter(status.nodes.iter().map(node_to_json)),
+    })
+}
+
+fn node_to_json(node: &NodeStatus) -> Value {
+    let drives = node.drives.iter().map(|drive| {
+        json!({
+            "path": drive.path,
+            "total_bytes": drive.total_bytes,
+            "usable_bytes": drive.usable_bytes,
+            "replicas": drive.replicas,
+            "replica_bytes": drive.replica_bytes,
+            "failure": drive.failure,
+        })
+    });
+    json!({
+        "id": node.id,
+        "state": liveness_name(node.liveness),
+        "duty": duty_name(node.duty),
+        "voter": node.is_voter,
+        "rack": node.rack,
+        "address": node.address,
+        "peer_address": node.peer_address,
+        "replicas": node.replicas,
+        "leaders": node.leaders,
+        "preferred_leaders": node.preferred_leaders,
+        "sole_leaders": node.sole_leaders,
+        "lagging_replicas": node.lagging_replicas,
+        "ailing_replicas": node.ailing_replicas,
+        "drives": Value::from_iter(drives),
+    })
+}
+
+fn liveness_name(liveness: Liveness) -> &'static str {
+    match liveness {
+        Liveness::Up => "up",
+        Liveness::Stopping => "stopping",
+        Liveness::Down => "down",
+        Liveness::Unknown => "unknown",
+    }
+}
+
+fn duty_name(duty: Duty) -> &'static str {
+    match duty {
+        Duty::Regular => "regular",
+        Duty::Maintenance => "maintenance",
+        Duty::Leaving => "leaving",
+        Duty::Unknown => "unknown",
+    }
+}
+
+fn ailment_name(ailment: Ailment) -> &'static str {
+    match ailment {
+        Ailment::Full => "full",
+        Ailment::Damaged => "damaged",
+        Ailment::Offline => "offline",
+        Ailment::Unknown => "unknown",
+    }
+}
