@@ -2,12 +2,8 @@
 //!
 //! The controller comes first: logs are recovered from an image that holds this start's
 //! registration, so it has every topic that any of them can belong to.
-//!
-//! The last run may have had another number of shards, so its journals are read by whoever is free,
-//! and what they hold is passed to each partition's owner in this run.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
@@ -16,36 +12,32 @@ use async_lock::Barrier;
 
 use super::access::Policy;
 use super::cluster::Cluster;
+use super::drives::{Drives, Recovery, StoreShare};
 use super::memory::Memory;
 use super::quorum::{ControllerHandle, Peers, Quorum, QuorumOptions, Recovered, RunMarker};
-use super::replica::roll_policy;
-
-use super::shard::{Mailboxes, Shard, Store, Task, fail};
+use super::shard::{Mailboxes, Shard, Task, fail};
 use super::{
     ClientListener, FirstUser, Options, PeerOptions, StartError, calls, handlers, images, listener,
-    now_ms, replication,
+    replication,
 };
 use crate::controller::{Reason, Registration};
 use crate::metadata::{BrokerSettings, Delta, Image, NodeSettings};
 use crate::peer::{Credentials, Purpose};
-use crate::protocol::PartitionId;
 use crate::runtime::{self, Receiver, ShardId};
 use crate::security::quota::Buckets;
 use crate::security::sasl::DecoyKey;
 use crate::storage::disk::DirectDisk;
-use crate::storage::{
-    DataDirectory, Layout, Manifest, Replay, Resident, StoreOptions, Stores, Sweeper, Trash,
-    remove_deleted_topics,
-};
 
-/// Besides segments and connections: rings, journals, and files in use at the moment.
-const OTHER_FILES_PER_SHARD: usize = 48;
+/// Besides segments and connections: rings and the like.
+const OTHER_FILES_PER_SHARD: usize = 12;
+/// Its journal, and files in use at the moment.
+const OTHER_FILES_PER_STORE: usize = 36;
 const MAX_SEGMENT_FILES_PER_SHARD: usize = 8192;
 const PAUSE_WITHOUT_CONTROLLER: Duration = Duration::from_millis(100);
 
 /// What the shards share while they start.
 pub struct Boot {
-    directory: DataDirectory,
+    recovery: Recovery,
     registration: Registration,
     settings: Arc<NodeSettings>,
     policy: Policy,
@@ -53,9 +45,6 @@ pub struct Boot {
     pub marker: RunMarker,
     shard_memory_bytes: usize,
     max_open_files: usize,
-    /// The manifest of this run.
-    manifest: Manifest,
-    trash: Trash,
     buckets: Arc<Buckets>,
     move_pace: replication::SharedPace,
     mailboxes: Mailboxes,
@@ -66,7 +55,6 @@ pub struct Boot {
 
 /// What shard 0 finds out for the others.
 struct Origin {
-    last_run: Manifest,
     image: Arc<Image>,
     controller: ControllerHandle,
 }
@@ -74,10 +62,8 @@ struct Origin {
 struct HandedOver {
     listeners: Vec<ClientListener>,
     first_user: Option<FirstUser>,
-    sweeper: Option<Sweeper>,
     peers: Option<PeerOptions>,
     inboxes: Vec<Option<Receiver<Task>>>,
-    replays: BTreeMap<PartitionId, Replay>,
 }
 
 impl Boot {
@@ -91,17 +77,14 @@ impl Boot {
         let credentials = |peers: &PeerOptions| {
             Credentials::new(options.node, peers.secret.clone()).with_tls(peers.tls.clone())
         };
-        let layout = Layout::new(options.data_directory.root());
         let settings = BrokerSettings::resolve(&options.settings, &Image::default());
-        let (trash, sweeper) = Trash::new(&layout, settings.disk_reserve_bytes);
-        sweeper.make_room();
+        let drives = Drives::new(options.drives);
         Ok(Self {
-            trash,
             buckets: Arc::default(),
             move_pace: Default::default(),
             credentials: peers.map(credentials).map(Arc::new),
-            marker: RunMarker::find(options.data_directory.root())?,
-            directory: options.data_directory,
+            marker: RunMarker::find(drives.home().root())?,
+            recovery: Recovery::new(drives, shards, settings.disk_reserve_bytes),
             registration: Registration {
                 node: options.node,
                 host: options.advertised_host,
@@ -116,23 +99,14 @@ impl Boot {
             policy: options.policy,
             shard_memory_bytes: options.memory_bytes / options.shards,
             max_open_files: options.max_open_files.try_into().unwrap_or(usize::MAX),
-            manifest: Manifest {
-                generation: std::hash::BuildHasher::hash_one(
-                    &std::hash::RandomState::new(),
-                    now_ms(),
-                ),
-                shards,
-            },
             mailboxes,
             all_shards: Barrier::new(options.shards),
             origin: OnceLock::new(),
             handed_over: Mutex::new(HandedOver {
                 listeners: options.listeners,
                 first_user: options.first_user,
-                sweeper: Some(sweeper),
                 peers: options.peers,
                 inboxes: inboxes.into_iter().map(Some).collect(),
-                replays: BTreeMap::new(),
             }),
         })
     }
@@ -150,14 +124,10 @@ impl Boot {
         self.handed_over.lock().expect("a panic ends the process")
     }
 
-    fn layout(&self) -> Layout {
-        Layout::new(self.directory.root())
-    }
-
     /// From the best secret that all nodes keep. Without one, the cluster id has to do: no client
     /// learns it before it has been let in.
     fn decoy_key(&self, image: &Image) -> DecoyKey {
-        let directory_id = self.directory.directory_id().to_be_bytes();
+        let directory_id = self.recovery.drives.home().directory_id().to_be_bytes();
         let secret = match &self.credentials {
             Some(peers) => peers.secret.as_ref().map_or(&[][..], |secret| secret.key()),
             None => &directory_id,
@@ -168,14 +138,15 @@ impl Boot {
     fn segment_files_per_shard(&self) -> usize {
         // Each may keep a block in memory.
         let by_memory = self.shard_memory_bytes / (64 << 10);
-        (self.max_open_files / 4 / usize::from(self.manifest.shards))
+        (self.max_open_files / 4 / usize::from(self.registration.shards))
             .min(by_memory)
             .min(MAX_SEGMENT_FILES_PER_SHARD)
     }
 
     fn max_connections(&self) -> usize {
-        let others = usize::from(self.manifest.shards)
-            * (self.segment_files_per_shard() + OTHER_FILES_PER_SHARD);
+        let of_stores = self.recovery.drives.count() * OTHER_FILES_PER_STORE;
+        let others = usize::from(self.registration.shards)
+            * (self.segment_files_per_shard() + of_stores + OTHER_FILES_PER_SHARD);
         self.max_open_files
             .saturating_sub(others)
             .max(self.max_open_files / 4)
@@ -191,7 +162,14 @@ pub struct Booted {
 
 /// Brings up one shard. It is ready to run when this returns, and so are all the others.
 pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
-    let layout = shared.layout();
+    let recovery = &shared.recovery;
+    if id.0 == 0 {
+        recovery.open_manifests().await?;
+    }
+    shared.all_shards.wait().await;
+    recovery.read_journals(id).await?;
+    shared.all_shards.wait().await;
+
     let recovered_shard = Rc::new(OnceCell::new());
     let quorum = if id.0 == 0 {
         Some(join_controller(shared, recovered_shard.clone()).await?)
@@ -201,12 +179,6 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     shared.all_shards.wait().await;
 
     let origin = shared.origin.get().expect("shard 0 has passed the barrier");
-    for journal in (id.0..origin.last_run.shards).step_by(shared.manifest.shards.into()) {
-        let replays = Replay::read(&DirectDisk, &layout, origin.last_run, journal).await?;
-        shared.handed_over().replays.extend(replays);
-    }
-    shared.all_shards.wait().await;
-
     let cluster = Cluster::new(
         shared.registration.node,
         shared.settings.clone(),
@@ -214,7 +186,17 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         origin.controller.clone(),
         origin.image.clone(),
     );
-    let store = recover_store(shared, id, &cluster).await?;
+    let share = StoreShare {
+        memory_bytes: Memory::store_bytes(shared.shard_memory_bytes),
+        open_files: shared.segment_files_per_shard(),
+    };
+    let stores = recovery.recover_stores(id, &cluster, share).await?;
+    shared.all_shards.wait().await;
+    if id.0 == 0 {
+        recovery.commit(&stores, &cluster).await?;
+    }
+    shared.all_shards.wait().await;
+
     let shard = Rc::new(Shard {
         id,
         cluster,
@@ -225,7 +207,8 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         coordinators: Default::default(),
         calls: Default::default(),
         peers: shared.credentials.clone(),
-        stores: Stores::new(vec![store]),
+        drives: recovery.drives.clone(),
+        stores: recovery.finish(stores),
         memory: Memory::new(shared.shard_memory_bytes),
         buckets: shared.buckets.clone(),
         cleaning: Default::default(),
@@ -241,15 +224,6 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
     )
     .await;
     shard.coordinators.adopt(&shard, &origin.image);
-    shared.all_shards.wait().await;
-
-    if quorum.is_some() {
-        shared.manifest.commit(&DirectDisk, &layout).await?;
-        // What is left belongs to deleted topics.
-        shared.handed_over().replays.clear();
-        let sweeper = shared.handed_over().sweeper.take();
-        sweeper.expect("only shard 0 takes it").start()?;
-    }
     shared.all_shards.wait().await;
     recovered_shard.get_or_init(|| shard.clone());
     let inbox = shared.handed_over().inboxes[usize::from(id.0)].take();
@@ -330,6 +304,8 @@ async fn survey_logs(shard: &Shard) -> Recovered {
         all.log_ends.extend(found.log_ends);
         all.damaged.extend(found.damaged);
     }
+    let offline = (shard.drives).offline_replicas(&shard.cluster.image(), shard.cluster.node_id());
+    all.damaged.extend(offline.into_iter().map(|(id, _)| id));
     all
 }
 
@@ -338,20 +314,13 @@ async fn join_controller(
     shared: &Boot,
     recovered_shard: Rc<OnceCell<Rc<Shard>>>,
 ) -> Result<Quorum, StartError> {
-    let layout = shared.layout();
-    // The manifest is made before the cluster id is recorded, so a directory with an id has one.
-    let last_run = Manifest::open(
-        &DirectDisk,
-        &layout,
-        shared.directory.cluster_id().is_none(),
-    )
-    .await?;
+    let recovery = &shared.recovery;
     let peers = shared.handed_over().peers.take();
     let peers = peers.zip(shared.credentials.clone());
     let options = QuorumOptions {
         registration: shared.registration.clone(),
         settings: shared.settings.clone(),
-        may_have_lost_writes: shared.marker.may_have_lost_writes(),
+        may_have_lost_writes: shared.marker.may_have_lost_writes() || recovery.has_torn_journal(),
         peers: peers.map(|(peers, credentials)| Peers {
             listener: peers.listener,
             voters: peers.voters,
@@ -366,59 +335,12 @@ async fn join_controller(
             }),
         }),
     };
-    let quorum = Quorum::join(DirectDisk, &shared.directory, options).await?;
+    let quorum = Quorum::join(DirectDisk, recovery.drives.home(), options).await?;
     let marker = shared.marker.clone();
     runtime::unblock(move || marker.mark_running()).await?;
     let image = quorum.first_image();
-    remove_deleted_topics(&DirectDisk, &layout, |topic| {
-        image.topic_by_id(topic).is_some()
-    })
-    .await?;
+    recovery.arrange(&image, shared.registration.node).await?;
     let controller = quorum.handle();
-    shared.origin.get_or_init(|| Origin {
-        last_run,
-        image,
-        controller,
-    });
+    shared.origin.get_or_init(|| Origin { image, controller });
     Ok(quorum)
-}
-
-async fn recover_store(
-    shared: &Boot,
-    shard: ShardId,
-    cluster: &Cluster,
-) -> Result<Store, StartError> {
-    let image = cluster.image();
-    let mut residents = Vec::new();
-    for topic in image.topics() {
-        let roll = roll_policy(&cluster.topic_settings(topic));
-        for (index, state) in (0..).zip(&topic.partitions) {
-            if image.shard_of(cluster.node_id(), state) == Some(shard.0) {
-                let id = PartitionId {
-                    topic: topic.id,
-                    index,
-                };
-                residents.push(Resident {
-                    id,
-                    topic_name: topic.name.clone(),
-                    roll,
-                    replay: shared.handed_over().replays.remove(&id),
-                });
-            }
-        }
-    }
-    let options = StoreOptions {
-        drive: 0,
-        drives: 1,
-        layout: shared.layout(),
-        trash: shared.trash.clone(),
-        shard: shard.0,
-        shards: shared.manifest.shards,
-        generation: shared.manifest.generation,
-        journal_bytes: cluster.settings().journal_bytes,
-        memory_bytes: Memory::store_bytes(shared.shard_memory_bytes),
-        open_files: shared.segment_files_per_shard(),
-        reserve_bytes: cluster.settings().disk_reserve_bytes,
-    };
-    Ok(Store::recover(DirectDisk, options, residents, now_ms()).await?)
 }

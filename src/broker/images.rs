@@ -14,11 +14,12 @@ use crate::protocol::PartitionId;
 use crate::runtime;
 
 /// Returns once every shard serves `image`.
-pub async fn publish(shard: &Shard, image: Arc<Image>) {
+pub async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
     let old = shard.cluster.image();
     let delta = Arc::new(Delta::between(&old, &image));
     let has_new_access = !Arc::ptr_eq(old.access(), image.access());
     let removed = delta.removed_topics.clone();
+    drives::place_new_replicas(shard, &image, &delta).await;
     // No client hears of a partition before its owner is ready: its first batch would be refused,
     // and its second taken.
     let for_owners = image.clone();

@@ -10,6 +10,7 @@ use super::cleaning::{self, Cleaning};
 use super::cluster::Cluster;
 use super::coordinator::Coordinators;
 use super::departures::Departures;
+use super::drives::{self, Drives};
 use super::listener::Connections;
 use super::memory::Memory;
 use super::now_ms;
@@ -18,8 +19,8 @@ use super::replicas::Replicas;
 use super::replication::Replication;
 use crate::runtime::{self, LogLimit, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::security::quota::Buckets;
+use crate::storage::Stores;
 use crate::storage::disk::DirectDisk;
-use crate::storage::{StorageError, Stores};
 
 pub type Store = crate::storage::Store<DirectDisk>;
 
@@ -37,6 +38,7 @@ const COMPLAINTS_PER_SECOND: u32 = 10;
 pub struct Shard {
     pub id: ShardId,
     pub cluster: Cluster,
+    pub drives: std::sync::Arc<Drives>,
     /// One for each drive. See [`store_of`](Self::store_of).
     pub stores: Stores<DirectDisk>,
     pub replicas: Replicas,
@@ -79,13 +81,7 @@ impl Shard {
                 task(&shard);
             }
         });
-        for drive in 0..self.stores.iter().len() {
-            self.spawn(async move |shard| fail_storage(&shard.stores.on(drive).run().await));
-            self.spawn(async move |shard| {
-                let store = shard.stores.on(drive);
-                shard.replicas.follow_store(&shard, store).await
-            });
-        }
+        drives::start(&self);
         self.spawn(async |shard| shard.replicas.ring_alarms(&shard).await);
         self.spawn(async |shard| shard.replication.proposals.run(&shard.cluster).await);
         self.spawn(async |shard| shard.ailments.run(&shard).await);
@@ -125,7 +121,7 @@ impl Shard {
     async fn tick(&self) {
         for tick in 1.. {
             runtime::sleep(TICK).await;
-            self.stores.tick();
+            drives::tick(self);
             self.memory.pool.decay();
             let settings = self.cluster.settings();
             (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);
@@ -195,10 +191,6 @@ impl Mailboxes {
         futures_util::future::join_all(self.shards().map(|shard| self.ask(shard, work.clone())))
             .await
     }
-}
-
-fn fail_storage(error: &StorageError) -> ! {
-    fail(format_args!("{error}\n  {}", error.remedy()))
 }
 
 /// Ends the process: after a failed write, only recovery can tell what the disk holds.

@@ -8,19 +8,20 @@ use futures_lite::future::block_on;
 
 use super::access::Policy;
 use super::boot::{Boot, Booted, boot, open_for_clients};
+use super::drives;
 use super::listener::ClientListener;
 use super::quorum::{ControllerHandle, QuorumError};
-use super::shard::{Mailboxes, Shard, Store};
+use super::shard::{Mailboxes, Shard};
 use crate::controller::Refusal;
 use crate::metadata::{Endpoint, NodeSettings};
 use crate::peer::{PeerTls, Secret};
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
 use crate::runtime::{self, LaunchError, Shards};
-use crate::storage::{DataDirectory, StorageError};
+use crate::storage::{DataDirectoryError, DriveSet, StorageError};
 
 pub struct Options {
-    pub data_directory: DataDirectory,
+    pub drives: DriveSet,
     pub listeners: Vec<ClientListener>,
     /// Where clients reach the default listener.
     pub advertised_host: String,
@@ -65,11 +66,16 @@ pub enum StartError {
     Quorum(#[from] QuorumError),
     #[error("{0}\n  {remedy}", remedy = .0.remedy())]
     Storage(#[from] StorageError),
+    #[error(transparent)]
+    Directory(DataDirectoryError),
+    /// The drive with the controller's log has failed, or its journals are damaged.
+    #[error("{0}")]
+    Home(String),
     #[error("cannot create the first user: {}\n  check --superuser, and start again", .0.message)]
     FirstUser(Refusal),
 }
 
-/// Recovers the data directory, and returns once the node serves clients, which in a cluster
+/// Recovers the data directories, and returns once the node serves clients, which in a cluster
 /// waits for the other nodes. After an error some shards may still be waiting for the one that
 /// failed, so the process should exit.
 pub fn start(options: Options) -> Result<Running, StartError> {
@@ -115,7 +121,7 @@ pub fn start(options: Options) -> Result<Running, StartError> {
 pub struct Running {
     shards: Shards,
     mailboxes: Mailboxes,
-    /// Holds the lock on the data directory.
+    /// Holds the locks on the data directories.
     shared: Arc<Boot>,
 }
 
@@ -141,17 +147,21 @@ impl Running {
         );
         let checkpoints = block_on(self.mailboxes.ask_all(async |shard: Rc<Shard>| {
             shard.replicas.retire(&shard);
-            shard.stores.checkpoint().await
+            let outcome = shard.stores.checkpoint().await;
+            let image = shard.cluster.image();
+            let offline = (shard.drives).offline_replicas(&image, shard.cluster.node_id());
+            outcome.map(|()| offline.is_empty())
         }));
         self.mailboxes
             .shards()
             .for_each(|shard| self.mailboxes.send(shard, |shard| shard.exit()));
         self.shards.join();
-        checkpoints
-            .into_iter()
-            .flatten()
-            .collect::<Result<(), _>>()?;
-        Ok(self.shared.marker.mark_stopped()?)
+        let are_synced: Result<Vec<_>, _> = checkpoints.into_iter().flatten().collect();
+        // A failed drive may have writes that it never synced.
+        if are_synced?.into_iter().all(|is_synced| is_synced) {
+            self.shared.marker.mark_stopped()?;
+        }
+        Ok(())
     }
 }
 
@@ -164,16 +174,9 @@ pub struct Health {
 
 impl Health {
     pub async fn check(&self) -> Result<(), String> {
-        for is_full in self
-            .mailboxes
-            .ask_all(async |shard: Rc<Shard>| shard.stores.healthy().any(Store::is_full))
-            .await
-        {
-            match is_full {
-                None => return Err("the node is stopping".into()),
-                Some(true) => return Err("the disk is full, and producers are refused".into()),
-                Some(false) => {}
-            }
+        let check = async |shard: Rc<Shard>| drives::trouble(&shard);
+        for trouble in self.mailboxes.ask_all(check).await {
+            trouble.ok_or("the node is stopping")?.map_or(Ok(()), Err)?;
         }
         self.controller.trouble().await.map_or(Ok(()), Err)
     }

@@ -19,7 +19,7 @@ pub(super) struct Banner {
     /// The default one first.
     pub(super) listeners: Vec<ShownListener>,
     pub(super) health: String,
-    pub(super) data_directory: PathBuf,
+    pub(super) data_directories: Vec<PathBuf>,
     pub(super) shards: usize,
     pub(super) memory: Size,
 }
@@ -101,7 +101,8 @@ impl fmt::Display for Banner {
         let further: String = self.listeners[1..].iter().map(ShownListener::row).collect();
         let (set_up, kcat) = entry.kcat();
         let version = env!("CARGO_PKG_VERSION");
-        let data_directory = Printable(&self.data_directory);
+        let row = |root: &PathBuf| format!("  data        {}\n", Printable(root));
+        let data: String = self.data_directories.iter().map(row).collect();
         let mut node = self.node.to_string();
         if let Some(rack) = &self.rack {
             node += &format!(" in rack {rack}");
@@ -117,8 +118,7 @@ ringwake {version} is listening on {listening}
   advertised  {advertised}
   protocol    {entry}
 {further}  health      {health}
-  data        {data_directory}
-  node        {node}
+{data}  node        {node}
   shards      {shards}
   memory      up to {memory}
 

@@ -26,7 +26,7 @@ use crate::metadata::{BrokerSettings, Endpoint, Image, NodeSettings};
 use crate::peer::is_loopback;
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
-use crate::storage::DataDirectory;
+use crate::storage::{DriveSet, Losses};
 use crate::{broker, http, runtime};
 
 pub(super) const MAX_SHARDS: u16 = 1024;
@@ -41,6 +41,9 @@ Examples:
 
   Serve other hosts too
     ringwake start --listen 0.0.0.0:9092 --advertise broker.example.com --data-dir /var/lib/ringwake
+
+  Use two drives
+    ringwake start --data-dir /mnt/a/ringwake --data-dir /mnt/b/ringwake
 
   Require TLS and a login, and create the first user
     ringwake start --tls-cert node.pem --tls-key node.key \\
@@ -62,9 +65,15 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Flags {
-    /// Where to keep the data. Created if missing, on a file system with direct IO
+    /// Where to keep the data. Created if missing, on a file system with direct IO. Give it once
+    /// for each drive
     #[arg(long, value_name = "DIR", default_value = "./data")]
-    pub(super) data_dir: PathBuf,
+    pub(super) data_dir: Vec<PathBuf>,
+
+    /// Give up a drive that is gone for good, by the id that the log names. Its partitions that
+    /// have no other replica begin again empty. May be repeated
+    #[arg(long, value_name = "ID", value_parser = parse_drive_id, conflicts_with = "dev_cluster")]
+    lost_drive: Vec<u64>,
 
     #[command(flatten)]
     pub(super) listeners: ListenerFlags,
@@ -126,6 +135,12 @@ fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
         .split_once('=')
         .ok_or("expected NAME=VALUE, such as num.partitions=12")?;
     Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn parse_drive_id(text: &str) -> Result<u64, &'static str> {
+    let id = u64::from_str_radix(text, 16).ok();
+    (id.filter(|_| text.len() == 16))
+        .ok_or("expected the 16 hexadecimal digits that the log gives for the drive")
 }
 
 pub(super) fn run(flags: Flags) -> Result<(), Failure> {
@@ -220,7 +235,11 @@ fn prepare(
     let max_open_files = limits::raise(shards)?;
     runtime::check_io_uring()?;
 
-    let data_directory = DataDirectory::open(&flags.data_dir, node)?;
+    let losses = Losses {
+        drives: &flags.lost_drive,
+        has_peers: membership.as_ref().is_some_and(|it| it.voters.len() > 1),
+    };
+    let drives = DriveSet::open(&flags.data_dir, node, losses)?;
     let (listeners, shown) = listen_for_clients(security)?;
     let http_listener = match &flags.http_listen {
         Some(address) => listen("--http-listen", address)?,
@@ -258,12 +277,12 @@ fn prepare(
         rack: flags.cluster.rack.clone(),
         listeners: shown,
         health: health_url(http_listener.local_addr(), security),
-        data_directory: data_directory.root().to_owned(),
+        data_directories: drives.roots_in_use(),
         shards,
         memory,
     };
     let options = broker::Options {
-        data_directory,
+        drives,
         listeners,
         advertised_host: advertised.host,
         advertised_port: advertised.port,

@@ -26,7 +26,9 @@ mod trash;
 pub use archive::ArchiveError;
 pub use checkpoint::Manifest;
 pub use cleaner::{CompactionPolicy, Pass, Purpose, Reach};
-pub use data_directory::{DataDirectory, DataDirectoryError, DirectoryFault};
+pub use data_directory::{
+    DataDirectory, DataDirectoryError, DirectoryFault, DriveSet, Losses, Roster,
+};
 pub use error::{Printable, StorageError};
 pub use layout::Layout;
 pub use log::{Lease, Log, ReadLimit, RetentionPolicy, RollPolicy};
@@ -35,4 +37,4 @@ pub use replay::Replay;
 pub use store::{
     MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, Stores, remove_deleted_topics,
 };
-pub use trash::{Sweeper, Trash};
+pub use trash::{Sweeper, Trash, set_aside};

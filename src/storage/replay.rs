@@ -31,6 +31,16 @@ impl Replay {
         manifest: Manifest,
         shard: u16,
     ) -> Result<BTreeMap<PartitionId, Self>, StorageError> {
+        Ok(Self::read_to_end(disk, layout, manifest, shard).await?.0)
+    }
+
+    /// The same, and whether the journal ends in a round that is torn or damaged.
+    pub async fn read_to_end(
+        disk: &impl Disk,
+        layout: &Layout,
+        manifest: Manifest,
+        shard: u16,
+    ) -> Result<(BTreeMap<PartitionId, Self>, bool), StorageError> {
         let checkpoint =
             Checkpoint::load(disk, &layout.checkpoint(shard, manifest.generation)).await?;
         let mut replays: BTreeMap<_, _> = checkpoint
@@ -45,7 +55,7 @@ impl Replay {
                 .apply(entry)
         };
         let path = layout.journal(shard);
-        journal::read_entries(
+        let is_torn = journal::read_entries(
             disk,
             &path,
             manifest.generation,
@@ -54,7 +64,7 @@ impl Replay {
             apply,
         )
         .await?;
-        Ok(replays)
+        Ok((replays, is_torn))
     }
 
     pub(super) fn empty(id: PartitionId) -> Self {

@@ -91,6 +91,27 @@ impl Trash {
     }
 }
 
+/// Moves a directory to where nothing reads or removes it, and returns its new path.
+pub async fn set_aside(
+    disk: &impl Disk,
+    layout: &Layout,
+    path: &Path,
+    name: &str,
+) -> Result<PathBuf, StorageError> {
+    let directory = layout.root().join("outdated");
+    let target = directory.join(name);
+    let created = disk.create_directory(&directory).await;
+    created.map_err(StorageError::io("create", &directory))?;
+    let moved = disk.rename(path, &target).await;
+    moved.map_err(StorageError::io("move", path))?;
+    let old_parent = path.parent().expect("it lay in the data directory");
+    for changed in [layout.root(), &directory, old_parent] {
+        let synced = disk.sync_directory(changed).await;
+        synced.map_err(StorageError::io("sync", changed))?;
+    }
+    Ok(target)
+}
+
 /// Removes a file or a directory. If it is gone already, that is no error.
 pub(super) async fn remove_now(disk: &impl Disk, path: &Path) -> Result<(), StorageError> {
     let removed = match disk.remove_file(path).await {

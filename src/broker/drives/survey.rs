@@ -11,12 +11,37 @@ use crate::runtime;
 /// How many logs are measured without a pause.
 const PAGE_LOGS: usize = 256;
 
-/// Every drive of this node, with the replicas of all shards in the order of their ids.
+type Replicas = Vec<(PartitionId, u64, i64)>;
+
+/// Every drive of this node, with the replicas of all shards in the order of their ids. One that
+/// no `--data-dir` names is listed for as long as it has replicas.
 pub async fn survey(shard: &Rc<Shard>) -> Vec<DriveReport> {
+    let offline = (shard.drives).offline_replicas(&shard.cluster.image(), shard.cluster.node_id());
+    let drives = shard.drives.all.iter().zip(replicas_by_drive(shard).await);
     let mut reports = Vec::new();
-    for store in shard.stores.iter() {
-        reports.push(describe(store).await);
+    for (place, (drive, mut replicas)) in drives.enumerate() {
+        if !drive.is_given && offline.iter().all(|&(_, other)| other != place) {
+            continue;
+        }
+        let root = drive.layout.root();
+        let failure = drive.failure.get().map(|error| error.to_string());
+        let (total_bytes, usable_bytes) = match failure {
+            Some(_) => (0, 0),
+            None => measure_space(root.to_owned()).await,
+        };
+        replicas.sort_unstable();
+        reports.push(DriveReport {
+            path: root.to_string_lossy().into_owned(),
+            total_bytes,
+            usable_bytes,
+            failure,
+            replicas,
+        });
     }
+    reports
+}
+
+pub(super) async fn replicas_by_drive(shard: &Shard) -> Vec<Replicas> {
     let found = shard.mailboxes.ask_all(async |shard: Rc<Shard>| {
         let mut by_drive = Vec::new();
         for store in shard.stores.iter() {
@@ -24,31 +49,13 @@ pub async fn survey(shard: &Rc<Shard>) -> Vec<DriveReport> {
         }
         by_drive
     });
+    let mut all = vec![Replicas::new(); shard.drives.count()];
     for by_drive in found.await.into_iter().flatten() {
-        for (report, replicas) in reports.iter_mut().zip(by_drive) {
-            report.replicas.extend(replicas);
+        for (all, own) in all.iter_mut().zip(by_drive) {
+            all.extend(own);
         }
     }
-    reports
-        .iter_mut()
-        .for_each(|it| it.replicas.sort_unstable());
-    reports
-}
-
-async fn describe(store: &Store) -> DriveReport {
-    let root = store.layout().root().to_owned();
-    let failure = store.failure().map(|error| error.to_string());
-    let (total_bytes, usable_bytes) = match failure {
-        Some(_) => (0, 0),
-        None => measure_space(root.clone()).await,
-    };
-    DriveReport {
-        path: root.to_string_lossy().into_owned(),
-        total_bytes,
-        usable_bytes,
-        failure,
-        replicas: Vec::new(),
-    }
+    all
 }
 
 async fn measure_space(root: PathBuf) -> (u64, u64) {
@@ -59,8 +66,8 @@ async fn measure_space(root: PathBuf) -> (u64, u64) {
     })
 }
 
-async fn measure_logs(store: &Store) -> Vec<(PartitionId, u64, i64)> {
-    let mut replicas: Vec<(PartitionId, u64, i64)> = Vec::new();
+async fn measure_logs(store: &Store) -> Replicas {
+    let mut replicas = Replicas::new();
     while !store.has_failed() {
         let page = store.logs_after(replicas.last().map(|&(id, ..)| id), PAGE_LOGS);
         if page.is_empty() {

@@ -43,7 +43,7 @@ impl Plan {
         let (shards, memory) = share_of_host(flags, count)?;
         limits::raise(shards)?;
         runtime::check_io_uring()?;
-        let directory = flags.data_dir.join("dev-cluster");
+        let directory = flags.data_dir[0].join("dev-cluster");
         check_same_size(&directory, count)?;
 
         // Each port stays bound until all are chosen, so none is chosen twice.
@@ -75,15 +75,18 @@ impl Plan {
             node_flags.extend(ports.clone().map(ClientPort::to_flag));
             let settings = flags.set.iter();
             node_flags.extend(settings.map(|(name, value)| format!("--set={name}={value}")));
-            let mut data_flag = OsString::from("--data-dir=");
-            data_flag.push(node_directory(&directory, id));
+            let data_flags = flags.data_dir.iter().map(|drive| {
+                let mut flag = OsString::from("--data-dir=");
+                flag.push(node_directory(&drive.join("dev-cluster"), id));
+                flag
+            });
             let node_flags = node_flags.into_iter().map(OsString::from);
             let node_flags = node_flags.chain(flags.security.to_arguments());
             NodePlan {
                 id,
                 advertised: ports.map(|port| port.advertised.clone()).collect(),
                 http: http[index].0.clone(),
-                flags: node_flags.chain([data_flag]).collect(),
+                flags: node_flags.chain(data_flags).collect(),
             }
         });
         Ok(Self {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::protocol::NodeId;
-use crate::storage::Printable;
+use crate::storage::{Printable, StorageError};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot open {}: {fault}", Printable(path))]
@@ -58,6 +58,74 @@ pub enum DirectoryFault {
     NotADirectory,
     #[error("{0}\n  check the path, the disk and its free space, or choose another --data-dir")]
     Io(io::Error),
+    #[error("a node has at most {most} data directories\n  give one --data-dir for each drive")]
+    TooMany { most: usize },
+    #[error(
+        "it is the same as --data-dir {}, or one lies inside the other\n  give one --data-dir for \
+         each drive",
+        Printable(other)
+    )]
+    Overlaps { other: PathBuf },
+    #[error(
+        "it is a copy of {}\n  give only the one that the node last ran with",
+        Printable(other)
+    )]
+    Copy { other: PathBuf },
+    #[error(
+        "it has served a node, but never along with {}\n  leave one of them out; only an empty or \
+         new directory can be added",
+        Printable(home)
+    )]
+    Stranger { home: PathBuf },
+    #[error(
+        "{0}\n  copy the file `drives` from another data directory that this node used when it \
+         last ran, or restore it from a backup"
+    )]
+    DamagedRoster(StorageError),
+    #[error(
+        "--lost-drive {id:016x} names it\n  empty it, or leave out that flag or this --data-dir"
+    )]
+    GivenUp { id: u64 },
+    #[error(
+        "the drive that was there has the controller's log, and it has been emptied or replaced, \
+         or no --data-dir names it\n  mount it and start again. If it is gone for good and there \
+         are other nodes, give an empty --data-dir in its place and --lost-drive {id:016x}, which \
+         keeps the other drives' data"
+    )]
+    HomeMissing { id: u64 },
+    #[error(
+        "it had the controller's log, and this node knows of no other to fetch that from\n  give \
+         --join or --voters, or restore the directory from a backup"
+    )]
+    HomeLostAlone,
+    #[error(
+        "it had the controller's log, which needs a new home\n  add a --data-dir that is empty or \
+         new; it may share a drive with another"
+    )]
+    NoNewHome,
+}
+
+impl DirectoryFault {
+    /// Whether a failed drive would explain it, and not only a mistake in the flags.
+    pub(super) fn may_be_the_drives(&self) -> bool {
+        match self {
+            Self::Io(error) => !matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)),
+            Self::NotOurs { .. }
+            | Self::DamagedIdentity
+            | Self::NotWritable(_)
+            | Self::NotADirectory => true,
+            _ => false,
+        }
+    }
+}
+
+impl DataDirectoryError {
+    /// Without the remedy, which is for a start that is refused.
+    pub fn into_cause(self) -> StorageError {
+        let explained = self.fault.to_string();
+        let cause = explained.lines().next().unwrap_or_default();
+        StorageError::io("open", self.path)(io::Error::other(cause))
+    }
 }
 
 impl From<io::Error> for DirectoryFault {

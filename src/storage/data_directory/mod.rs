@@ -1,10 +1,12 @@
-//! The directory that holds one node's data, claimed before any shard starts.
+//! A directory that holds a node's data on one drive, claimed before any shard starts.
 //!
 //! It is locked for as long as the value lives, and the kernel unlocks it if the process dies.
 //! Nothing is written into a directory that holds someone else's files.
 
 mod error;
 mod identity;
+mod roster;
+mod set;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +20,8 @@ use std::sync::{Mutex, MutexGuard};
 
 pub use error::{DataDirectoryError, DirectoryFault};
 use identity::Identity;
+pub use roster::Roster;
+pub use set::{DriveSet, Losses};
 
 use super::disk::BLOCK_BYTES;
 use crate::protocol::NodeId;

@@ -45,6 +45,21 @@ impl RoundHeader {
             .then_some(header)
     }
 
+    /// The header at the start of `block`, if at most one field keeps it from being that of `round`.
+    pub fn resembling(block: &[u8], generation: u64, round: u64) -> Option<Self> {
+        let (header, _) = Self::read_from_prefix(block).ok()?;
+        let agreements = [
+            header.magic == MAGIC,
+            header.generation == generation,
+            header.round == round,
+        ];
+        (agreements.into_iter().filter(|&agrees| agrees).count() >= 2).then_some(header)
+    }
+
+    pub fn has_magic(block: &[u8]) -> bool {
+        block.starts_with(&MAGIC)
+    }
+
     pub fn round(&self) -> u64 {
         self.round.get()
     }

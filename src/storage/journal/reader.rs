@@ -1,5 +1,6 @@
 //! Reads back the rounds that followed a checkpoint.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -12,6 +13,9 @@ use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 const READ_BYTES: usize = 2 << 20;
 
 /// Hands `apply` every entry from `mark` up to the first round that is torn or was never written.
+///
+/// Returns whether there are traces of a round that is not whole. Nothing here can tell whether a
+/// crash tore it, or it was synced and damaged afterwards.
 pub async fn read_entries<D: Disk>(
     disk: &D,
     path: &Path,
@@ -19,11 +23,13 @@ pub async fn read_entries<D: Disk>(
     capacity: u64,
     mark: Mark,
     mut apply: impl FnMut(PartitionId, Entry),
-) -> Result<(), StorageError> {
-    let file = disk
-        .open(path, OpenMode::Existing)
-        .await
-        .map_err(StorageError::io("open", path))?;
+) -> Result<bool, StorageError> {
+    let file = match disk.open(path, OpenMode::Existing).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return Err(StorageError::corrupt(path, "it is missing"));
+        }
+        opened => opened.map_err(StorageError::io("open", path))?,
+    };
     if disk
         .size(&file)
         .await
@@ -68,6 +74,10 @@ pub async fn read_entries<D: Disk>(
         break;
     }
 
+    let mut is_torn = journal.is_overwritten(round).await?;
+    for start in [position, 0] {
+        is_torn |= journal.has_broken_round_at(start, round).await?;
+    }
     // Power may fail in the middle of a round, but not in one that a later round saw synced.
     for start in (0..capacity).step_by(BLOCK_BYTES) {
         if journal
@@ -79,8 +89,10 @@ pub async fn read_entries<D: Disk>(
                 format!("round {round}, near byte {position}, was synced and is now damaged");
             return Err(StorageError::corrupt(path, detail));
         }
+        let block = journal.bytes_at(start, BLOCK_BYTES).await?;
+        is_torn |= RoundHeader::find(block, generation).is_some_and(|it| it.round() >= round);
     }
-    Ok(())
+    Ok(is_torn)
 }
 
 struct Reader<'a, D: Disk> {
@@ -107,6 +119,30 @@ impl<D: Disk> Reader<'_, D> {
         // Copied, so that what recovery keeps does not pin the padding around it.
         let entries = header.entries(self.bytes_at(position, header.length()).await?);
         Ok(entries.map(|entries| (header, Bytes::copy_from_slice(entries))))
+    }
+
+    /// Whether the file begins with what no run would have left. `next` is the round after the last.
+    async fn is_overwritten(&mut self, next: u64) -> Result<bool, StorageError> {
+        let block = &self.bytes_at(0, BLOCK_BYTES).await?[..BLOCK_BYTES];
+        let is_unused = next == 1 && block.iter().all(|&byte| byte == 0);
+        Ok(!RoundHeader::has_magic(block) && !is_unused)
+    }
+
+    /// Whether what is at `position` looks like `round`, and is no whole round of an earlier lap or
+    /// an earlier run.
+    async fn has_broken_round_at(
+        &mut self,
+        position: u64,
+        round: u64,
+    ) -> Result<bool, StorageError> {
+        let generation = self.generation;
+        let block = self.bytes_at(position, BLOCK_BYTES).await?;
+        let has_magic = RoundHeader::has_magic(block);
+        let Some(header) = RoundHeader::resembling(block, generation, round) else {
+            return Ok(false);
+        };
+        let bytes = self.bytes_at(position, header.length()).await?;
+        Ok(!has_magic || header.entries(bytes).is_none())
     }
 
     /// At least `length` bytes, unless the file ends sooner.
