@@ -73,10 +73,15 @@ impl Replica {
 
     /// What is wrong with it now. Whoever changes that has the shard's `ailments` review it.
     pub fn ailment(&self, shard: &Shard) -> Option<Ailment> {
-        if self.log.is_damaged() {
+        if self.log.is_offline() {
+            Some(Ailment::Offline)
+        } else if self.log.is_damaged() {
             Some(Ailment::Damaged)
         } else {
-            shard.store_of(&self.log).is_full().then_some(Ailment::Full)
+            shard
+                .store_of(&self.log)
+                .needs_relief()
+                .then_some(Ailment::Full)
         }
     }
 
