@@ -5,8 +5,8 @@ use crate::metadata::{Ailment, Duty};
 use crate::protocol::NodeId;
 
 impl Election<'_> {
-    /// Starts the hand-over that is due, if one is, and drops one to a replica that has become
-    /// less fit to lead than the leader.
+    /// Starts the hand-over that is due, if one is, and drops one that is not due if its
+    /// successor is no longer fit to lead.
     pub(super) fn choose_successor<B: Ord>(&mut self, burden: impl Fn(NodeId) -> B) {
         let Some(leader) = self.roles.leader else {
             return;
@@ -15,7 +15,7 @@ impl Election<'_> {
         let best = due().min_by_key(|&node| (self.rank(node), burden(node)));
         let is_as_good = |&named: &NodeId| match best {
             Some(best) => due().any(|it| it == named) && self.rank(named) <= self.rank(best),
-            None => self.reluctance(named) <= self.reluctance(leader),
+            None => self.reluctance(named) == (None, false),
         };
         self.roles.successor = self.roles.successor.filter(is_as_good).or(best);
     }

@@ -1,6 +1,9 @@
 mod access;
+mod ailments;
+mod duties;
 mod elections;
 mod invariants;
+mod moves;
 mod nodes;
 mod steps;
 
@@ -8,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::controller::{Edit, Layout, NewTopic, Operation, Reason, Registration};
-use crate::metadata::{Delta, NodeSettings, PartitionState};
+use crate::metadata::{Ailment, Delta, Duty, Mover, NodeSettings, PartitionState};
 use crate::protocol::NodeId;
 
 pub fn register(node: i32, rack: Option<&str>) -> Change {
@@ -328,6 +331,10 @@ fn after_any_history_snapshots_and_deltas_agree_with_the_image() {
                 },
                 1 => Change::AllocateProducerIds,
                 2..12 => delete(&name),
+                12..20 => Change::SetReplicationFactor {
+                    topic: name,
+                    replicas: random.i16(1..=3),
+                },
                 _ => create(&name, random.i32(1..4), random.i16(1..=3)),
             }
         });
@@ -340,9 +347,15 @@ fn after_any_history_snapshots_and_deltas_agree_with_the_image() {
         let changed: BTreeSet<_> = changed.map(|topic| topic.id).collect();
         let removed = old.topics().filter(|it| new.topic_by_id(it.id).is_none());
         let removed: BTreeSet<_> = removed.map(|topic| topic.id).collect();
+        let numbered = || new.topics().flat_map(|topic| topic.numbered());
+        let differing = numbered().filter(|(id, state)| old.partition(*id) != Some(state));
+        let differing: BTreeSet<_> = differing.map(|it| it.0).collect();
+        let moving: BTreeMap<_, _> = numbered().filter(|it| it.1.moving.is_some()).collect();
+        assert!(new.moves().eq(moving));
         for new in [new, &rebuilt] {
             let delta = Delta::between(&old, new);
             assert!(delta.changed_topics.iter().eq(&changed));
+            assert!(delta.changed_partitions.iter().eq(&differing));
             assert!(delta.removed_topics.iter().map(|it| &it.id).eq(&removed));
         }
     }

@@ -2,6 +2,7 @@
 //! of the topic `t`.
 
 use super::*;
+use crate::metadata::settings::ElectionSettings;
 use crate::partition::Proposal;
 use crate::protocol::{LeaderEpoch, Offset};
 
@@ -42,6 +43,25 @@ impl Start {
 
 pub fn set(name: &str, value: &str) -> Change {
     configure(&[(name, Operation::Set(value.into()))], false)
+}
+
+pub fn duty(node: i32, duty: Duty) -> Change {
+    let (node, force) = (NodeId(node), false);
+    Change::SetDuty { node, duty, force }
+}
+
+pub fn forced_departure(node: i32) -> Change {
+    let (node, duty, force) = (NodeId(node), Duty::Leaving, true);
+    Change::SetDuty { node, duty, force }
+}
+
+pub fn removal(node: i32) -> Change {
+    Change::RemoveNode { node: NodeId(node) }
+}
+
+pub fn factor(replicas: i16) -> Change {
+    let topic = "t".into();
+    Change::SetReplicationFactor { topic, replicas }
 }
 
 impl Controller {
@@ -167,6 +187,85 @@ impl Controller {
     #[track_caller]
     pub(super) fn hand_over(&mut self, is_caught_up: bool) {
         self.accept(self.proposal(Proposal::HandOver { is_caught_up }));
+    }
+
+    /// Nodes 1 to `count`, and one unpinned partition that the first of `replicas` leads.
+    pub(super) fn with_partition(count: i32, replicas: &[i32]) -> Self {
+        let mut controller = Self::with_nodes(count);
+        controller.accept(assign(&[(0, replicas)]));
+        controller.accept(Change::Unpin { topic: "t".into() });
+        controller
+    }
+
+    pub(super) fn replicas(&self) -> Vec<i32> {
+        self.state().nodes().map(|node| node.0).collect()
+    }
+
+    pub(super) fn successor(&self) -> Option<i32> {
+        self.state().successor.map(|node| node.0)
+    }
+
+    pub(super) fn minimum(&self) -> usize {
+        let settings = ElectionSettings::resolve(&self.image, self.image.topic("t").unwrap());
+        (self.state()).min_insync_replicas(settings.min_insync_replicas)
+    }
+
+    /// With no target, a cancellation.
+    pub(super) fn reassignment(&self, mover: Mover, target: Option<&[i32]>) -> Change {
+        let (id, target) = (self.id(), target.map(super::nodes));
+        Change::Reassign { id, target, mover }
+    }
+
+    #[track_caller]
+    pub(super) fn reassign(&mut self, target: &[i32]) {
+        self.accept(self.reassignment(Mover::Operator, Some(target)));
+    }
+
+    pub(super) fn report(&self, node: i32, ailment: Option<Ailment>) -> Change {
+        Change::ReportAilments {
+            node: NodeId(node),
+            incarnation: self.incarnation(node),
+            replicas: vec![(self.id(), ailment)],
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn ail(&mut self, node: i32, ailment: Ailment) {
+        self.accept(self.report(node, Some(ailment)));
+    }
+
+    #[track_caller]
+    pub(super) fn heal(&mut self, node: i32) {
+        self.accept(self.report(node, None));
+    }
+
+    /// Does what the leaders would: adds every active replica to its ISR, and hands over.
+    pub(super) fn catch_up(&mut self) {
+        loop {
+            let image = &self.image;
+            let partitions = image.topics().flat_map(|topic| topic.numbered());
+            let proposals = partitions.filter_map(|(id, state)| {
+                let active = state.nodes().filter(|&node| image.is_active(node));
+                let members: Vec<_> = active.map(|it| (it, self.incarnation(it.0))).collect();
+                let proposal = match state.successor {
+                    Some(_) => Proposal::HandOver { is_caught_up: true },
+                    None if members.len() > state.isr.len() => Proposal::Isr(members),
+                    None => return None,
+                };
+                Some(Change::AlterPartition {
+                    id,
+                    leader: state.leader?,
+                    leader_epoch: state.leader_epoch,
+                    revision: state.revision,
+                    proposal,
+                })
+            });
+            let proposals: Vec<_> = proposals.collect();
+            if proposals.is_empty() {
+                return;
+            }
+            assert!(self.ask(proposals, false).iter().all(Option::is_none));
+        }
     }
 
     pub(super) fn election(&self, unclean: bool) -> Change {
