@@ -5,6 +5,8 @@ mod coordinators;
 mod dev_cluster;
 mod flags;
 mod forming;
+mod moves;
+mod nearby;
 mod peer_port;
 mod quorum;
 mod replacing;
