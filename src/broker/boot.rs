@@ -111,10 +111,6 @@ impl Boot {
         })
     }
 
-    pub fn is_in_cluster(&self) -> bool {
-        self.credentials.is_some()
-    }
-
     /// For when the shards have booted.
     pub fn controller(&self) -> &ControllerHandle {
         &self.origin.get().expect("shard 0 has joined").controller
@@ -324,6 +320,7 @@ async fn join_controller(
         peers: peers.map(|(peers, credentials)| Peers {
             listener: peers.listener,
             voters: peers.voters,
+            seeds: peers.seeds,
             credentials,
             on_shard_link: Box::new(move |link| {
                 if let Some(shard) = recovered_shard.get() {

@@ -36,7 +36,7 @@ pub struct Options {
     pub max_open_files: u64,
     pub settings: NodeSettings,
     pub rack: Option<String>,
-    /// `None` for a single node.
+    /// `None` for a node with no peer port.
     pub peers: Option<PeerOptions>,
 }
 
@@ -51,8 +51,10 @@ pub struct PeerOptions {
     pub listener: Listener,
     /// Where other nodes reach the listener.
     pub advertised: String,
-    /// Every node, this one included.
+    /// The nodes that found the cluster, this one included, if they were given.
     pub voters: Vec<(NodeId, String)>,
+    /// Of any nodes of a cluster to join.
+    pub seeds: Vec<String>,
     pub secret: Option<Secret>,
     pub tls: Option<PeerTls>,
 }
@@ -126,6 +128,10 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn controller(&self) -> &ControllerHandle {
+        self.shared.controller()
+    }
+
     pub fn health(&self) -> Health {
         Health {
             mailboxes: self.mailboxes.clone(),
@@ -138,7 +144,7 @@ impl Running {
     pub fn stop(self) -> Result<(), StartError> {
         let since = Instant::now();
         block_on(self.shared.controller().hand_over());
-        if self.shared.is_in_cluster() {
+        if block_on(self.controller().status()).node_count() > 1 {
             tracing::info!("the hand-over took {} ms", since.elapsed().as_millis());
         }
         block_on(

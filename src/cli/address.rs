@@ -100,6 +100,11 @@ impl From<Address> for Advertise {
 }
 
 impl Advertise {
+    pub(super) fn or_port(self, port: u16) -> Address {
+        let (host, port) = (self.host, self.port.unwrap_or(port));
+        Address { host, port }
+    }
+
     pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         let (host, port) = split(text)?;
         if host.parse().is_ok_and(is_wildcard) {

@@ -13,8 +13,10 @@ use crate::storage::Printable;
 
 pub(super) struct Banner {
     pub(super) node: NodeId,
-    /// How many nodes its cluster has, and where the others dial this one.
-    pub(super) peers: Option<(usize, Address)>,
+    /// Of its cluster.
+    pub(super) node_count: usize,
+    /// Where other nodes dial this one.
+    pub(super) peer_address: Option<String>,
     pub(super) rack: Option<String>,
     /// The default one first.
     pub(super) listeners: Vec<ShownListener>,
@@ -107,9 +109,11 @@ impl fmt::Display for Banner {
         if let Some(rack) = &self.rack {
             node += &format!(" in rack {rack}");
         }
-        if let Some((count, address)) = &self.peers {
-            node += &format!(", one of {count}; the others dial {address}");
+        if self.node_count > 1 {
+            node += &format!(", one of {}", self.node_count);
         }
+        let peer_row = |address| format!("  peers       {address}, which new nodes can --join\n");
+        let peers = self.peer_address.as_ref().map(peer_row).unwrap_or_default();
         write!(
             formatter,
             "\
@@ -117,7 +121,7 @@ ringwake {version} is listening on {listening}
 
   advertised  {advertised}
   protocol    {entry}
-{further}  health      {health}
+{further}{peers}  health      {health}
 {data}  node        {node}
   shards      {shards}
   memory      up to {memory}

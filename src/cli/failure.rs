@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use super::address::Address;
 use super::cluster::OperationError;
 use super::dev_cluster::DevClusterError;
+use super::join::JoinError;
 use super::listeners::ListenerError;
 use super::membership::ClusterError;
 use super::security::SecurityError;
@@ -71,6 +72,8 @@ pub(super) enum Failure {
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error(transparent)]
+    Join(#[from] JoinError),
+    #[error(transparent)]
     DevCluster(#[from] DevClusterError),
     #[error(transparent)]
     Operation(#[from] OperationError),
@@ -90,7 +93,7 @@ impl Failure {
     pub(super) fn exit_code(&self) -> ExitCode {
         match self {
             Self::Operation(error) => error.exit_code(),
-            Self::Cluster(ClusterError::Secret { .. })
+            Self::Cluster(ClusterError::Secret { .. } | ClusterError::NoFreePort)
             | Self::Security(SecurityError::Password { .. }) => ExitCode::FAILURE,
             Self::Setting(_)
             | Self::MemoryFlagTooSmall { .. }

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
-use super::address::{Address, is_of_this_host, is_wildcard};
+use super::address::{Address, Advertise, is_of_this_host, is_wildcard};
 use super::security::warn_if_public;
 use crate::peer::{Secret, SecretError, is_loopback};
 use crate::protocol::NodeId;
 use crate::storage::Printable;
 
+pub(super) const DEFAULT_PEER_PORT: u16 = 9192;
+const MAX_SEEDS: usize = 64;
 const MAX_VOTERS: usize = 64;
 const MAX_RACK_BYTES: usize = 255;
 const MAKE_SECRET: &str = "make one with `head -c 32 /dev/urandom | base64 > cluster.secret`";
@@ -18,12 +20,24 @@ const MAKE_SECRET: &str = "make one with `head -c 32 /dev/urandom | base64 > clu
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ClusterFlags {
-    /// Where to serve the other nodes
+    /// Join the cluster of the node with this peer address, or of any of these. Needed only for the
+    /// first start
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
+    #[arg(value_parser = parse_dialled_address, conflicts_with = "voters")]
+    join: Vec<Address>,
+
+    /// Where to serve the other nodes [default: 127.0.0.1:9192, or with --join the first free port
+    /// from there; none if clients use TLS or log in]
     #[arg(long, value_name = "HOST:PORT", value_parser = parse_peer_address)]
     peer_listen: Option<Address>,
 
-    /// Every node, this one included, with the address at which the others dial it. Give each
-    /// node the same list
+    /// Where the other nodes dial this one [default: that of --peer-listen, or for 0.0.0.0 an
+    /// address of this host]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = Advertise::parse)]
+    peer_advertise: Option<Advertise>,
+
+    /// Found a cluster of these nodes, this one included, each with its peer address. Give each
+    /// the same list
     #[arg(long, value_name = "ID@HOST:PORT,...", value_delimiter = ',')]
     #[arg(value_parser = Voter::parse)]
     voters: Vec<Voter>,
@@ -46,25 +60,36 @@ pub(super) struct Voter {
 /// This node's place in its cluster, checked.
 #[derive(Debug)]
 pub(super) struct Membership {
-    pub(super) listen: Address,
-    /// This node's entry in `voters`.
-    pub(super) advertised: Address,
+    pub(super) listen: Option<Address>,
+    pub(super) advertise: Option<Advertise>,
     pub(super) voters: Vec<Voter>,
+    /// The addresses in `--join`.
+    pub(super) seeds: Vec<Address>,
     pub(super) secret: Option<Secret>,
-    /// How many of the other nodes are on this host.
-    pub(super) neighbours: usize,
+    /// Of the other nodes that the flags name.
+    others: Vec<Address>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ClusterError {
     #[error(
-        "{0} needs --voters\n  list every node, this one included, as in --voters \
-         1@host1:9192,2@host2:9192,3@host3:9192"
+        "{0} needs --peer-listen\n  add --peer-listen HOST:{DEFAULT_PEER_PORT}, with an address that the other nodes can reach"
     )]
-    NeedsVoters(&'static str),
+    NeedsPeerPort(&'static str),
+    #[error(
+        "{0} is on another host, which cannot reach this node's loopback\n  add --peer-listen \
+         0.0.0.0:{DEFAULT_PEER_PORT}"
+    )]
+    JoinsAnotherHost(Address),
+    #[error("--join lists {0} addresses\n  give it up to {MAX_SEEDS}; one is enough")]
+    TooManySeeds(usize),
+    #[error("no port of loopback from {DEFAULT_PEER_PORT} on is free\n  choose a --peer-listen")]
+    NoFreePort,
     #[error("--voters needs --peer-listen\n  add --peer-listen {0}")]
     NeedsPeerListen(Address),
-    #[error("--voters lists {0} nodes\n  a cluster may have up to {MAX_VOTERS}")]
+    #[error(
+        "--voters lists {0} nodes\n  found the cluster with up to {MAX_VOTERS}, and add the rest with --join"
+    )]
     TooManyVoters(usize),
     #[error("--voters lists node {0} twice\n  give each node an id of its own")]
     DuplicateId(NodeId),
@@ -106,12 +131,17 @@ impl Voter {
             (text.trim().split_once('@')).ok_or("expected ID@HOST:PORT, such as 1@host1:9192")?;
         let id = id.parse().ok().filter(|id| *id >= 0);
         let id = NodeId(id.ok_or("the id before @ must be a number from 0 to 2147483647")?);
-        let address = parse_peer_address(address)?;
-        if address.host.parse().is_ok_and(is_wildcard) {
-            return Err("nodes cannot dial a wildcard; give a name or address of that node's host");
-        }
+        let address = parse_dialled_address(address)?;
         Ok(Self { id, address })
     }
+}
+
+fn parse_dialled_address(text: &str) -> Result<Address, &'static str> {
+    let address = parse_peer_address(text.trim())?;
+    if address.host.parse().is_ok_and(is_wildcard) {
+        return Err("nodes cannot dial a wildcard; give a name or address of that node's host");
+    }
+    Ok(address)
 }
 
 fn parse_peer_address(text: &str) -> Result<Address, &'static str> {
@@ -131,69 +161,106 @@ fn parse_rack(text: &str) -> Result<String, String> {
 }
 
 impl ClusterFlags {
-    /// `None` for a node on its own.
-    pub(super) fn membership(&self, node: NodeId) -> Result<Option<Membership>, ClusterError> {
-        if self.voters.is_empty() {
-            return match (&self.peer_listen, &self.cluster_secret_file) {
-                (Some(_), _) => Err(ClusterError::NeedsVoters("--peer-listen")),
-                (_, Some(_)) => Err(ClusterError::NeedsVoters("--cluster-secret-file")),
-                (None, None) => Ok(None),
-            };
+    /// `node` matters only with `--voters`.
+    pub(super) fn membership(&self, node: NodeId) -> Result<Membership, ClusterError> {
+        let own = (!self.voters.is_empty()).then(|| self.check_voters(node));
+        let own = own.transpose()?;
+        if self.join.len() > MAX_SEEDS {
+            return Err(ClusterError::TooManySeeds(self.join.len()));
         }
+        if self.peer_advertise.is_some() && self.peer_listen.is_none() {
+            return Err(ClusterError::NeedsPeerPort("--peer-advertise"));
+        }
+        let secret = self.cluster_secret_file.as_deref().map(read_secret);
+        let secret = secret.transpose()?;
+        if secret.is_none() {
+            self.check_loopback()?;
+        }
+        let is_elsewhere = |seed: &&Address| !resolves_to(seed, is_of_this_host);
+        if let (None, Some(seed)) = (&self.peer_listen, self.join.iter().find(is_elsewhere)) {
+            return Err(ClusterError::JoinsAnotherHost(seed.clone()));
+        }
+        let voters = self.voters.iter().filter(|voter| voter.id != node);
+        let others = voters.map(|voter| &voter.address).chain(&self.join);
+        Ok(Membership {
+            listen: self.peer_listen.clone(),
+            advertise: self.peer_advertise.clone().or(own.map(Advertise::from)),
+            voters: self.voters.clone(),
+            seeds: self.join.clone(),
+            secret,
+            others: others.cloned().collect(),
+        })
+    }
+
+    /// Returns this node's address among them.
+    fn check_voters(&self, node: NodeId) -> Result<Address, ClusterError> {
         check_distinct(&self.voters)?;
         let own = self.voters.iter().find(|voter| voter.id == node);
         let advertised = own.ok_or(ClusterError::NotAVoter(node))?.address.clone();
         let Some(listen) = self.peer_listen.clone() else {
             return Err(ClusterError::NeedsPeerListen(advertised));
         };
-        let others = || self.voters.iter().filter(|voter| voter.id != node);
-        if let Some(other) = others().find(|other| other.address == listen) {
+        let mut others = self.voters.iter().filter(|voter| voter.id != node);
+        if let Some(other) = others.find(|other| other.address == listen) {
             return Err(ClusterError::AnothersAddress {
                 own: node,
                 other: other.id,
                 address: listen,
             });
         }
-
-        let secret = self.cluster_secret_file.as_deref().map(read_secret);
-        let secret = secret.transpose()?;
-        if secret.is_none() {
-            require_loopback("--peer-listen", &listen)?;
-            (self.voters.iter())
-                .try_for_each(|voter| require_loopback("--voters", &voter.address))?;
-        }
         // Port forwarding makes it legitimate.
-        if listen.port != advertised.port {
+        if listen.port != advertised.port && self.peer_advertise.is_none() {
             warn!("--peer-listen is {listen}, but --voters has the others dial {advertised}");
         }
-        let neighbours = others().filter(|other| resolves_to(&other.address, is_of_this_host));
-        Ok(Some(Membership {
-            neighbours: neighbours.count(),
-            listen,
-            advertised,
-            voters: self.voters.clone(),
-            secret,
-        }))
+        Ok(advertised)
+    }
+
+    fn check_loopback(&self) -> Result<(), ClusterError> {
+        if let Some(listen) = &self.peer_listen {
+            require_loopback("--peer-listen", listen)?;
+            if let Some(given) = self.peer_advertise.clone() {
+                require_loopback("--peer-advertise", &given.or_port(listen.port))?;
+            }
+        }
+        (self.voters.iter()).try_for_each(|voter| require_loopback("--voters", &voter.address))?;
+        (self.join.iter()).try_for_each(|seed| require_loopback("--join", seed))
     }
 }
 
 impl Membership {
-    pub(super) fn spans_hosts(&self) -> bool {
-        self.neighbours + 1 < self.voters.len()
+    /// A node whose clients are guarded opens no peer port unasked, since that would be an easier
+    /// way in.
+    pub(super) fn check_guarded(&self) -> Result<(), ClusterError> {
+        match (&self.listen, &self.secret) {
+            (None, _) if !self.seeds.is_empty() => {
+                Err(ClusterError::NeedsPeerPort("with TLS or logins, --join"))
+            }
+            (None, Some(_)) => Err(ClusterError::NeedsPeerPort(
+                "with TLS or logins, --cluster-secret-file",
+            )),
+            _ => Ok(()),
+        }
     }
 
-    /// What a node that cannot serve yet is waiting for. `None` if it is the only voter.
-    pub(super) fn explain_wait(&self) -> Option<String> {
+    pub(super) fn has_neighbours(&self) -> bool {
+        (self.others.iter()).any(|other| resolves_to(other, is_of_this_host))
+    }
+
+    pub(super) fn spans_hosts(&self) -> bool {
+        (self.others.iter()).any(|other| !resolves_to(other, is_of_this_host))
+    }
+
+    /// What a node that cannot serve yet is waiting for, if `--voters` names any other.
+    pub(super) fn explain_wait(&self, node: NodeId) -> Option<String> {
         let count = self.voters.len();
-        let others = (self.voters.iter()).filter(|voter| voter.address != self.advertised);
+        let others = (self.voters.iter()).filter(|voter| voter.id != node);
         let others: Vec<_> = others
             .map(|Voter { id, address }| format!("{id}@{address}"))
             .collect();
         (count > 1).then(|| format!(
             "waiting to join {}: a new cluster needs all {count} nodes running, and an existing \
-             one {}",
+             one a majority of its voters",
             others.join(","),
-            count / 2 + 1
         ))
     }
 }

@@ -4,12 +4,13 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use clap::value_parser;
+use futures_lite::future::block_on;
 use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
@@ -21,18 +22,20 @@ use super::membership::{ClusterFlags, Membership};
 use super::ports::{listen, listen_for_clients, listen_on_default_http_port};
 use super::security::{Security, SecurityFlags};
 use super::size::Size;
-use super::{dev_cluster, limits, memory, signals};
+use super::{dev_cluster, join, limits, memory, peer_port, signals};
 use crate::metadata::{BrokerSettings, Endpoint, Image, NodeSettings};
-use crate::peer::is_loopback;
+use crate::peer::{ANY_NODE, Credentials, is_loopback};
 use crate::protocol::NodeId;
 use crate::runtime::net::Listener;
-use crate::storage::{DriveSet, Losses};
+use crate::storage::{DataDirectory, DriveSet, Losses};
 use crate::{broker, http, runtime};
 
 pub(super) const MAX_SHARDS: u16 = 1024;
+const FIRST_NODE: NodeId = NodeId(1);
 /// A node whose peers are up has joined them by then.
 const FIRST_WAIT_NOTICE: Duration = Duration::from_secs(2);
 const WAIT_NOTICE_INTERVAL: Duration = Duration::from_secs(30);
+const LAST_CHANCE_TO_START: Duration = Duration::from_secs(1);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,6 +54,9 @@ Examples:
 
   Run a second, small broker beside the first
     ringwake start --listen 127.0.0.1:9093 --data-dir data2 --shards 1 --memory 256MiB
+
+  Make a cluster of the first broker and a new one
+    ringwake start --join 127.0.0.1:9192 --listen 127.0.0.1:9093 --data-dir data2
 
   Try a cluster of three nodes on this host
     ringwake start --dev-cluster 3
@@ -93,15 +99,11 @@ pub(super) struct Flags {
     #[arg(long, value_name = "SIZE")]
     pub(super) memory: Option<Size>,
 
-    /// This broker's id. A data directory keeps the id it was first used with
-    #[arg(
-        long,
-        value_name = "ID",
-        default_value_t = 1,
-        allow_negative_numbers = true
-    )]
+    /// This broker's id. A data directory keeps the id it was first used with [default: the
+    /// directory's; in a new one 1, or with --join an unused id]
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     #[arg(value_parser = value_parser!(i32).range(0..=i64::from(i32::MAX)))]
-    node_id: i32,
+    node_id: Option<i32>,
 
     /// A broker setting, by its Kafka name. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
@@ -126,7 +128,8 @@ pub(super) struct Flags {
         allow_negative_numbers = true
     )]
     #[arg(value_parser = value_parser!(u16).range(2..=i64::from(dev_cluster::MAX_NODES)))]
-    #[arg(conflicts_with_all = ["node_id", "peer_listen", "voters", "cluster_secret_file", "rack"])]
+    #[arg(conflicts_with_all = ["node_id", "join", "voters", "cluster_secret_file", "rack"])]
+    #[arg(conflicts_with_all = ["peer_listen", "peer_advertise"])]
     dev_cluster: Option<u16>,
 }
 
@@ -158,10 +161,20 @@ enum Event {
 
 fn run_node(flags: Flags) -> Result<(), Failure> {
     dev_cluster::die_with_parent();
-    let membership = flags.cluster.membership(NodeId(flags.node_id))?;
-    let wait_notice = membership.as_ref().and_then(Membership::explain_wait);
-    let mut security = (flags.security).load(&flags.listeners, membership.is_some())?;
-    let (options, http_listener, banner) = prepare(flags, membership, &mut security)?;
+    let owner = flags
+        .data_dir
+        .iter()
+        .find_map(|it| DataDirectory::owner(it));
+    let known = flags.node_id.map(NodeId).or(owner.map(|(node, _)| node));
+    let membership = flags.cluster.membership(known.unwrap_or(FIRST_NODE))?;
+    let mut security = (flags.security).load(&flags.listeners, membership.listen.is_some())?;
+    if security.is_guarded() {
+        membership.check_guarded()?;
+    }
+    let wait_notice = membership.explain_wait(known.unwrap_or(FIRST_NODE));
+    let has_joined = owner.is_some_and(|(_, has_joined)| has_joined);
+    let (options, http_listener, mut banner) =
+        prepare(flags, membership, &mut security, known, has_joined)?;
     (security.keep_certificates_fresh()).map_err(Failure::system("start a thread"))?;
     let (sender, events) = mpsc::channel();
     let stop = sender.clone();
@@ -171,20 +184,28 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     let _http = http::Server::start(http_listener, phase.routes(), security.http_tls)
         .map_err(Failure::system("start the HTTP server"))?;
 
-    let broker = match wait_notice {
+    let broker = match options.peers {
         // It waits for nobody, so a signal can wait for it.
         None => broker::start(options)?,
-        Some(notice) => {
-            thread::Builder::new()
-                .spawn(move || drop(sender.send(Event::Started(broker::start(options)))))
-                .map_err(Failure::system("start a thread"))?;
-            let Event::Started(started) = wait_to_join(&events, &notice) else {
+        Some(_) => {
+            let started = sender.clone();
+            spawn(move || drop(started.send(Event::Started(broker::start(options)))))?;
+            let Some(started) = wait_to_join(&events, wait_notice.as_deref(), &sender) else {
                 info!("stopped before it had joined the cluster");
                 return Ok(());
             };
             started?
         }
     };
+    let controller = broker.controller().clone();
+    banner.node_count = block_on(controller.status()).node_count();
+    if banner.peer_address.is_some() {
+        spawn(move || {
+            if block_on(controller.removal()) {
+                sender.send(Event::Stop).ok();
+            }
+        })?;
+    }
     phase.enter(Ok(broker.health()));
     // A broker goes on serving even if nobody reads its output.
     io::stdout().write_all(banner.to_string().as_bytes()).ok();
@@ -197,15 +218,31 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     Ok(())
 }
 
-fn wait_to_join(events: &Receiver<Event>, notice: &str) -> Event {
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let spawned = thread::Builder::new().spawn(work);
+    spawned.map(drop).map_err(Failure::system("start a thread"))
+}
+
+/// `None` if a signal comes, and the start does not end soon enough to be followed by a clean stop.
+fn wait_to_join(
+    events: &Receiver<Event>,
+    notice: Option<&str>,
+    again: &Sender<Event>,
+) -> Option<Result<broker::Running, broker::StartError>> {
     let mut patience = FIRST_WAIT_NOTICE;
     loop {
-        if let Ok(event) = events.recv_timeout(patience) {
-            return event;
+        match events.recv_timeout(patience) {
+            Ok(Event::Started(started)) => return Some(started),
+            Ok(Event::Stop) => break,
+            Err(_) => notice.into_iter().for_each(|notice| info!("{notice}")),
         }
-        info!("{notice}");
         patience = WAIT_NOTICE_INTERVAL;
     }
+    let Ok(Event::Started(started)) = events.recv_timeout(LAST_CHANCE_TO_START) else {
+        return None;
+    };
+    again.send(Event::Stop).ok();
+    Some(started)
 }
 
 fn start_logging(level: LevelFilter) {
@@ -223,10 +260,11 @@ fn start_logging(level: LevelFilter) {
 /// Claims everything a broker needs of the host.
 fn prepare(
     flags: Flags,
-    membership: Option<Membership>,
+    membership: Membership,
     security: &mut Security,
+    known: Option<NodeId>,
+    has_joined: bool,
 ) -> Result<(broker::Options, Listener, Banner), Failure> {
-    let node = NodeId(flags.node_id);
     let settings = NodeSettings::parse(flags.set)?;
     let every_core = || runtime::usable_cores().min(MAX_SHARDS.into());
     let shards = flags.shards.map_or_else(every_core, usize::from);
@@ -235,9 +273,16 @@ fn prepare(
     let max_open_files = limits::raise(shards)?;
     runtime::check_io_uring()?;
 
+    let node = if membership.seeds.is_empty() || has_joined {
+        known.unwrap_or(FIRST_NODE)
+    } else {
+        let credentials = Credentials::new(ANY_NODE, membership.secret.clone());
+        let credentials = credentials.with_tls(security.peer_tls.clone());
+        join::apply(&membership.seeds, &credentials, known)?
+    };
     let losses = Losses {
         drives: &flags.lost_drive,
-        has_peers: membership.as_ref().is_some_and(|it| it.voters.len() > 1),
+        has_peers: membership.voters.len() > 1 || !membership.seeds.is_empty(),
     };
     let drives = DriveSet::open(&flags.data_dir, node, losses)?;
     let (listeners, shown) = listen_for_clients(security)?;
@@ -253,7 +298,7 @@ fn prepare(
     let is_local = |listener: &ShownListener| {
         (listener.advertised.resolve()).is_ok_and(|address| is_loopback(address.ip()))
     };
-    if membership.as_ref().is_some_and(Membership::spans_hosts) && shown.iter().all(is_local) {
+    if membership.spans_hosts() && shown.iter().all(is_local) {
         warn!("clients on other hosts cannot reach this node at {advertised}; set --listen");
     }
     let in_force = BrokerSettings::resolve(&settings, &Image::default());
@@ -271,9 +316,11 @@ fn prepare(
         port: listener.advertised.port,
     });
     let endpoints = endpoints.collect();
+    let peers = peer_port::open(membership, security, drives.home().root())?;
     let banner = Banner {
         node,
-        peers: (membership.as_ref()).map(|member| (member.voters.len(), member.advertised.clone())),
+        node_count: 1,
+        peer_address: peers.as_ref().map(|peers| peers.advertised.clone()),
         rack: flags.cluster.rack.clone(),
         listeners: shown,
         health: health_url(http_listener.local_addr(), security),
@@ -295,30 +342,9 @@ fn prepare(
         max_open_files,
         settings,
         rack: flags.cluster.rack,
-        peers: (membership.map(|member| prepare_peers(member, security))).transpose()?,
+        peers,
     };
     Ok((options, http_listener, banner))
-}
-
-fn prepare_peers(
-    membership: Membership,
-    security: &Security,
-) -> Result<broker::PeerOptions, Failure> {
-    if membership.neighbours > 0 {
-        runtime::share_cores();
-    }
-    let listener = listen("--peer-listen", &membership.listen)?;
-    security.warn_of_peer_port(listener.local_addr());
-    let voters = membership.voters.iter();
-    Ok(broker::PeerOptions {
-        listener,
-        advertised: membership.advertised.to_string(),
-        voters: voters
-            .map(|voter| (voter.id, voter.address.to_string()))
-            .collect(),
-        secret: membership.secret,
-        tls: security.peer_tls.clone(),
-    })
 }
 
 /// What the health check reports: the broker's own answer, or why there is no broker to ask.

@@ -16,12 +16,13 @@ pub use decide::{
     CLUSTER_VERSIONS, Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS,
     check_topic_name, decide, owes_hand_overs,
 };
-pub use group::{GroupError, LogRecord, Write};
+pub use group::{GroupError, GroupId, LogRecord, Write};
 pub use member::{
-    Event, Member, MemberConfig, MemberError, Message, QuorumStatus, Room, Seat, Ticket,
+    Admission, Application, Dismissal, Event, MAX_NODES, Member, MemberConfig, MemberError,
+    Message, QuorumStatus, Room, Seat, Ticket, list_nodes,
 };
 pub use request::{
     Change, Edit, Layout, Limit, NewTopic, Operation, Registration, Request, Target, TopicSelector,
 };
-pub use store::Store;
+pub use store::{LOG_FILE, Store};
 pub use verdict::{Outcome, Reason, Refusal, Verdict};

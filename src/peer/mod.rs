@@ -22,7 +22,7 @@ pub use conversation::{Outbox, converse};
 pub use credentials::{Credentials, Secret, SecretError, is_loopback};
 pub use error::PeerError;
 pub use frame::{FrameError, InFrame, MAX_FRAME_BYTES, OutFrame};
-pub use handshake::{Purpose, Refusal, Versions};
+pub use handshake::{ANY_NODE, Purpose, Refusal, Versions};
 pub use link::{DetachedLink, Link};
 pub use serve::serve;
 pub use tls::{PeerTls, PeerTlsMode};

@@ -22,18 +22,16 @@ struct Keeper<D: Disk> {
     driver: Rc<Driver>,
     store: Store<D>,
     calls: Receiver<Call>,
-    /// `None` on a single node, which measures for each round of requests and has no timer.
-    measure_at: Option<Instant>,
+    measured_at: Instant,
     retry_at: Option<Instant>,
 }
 
 pub async fn run(driver: Rc<Driver>, store: Store<impl Disk>, calls: Receiver<Call>) {
-    let measure_at = driver.member.borrow().poll_timeout();
     let mut keeper = Keeper {
         driver,
         store,
         calls,
-        measure_at,
+        measured_at: Instant::now(),
         retry_at: None,
     };
     loop {
@@ -48,9 +46,9 @@ impl<D: Disk> Keeper<D> {
         let first = self.wait().await;
         let now = Instant::now();
         let is_retry = self.retry_at.is_some_and(|at| now >= at);
-        if self.measure_at.map_or(first.is_some(), |at| now >= at) || is_retry {
+        if self.measure_at().map_or(first.is_some(), |at| now >= at) || is_retry {
             self.store.measure().await?;
-            self.measure_at = self.measure_at.map(|_| now + MEASURE_INTERVAL);
+            self.measured_at = now;
         }
         // A request is a reason to try again at once: space may have been freed for it.
         if self.store.is_behind() && (is_retry || first.is_some()) {
@@ -77,6 +75,12 @@ impl<D: Disk> Keeper<D> {
         Ok(())
     }
 
+    /// `None` on a single node, which measures for each round of requests and has no timer.
+    fn measure_at(&self) -> Option<Instant> {
+        let timeout = self.driver.member.borrow().poll_timeout();
+        timeout.map(|_| self.measured_at + MEASURE_INTERVAL)
+    }
+
     /// Until there is a call, a write that can be made, or something due.
     async fn wait(&self) -> Option<Call> {
         let call = async {
@@ -93,7 +97,7 @@ impl<D: Disk> Keeper<D> {
             None
         };
         let work = future::or(call, write);
-        match self.measure_at.into_iter().chain(self.retry_at).min() {
+        match self.measure_at().into_iter().chain(self.retry_at).min() {
             Some(deadline) => runtime::timeout_at(deadline, work).await.flatten(),
             None => work.await,
         }

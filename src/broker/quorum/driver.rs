@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::QuorumError;
 use super::handle::{Call, Query};
 use super::links::Outboxes;
-use crate::controller::{Event, Member, Ticket, Verdict, Write};
+use crate::controller::{Event, Member, Ticket, Verdict, Write, list_nodes};
 use crate::metadata::{Image, NodeStatus};
 use crate::protocol::NodeId;
 use crate::runtime::{self, Receiver, ReplySender, Signal};
@@ -25,6 +25,8 @@ pub struct Driver {
     pub outboxes: Outboxes,
     state: RefCell<State>,
     changed: Signal,
+    /// The member's contacts have changed, or whether it needs a timer.
+    pub regrouped: Signal,
 }
 
 #[derive(Default)]
@@ -38,6 +40,11 @@ struct State {
     stopper: Option<ReplySender<()>>,
     failure: Option<QuorumError>,
     controller: Option<NodeId>,
+    voters: Vec<NodeId>,
+    /// The revision of the member's contacts, and whether it needs a timer.
+    company: (u64, bool),
+    is_removed: bool,
+    awaits_removal: Vec<ReplySender<()>>,
 }
 
 /// The newest image, and what may be said once the shards serve it.
@@ -57,6 +64,7 @@ impl Driver {
             outboxes: Outboxes::default(),
             state: RefCell::default(),
             changed: Signal::default(),
+            regrouped: Signal::default(),
         }
     }
 
@@ -77,6 +85,10 @@ impl Driver {
         if let Some(node) = controller.filter(|_| is_news && member.poll_timeout().is_some()) {
             tracing::info!("node {node} is the controller");
         }
+        let company = (member.contacts_revision(), member.poll_timeout().is_some());
+        if std::mem::replace(&mut state.company, company) != company {
+            self.regrouped.notify();
+        }
         if state.write.is_some() || state.unpublished.is_some() || state.registered.is_some() {
             self.changed.notify();
         }
@@ -96,6 +108,11 @@ impl Driver {
                 unpublished.get_or_insert_default().answers.extend(answer);
             }
             Event::HandedOver => unpublished.get_or_insert_default().stopper = state.stopper.take(),
+            Event::Removed => {
+                tracing::info!("this node has been removed from the cluster");
+                state.is_removed = true;
+                (state.awaits_removal.drain(..)).for_each(|reply| reply.send(()));
+            }
             Event::Failed(error) => {
                 state.failure = Some(error.into());
                 self.changed.notify();
@@ -163,6 +180,7 @@ impl Driver {
             };
             if let Some(image) = news.image {
                 self.log_statuses(&served, &image);
+                self.log_voters();
                 served = image.clone();
                 publish(image).await;
             }
@@ -179,6 +197,9 @@ impl Driver {
 
     fn log_statuses(&self, old: &Image, new: &Image) {
         let has_served = self.state.borrow().is_active;
+        for node in old.nodes().filter(|it| new.node(it.id).is_none()) {
+            tracing::info!("node {} has been removed", node.id);
+        }
         for node in new.nodes().filter(|it| it.id != self.node || has_served) {
             let (id, before) = (node.id, old.node(node.id).map(|it| it.status));
             match node.status {
@@ -195,11 +216,24 @@ impl Driver {
         }
     }
 
+    fn log_voters(&self) {
+        let (member, state) = (self.member.borrow(), &mut *self.state.borrow_mut());
+        let voters = member.voters();
+        if voters != state.voters && !member.is_alone() {
+            tracing::info!("the controller's voters are now {}", list_nodes(&voters));
+        }
+        state.voters = voters;
+    }
+
+    /// The member's next timeout, which on a single node comes only once another asks to join.
+    async fn next_timeout(&self) -> Instant {
+        let timeout = || self.member.borrow().poll_timeout();
+        self.regrouped.wait_for(timeout).await
+    }
+
     pub async fn keep_time(self: Rc<Self>) {
         loop {
-            let Some(deadline) = self.member.borrow().poll_timeout() else {
-                return;
-            };
+            let deadline = self.next_timeout().await;
             runtime::sleep_until(deadline).await;
             self.drive(Member::handle_timeout);
         }
@@ -210,6 +244,8 @@ impl Driver {
             match query {
                 Query::Status(reply) => reply.send(self.member.borrow().status()),
                 Query::Trouble(reply) => reply.send(self.member.borrow().trouble(Instant::now())),
+                Query::Removal(reply) if self.state.borrow().is_removed => reply.send(()),
+                Query::Removal(reply) => self.state.borrow_mut().awaits_removal.push(reply),
                 Query::HandOver(reply) => {
                     self.state.borrow_mut().stopper = Some(reply);
                     self.drive(Member::handle_stop);
@@ -222,6 +258,7 @@ impl Driver {
     pub async fn report_trouble(self: Rc<Self>) {
         let (mut reported, mut checks) = (None, 0);
         loop {
+            self.next_timeout().await;
             runtime::sleep(TROUBLE_CHECK_INTERVAL).await;
             let trouble = self.member.borrow().trouble(Instant::now());
             checks = if trouble == reported { checks + 1 } else { 0 };

@@ -16,6 +16,7 @@ pub enum Query {
     Status(ReplySender<QuorumStatus>),
     Trouble(ReplySender<Option<String>>),
     HandOver(ReplySender<()>),
+    Removal(ReplySender<()>),
 }
 
 #[derive(Clone)]
@@ -64,6 +65,11 @@ impl ControllerHandle {
     /// Returns once other nodes lead all that they can of this one's, or after a few seconds.
     pub async fn hand_over(&self) {
         self.query(Query::HandOver).await;
+    }
+
+    /// Returns true once this node has been removed from the cluster, and false if it stops first.
+    pub async fn removal(&self) -> bool {
+        self.query(Query::Removal).await.is_some()
     }
 
     async fn query<T>(&self, query: fn(ReplySender<T>) -> Query) -> Option<T> {

@@ -7,19 +7,20 @@ mod disk;
 mod driver;
 mod handle;
 mod links;
+mod resume;
 mod run_marker;
 
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use self::driver::Driver;
 pub use self::handle::ControllerHandle;
 pub use self::links::Peers;
 pub use self::run_marker::RunMarker;
-use crate::controller::{Member, MemberConfig, MemberError, Registration, Store};
+use crate::controller::{MemberConfig, MemberError, Registration};
 use crate::metadata::{Image, NodeSettings};
+use crate::peer::{self, ANY_NODE, Credentials, PeerError, Purpose, Refusal};
 use crate::protocol::{LeaderEpoch, Offset, PartitionId};
 use crate::runtime::{self, Priority};
 use crate::storage::disk::Disk;
@@ -31,6 +32,16 @@ const DIRECTORY: &str = "controller";
 pub enum QuorumError {
     #[error("{0}\n  {remedy}", remedy = .0.remedy())]
     Storage(#[from] StorageError),
+    #[error(
+        "{0}\n  in a cluster, start with --join and another node's peer address to have it \
+         refilled; on a single node, restore the data directory from a backup"
+    )]
+    DamagedLog(StorageError),
+    #[error(
+        "the data directory has a cluster of its own, and {0:?} belongs to another\n  only an empty \
+         directory can join; leave out --join, or choose another --data-dir"
+    )]
+    HasOwnCluster(String),
     #[error(transparent)]
     Directory(#[from] DataDirectoryError),
     #[error(transparent)]
@@ -41,7 +52,7 @@ pub struct QuorumOptions {
     pub registration: Registration,
     pub settings: Arc<NodeSettings>,
     pub may_have_lost_writes: bool,
-    /// `None` for a single node.
+    /// `None` for a node with no peer port.
     pub peers: Option<Peers>,
 }
 
@@ -69,23 +80,28 @@ impl Quorum {
     ) -> Result<Self, QuorumError> {
         let (directory_id, cluster_id) = (directory.directory_id(), directory.cluster_id());
         let path = directory.root().join(DIRECTORY);
-        let (store, stored) = Store::open(disk, &path, cluster_id.is_some()).await?;
         let (node, peers) = (options.registration.node, options.peers);
         let credentials = peers.as_ref().map(|peers| peers.credentials.clone());
         if let (Some(credentials), Some(id)) = (&credentials, &cluster_id) {
             credentials.set_cluster_id(id);
         }
+        let seeds = peers.as_ref().map_or_else(Vec::new, |it| it.seeds.clone());
+        let voters = peers.iter().flat_map(|peers| &peers.voters);
+        let mut voters: Vec<_> = voters.map(|&(node, _)| node).collect();
+        if voters.is_empty() && seeds.is_empty() {
+            voters.push(node);
+        }
         let config = MemberConfig {
             registration: options.registration,
             directory_id,
             cluster_id,
-            voters: peers.as_ref().map_or_else(|| vec![node], Peers::nodes),
+            voters,
             may_have_lost_writes: options.may_have_lost_writes,
             settings: options.settings,
             // Topic and cluster ids come from this, so it takes the kernel's randomness.
             seed: RandomState::new().hash_one(directory_id),
         };
-        let mut member = Member::new(config, stored, Instant::now())?;
+        let (store, mut member) = resume::resume(disk, &path, config).await?;
         member.set_room(store.room());
         let driver = Rc::new(Driver::new(node, member));
 
@@ -110,6 +126,9 @@ impl Quorum {
         directory.record_cluster_id(first_image.cluster_id())?;
         if let Some(credentials) = credentials {
             credentials.set_cluster_id(first_image.cluster_id());
+            if driver.member.borrow().is_alone() {
+                refuse_other_cluster(&credentials, seeds).await?;
+            }
         }
         Ok(Self {
             driver,
@@ -139,4 +158,18 @@ impl Quorum {
         driver.drive(|member, now| member.handle_recovered(log_ends, damaged, now));
         driver.activated().await;
     }
+}
+
+/// A single node needs nobody to start, so it would otherwise run as if it had joined.
+async fn refuse_other_cluster(
+    credentials: &Credentials,
+    seeds: Vec<String>,
+) -> Result<(), QuorumError> {
+    for seed in seeds {
+        let dialled = peer::dial(credentials, &seed, ANY_NODE, Purpose::Control).await;
+        if let Err(PeerError::Handshake(Refusal::WrongCluster { .. })) = dialled {
+            return Err(QuorumError::HasOwnCluster(seed));
+        }
+    }
+    Ok(())
 }

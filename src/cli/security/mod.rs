@@ -118,13 +118,13 @@ impl SecurityFlags {
     pub(super) fn load(
         &self,
         listeners: &ListenerFlags,
-        is_in_cluster: bool,
+        has_peer_port: bool,
     ) -> Result<Security, Failure> {
         let listeners = listeners.plans(Protocol {
             tls: self.tls_cert.is_some(),
             sasl: self.sasl,
         })?;
-        self.check_tls(&listeners, is_in_cluster)?;
+        self.check_tls(&listeners, has_peer_port)?;
         self.check_users(&listeners)?;
 
         let (mut tls, mut peer_tls) = (None, None);
@@ -184,7 +184,7 @@ impl SecurityFlags {
     fn check_tls(
         &self,
         listeners: &[ListenerPlan],
-        is_in_cluster: bool,
+        has_peer_port: bool,
     ) -> Result<(), SecurityError> {
         let has_certificate = self.tls_cert.is_some();
         let has_peer_ca = self.tls_peer_ca.is_some();
@@ -213,9 +213,9 @@ impl SecurityFlags {
             let remedy = "give it the authority that issued the nodes' certificates";
             return needs("--peer-tls", "--tls-peer-ca", remedy);
         }
-        if has_peer_ca && !is_in_cluster {
-            let remedy = "a node on its own has no peers; --tls-client-ca is for clients";
-            return needs("--tls-peer-ca", "--voters", remedy);
+        if has_peer_ca && !has_peer_port {
+            let remedy = "it guards the port for other nodes; --tls-client-ca is for clients";
+            return needs("--tls-peer-ca", "--peer-listen", remedy);
         }
         if has_certificate && encrypted.is_none() && !has_peer_ca && !self.http_tls {
             let remedy = "make a --listener SSL or SASL_SSL, or add --tls-peer-ca or --http-tls";
@@ -291,6 +291,11 @@ fn needs(
 impl Security {
     pub(super) fn uses_tls(&self) -> bool {
         self.tls.is_some()
+    }
+
+    /// Whether clients use TLS, or are checked against the ACLs.
+    pub(super) fn is_guarded(&self) -> bool {
+        self.policy.is_enforced || self.uses_tls()
     }
 
     pub(super) fn tls_of(&self, plan: &ListenerPlan) -> Option<ServerTls> {

@@ -49,7 +49,7 @@ impl Security {
 
     /// Only where clients are guarded, which makes the peer port the easier way in.
     pub(in crate::cli) fn warn_of_peer_port(&self, bound: SocketAddr) {
-        if is_loopback(bound.ip()) || !(self.policy.is_enforced || self.uses_tls()) {
+        if is_loopback(bound.ip()) || !self.is_guarded() {
             return;
         }
         match self.peer_tls.as_ref().map(|tls| tls.mode()) {

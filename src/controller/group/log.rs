@@ -7,16 +7,16 @@ use std::sync::Arc;
 use raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
-use super::GroupError;
 use super::stored::{
     LogRecord, StoredEntry, StoredHardState, StoredSnapshot, decode_payload, encode_payload,
 };
+use super::{Charter, GroupError};
 use crate::metadata::Image;
 
 #[derive(Default)]
 pub struct Log {
     owner: u64,
-    founders: Vec<u64>,
+    charter: Charter,
     /// The snapshot. Its version is its index.
     base: Arc<Image>,
     base_term: u64,
@@ -28,14 +28,14 @@ pub struct Log {
 
 impl Log {
     /// The log that every member starts from, founder or not.
-    pub fn founding(owner: u64, founders: Vec<u64>) -> Self {
+    pub fn founding(owner: u64, charter: Charter) -> Self {
         let empty = Image::default().advanced(1, []);
         Self {
             base: Arc::new(empty.expect("there is no record to fail")),
             base_term: 1,
-            members: ConfState::from((founders.clone(), [])),
+            members: ConfState::from((charter.founders.clone(), [])),
             owner,
-            founders,
+            charter,
             entries: Vec::new(),
             hard_state: HardState {
                 term: 1,
@@ -54,7 +54,11 @@ impl Log {
                 "it does not start with a snapshot",
             ));
         };
-        (log.owner, log.founders) = (snapshot.owner, snapshot.founders);
+        log.owner = snapshot.owner;
+        log.charter = Charter {
+            founders: snapshot.founders,
+            recoveries: snapshot.recoveries,
+        };
         let members = ConfState::from((snapshot.voters, snapshot.learners));
         log.reset(snapshot.index, snapshot.term, members, &snapshot.payload)?;
         for record in records {
@@ -89,7 +93,8 @@ impl Log {
     pub fn records(&self) -> Vec<LogRecord> {
         let snapshot = LogRecord::SnapshotV1(StoredSnapshot {
             owner: self.owner,
-            founders: self.founders.clone(),
+            founders: self.charter.founders.clone(),
+            recoveries: self.charter.recoveries,
             index: self.base.version(),
             term: self.base_term,
             voters: self.members.voters.clone(),
@@ -114,8 +119,8 @@ impl Log {
         self.owner
     }
 
-    pub fn founders(&self) -> &[u64] {
-        &self.founders
+    pub fn charter(&self) -> &Charter {
+        &self.charter
     }
 
     /// The term of the last hard state that was handed out.

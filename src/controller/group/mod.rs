@@ -8,6 +8,7 @@
 //! - An entry is applied only once a commit index that covers it is stored. So no change that
 //!   anyone has seen is in the file's last write, whose damage would pass for a torn write.
 
+mod charter;
 mod election;
 mod log;
 mod membership;
@@ -24,12 +25,12 @@ use fastrand::Rng;
 use raft::eraftpb::{Entry, Message, MessageType};
 use raft::{RawNode, SnapshotStatus, StateRole};
 
+pub use self::charter::{Charter, GroupId, draw_raft_id, is_raft_id_of, node_of, raft_id};
 use self::election::{ELECTION_TICKS, MAX_ELECTION_TICKS, Timer};
 use self::log::{Log, entry_record, hard_state_record};
-pub use self::membership::{node_of, raft_id};
 use self::office::Office;
 pub use self::office::{Answer, Asker};
-pub use self::stored::{LogRecord, Receipt};
+pub use self::stored::{LogRecord, MembershipChange, Receipt};
 use self::stored::{Payload, payload_of};
 pub use self::wire::RaftMessage;
 use crate::metadata::{Image, RecordError};
@@ -90,9 +91,9 @@ struct AfterWrite {
 }
 
 impl Group {
-    /// Starts the log of member `id` in the group that `founders` began.
-    pub fn found(id: u64, founders: Vec<u64>, seed: u64) -> Result<Self, GroupError> {
-        let mut group = Self::with_log(Log::founding(id, founders), seed)?;
+    /// Starts the log of member `id` in the group that `charter` began.
+    pub fn found(id: u64, charter: impl Into<Charter>, seed: u64) -> Result<Self, GroupError> {
+        let mut group = Self::with_log(Log::founding(id, charter.into()), seed)?;
         group.stored_term = 0;
         group.wants_replacement = true;
         Ok(group)
@@ -108,7 +109,7 @@ impl Group {
     }
 
     fn with_log(log: Log, seed: u64) -> Result<Self, GroupError> {
-        let is_alone = log.founders() == [log.owner()];
+        let is_alone = log.members().voters == [log.owner()];
         let (applied, applied_term) = (log.base().clone(), log.base_term());
         let config = raft::Config {
             id: log.owner(),
@@ -126,7 +127,7 @@ impl Group {
         let invalid = |_| GroupError::Inconsistent("its list of voters is invalid");
         let mut node = RawNode::new(&config, log, &silent).map_err(invalid)?;
         let stored_term = node.raft.term;
-        // A lone voter needs no tick, ever.
+        // A lone voter needs no tick to be elected.
         if is_alone {
             node.campaign().map_err(invalid)?;
         }
@@ -159,8 +160,18 @@ impl Group {
         self.applied_term
     }
 
-    pub fn founders(&self) -> &[u64] {
-        self.node.store().founders()
+    pub fn charter(&self) -> &Charter {
+        self.node.store().charter()
+    }
+
+    /// Whether the image holds all that is known to be committed.
+    pub fn is_applied(&self) -> bool {
+        self.applied.version() >= self.committed()
+    }
+
+    /// Whether a write has been handed out, and has yet to succeed.
+    pub fn is_writing(&self) -> bool {
+        self.is_writing || self.after_write.is_some()
     }
 
     /// Whether a crash would leave this member in the group.

@@ -72,8 +72,8 @@ impl Group {
     }
 
     fn payload(&self, records: Vec<Record>, asker: Option<Asker>, verdicts: &[Verdict]) -> Vec<u8> {
-        // A lone voter never loses its office, so its answers always arrive.
-        let payload = match asker.filter(|_| self.founders().len() > 1) {
+        // A lone member never loses its office, so its answers always arrive.
+        let payload = match asker.filter(|_| self.members().count() > 1) {
             Some(asker) => {
                 let receipt = Receipt {
                     start_id: asker.start_id,

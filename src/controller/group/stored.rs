@@ -27,6 +27,8 @@ pub struct StoredSnapshot {
     pub owner: u64,
     /// The first voters, which tell this group from any other.
     pub founders: Vec<u64>,
+    /// How often the controller has been rebuilt after a disaster.
+    pub recoveries: u32,
     pub index: u64,
     pub term: u64,
     pub voters: Vec<u64>,
@@ -74,6 +76,17 @@ pub enum MembershipChange {
     AddLearner,
     Promote,
     Remove,
+    Demote,
+}
+
+impl LogRecord {
+    /// The Raft id of the member whose log starts with this record.
+    pub fn owner(&self) -> Option<u64> {
+        match self {
+            Self::SnapshotV1(snapshot) => Some(snapshot.owner),
+            Self::EntryV1(_) | Self::HardStateV1(_) => None,
+        }
+    }
 }
 
 impl Payload {

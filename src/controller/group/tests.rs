@@ -1,6 +1,4 @@
-use super::stored::{
-    MembershipChange, StoredEntry, StoredHardState, StoredSnapshot, decode_payload, encode_payload,
-};
+use super::stored::{StoredEntry, StoredHardState, StoredSnapshot, decode_payload, encode_payload};
 use super::*;
 use crate::controller::decide::tests::{activate, create, register};
 use crate::controller::{Change, Reason};
@@ -215,6 +213,7 @@ fn every_stored_type_still_reads_its_golden_file() {
     let snapshot = LogRecord::SnapshotV1(StoredSnapshot {
         owner: 3,
         founders: vec![3, 6],
+        recoveries: 7,
         index: 1,
         term: 2,
         voters: vec![3, 4],

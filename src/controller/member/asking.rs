@@ -62,6 +62,14 @@ impl Asking {
         self.open.insert(self.last_sequence, open);
     }
 
+    /// For a new group, in which nothing has been asked and the node starts again.
+    pub fn start_over(&mut self) {
+        self.open.retain(|_, open| {
+            (open.sent, open.answer) = (None, None);
+            matches!(open.origin, Origin::Caller { .. })
+        });
+    }
+
     pub fn record_skipped_entries(&mut self) {
         for sent in self.open.values_mut().filter_map(|open| open.sent.as_mut()) {
             sent.may_have_missed_receipt = true;

@@ -1,22 +1,31 @@
 //! What a member does while it is the controller: it decides each request once, fences nodes that
-//! are out of touch, and returns leadership to preferred replicas.
+//! are out of touch, seats members, and returns leadership to preferred replicas.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::asking::MAX_OPEN_REQUESTS;
 use super::message::{Forward, Reply};
+use super::seating::duty_of;
 use super::{Member, Message};
 use crate::controller::group::{Answer, Asker, Group, node_of};
 use crate::controller::{Change, Request, owes_hand_overs};
-use crate::metadata::{Image, Node, NodeStatus};
+use crate::metadata::{Duty, Image, Node, NodeStatus};
 use crate::protocol::NodeId;
+
+/// A transfer that fails holds up all requests for a second, so it is not tried again at once.
+const ABDICATION_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Lasts for one term as leader.
 pub struct Leading {
     term: u64,
     since: Instant,
     balanced_at: Instant,
+    may_abdicate_at: Instant,
+    /// The commit index at the last tick. Under load no learner has the current one for long.
+    caught_up: u64,
+    /// Of the ids given to nodes that have yet to send a heartbeat.
+    pub highest_granted: Option<NodeId>,
     /// Requests that wait for the office to begin, or for a transfer to fail.
     inbox: VecDeque<(NodeId, Forward)>,
     askers: BTreeMap<NodeId, Asked>,
@@ -41,6 +50,9 @@ impl Member {
                 term,
                 since: now,
                 balanced_at: now,
+                may_abdicate_at: now + 2 * self.heartbeat_interval(),
+                caught_up: u64::MAX,
+                highest_granted: None,
                 inbox: VecDeque::new(),
                 askers: BTreeMap::new(),
             });
@@ -49,9 +61,10 @@ impl Member {
 
     /// What is dropped here is sent again.
     pub(super) fn handle_forward(&mut self, from: NodeId, forward: Forward) {
+        let nodes = 1 + self.contacts().len();
         if let Some(leading) = &mut self.leading
             && leading.term == forward.term
-            && leading.inbox.len() < MAX_OPEN_REQUESTS * self.config.voters.len()
+            && leading.inbox.len() < MAX_OPEN_REQUESTS * nodes
         {
             leading.inbox.push_back((from, forward));
         }
@@ -170,10 +183,11 @@ impl Member {
     fn balance_if_due(&mut self, now: Instant) {
         let interval_ms = self.settings.leader_imbalance_check_interval_ms;
         let interval = Duration::from_millis(interval_ms);
+        let is_alone = self.is_alone();
         let Some(leading) = &mut self.leading else {
             return;
         };
-        if now - leading.balanced_at < interval || self.config.voters.len() == 1 {
+        if now - leading.balanced_at < interval || is_alone {
             return;
         }
         leading.balanced_at = now;
@@ -186,18 +200,51 @@ impl Member {
         }
     }
 
+    /// For each tick.
+    pub(super) fn review_members(&mut self, now: Instant) {
+        let (Some(leading), Some(group)) = (&mut self.leading, &self.group) else {
+            return;
+        };
+        let caught_up = std::mem::replace(&mut leading.caught_up, group.committed());
+        let caught_up = caught_up.min(group.committed());
+        let may_abdicate = now >= leading.may_abdicate_at;
+        let own = reluctance(duty_of(group, self.raft_id));
+        let successor = self.successor(now);
+        let is_better = |&it: &u64| may_abdicate && reluctance(duty_of(group, it)) < own;
+        if successor.filter(is_better).is_none() {
+            return self.seat_members(caught_up, now);
+        }
+        self.abdicate(now);
+        if let Some(leading) = &mut self.leading {
+            leading.may_abdicate_at = now + ABDICATION_INTERVAL;
+        }
+    }
+
     /// Starts to pass Raft's leadership on. False if this member has none, or nobody to take it.
     pub(super) fn abdicate(&mut self, now: Instant) -> bool {
-        let Some(group) = self.group.as_mut().filter(|group| group.is_leader()) else {
-            return false;
-        };
-        let is_fit = |&member: &u64| {
-            let node = group.image().node(node_of(member));
-            node.is_some_and(|node| node.status == NodeStatus::Active)
-                && self.sessions.is_in_touch(node_of(member), now)
-        };
-        let successor = group.possible_successors().into_iter().find(is_fit);
-        successor.inspect(|&member| group.transfer_leadership(member));
+        let successor = self.successor(now);
+        if let Some((group, member)) = self.group.as_mut().zip(successor) {
+            group.transfer_leadership(member);
+        }
         successor.is_some()
+    }
+
+    fn successor(&self, now: Instant) -> Option<u64> {
+        let group = self.group.as_ref().filter(|group| group.is_leader())?;
+        let is_fit = |&member: &u64| {
+            let node = node_of(member);
+            group.image().is_active(node) && self.sessions.is_in_touch(node, now)
+        };
+        let fit = group.possible_successors().into_iter().filter(is_fit);
+        fit.min_by_key(|&member| reluctance(duty_of(group, member)))
+    }
+}
+
+/// The controller's place goes to a voter with the least.
+fn reluctance(duty: Duty) -> u8 {
+    match duty {
+        Duty::Regular => 0,
+        Duty::Maintenance => 1,
+        Duty::Leaving => 2,
     }
 }

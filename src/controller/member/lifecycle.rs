@@ -4,9 +4,11 @@
 use std::time::{Duration, Instant};
 
 use super::asking::Origin;
+use super::message::Dismissal;
 use super::{Event, Member, MemberError};
+use crate::controller::group::{Group, node_of};
 use crate::controller::{CLUSTER_VERSIONS, Change, Outcome, Reason, Verdict};
-use crate::metadata::NodeStatus;
+use crate::metadata::{Duty, NodeStatus};
 use crate::protocol::{LeaderEpoch, Offset, PartitionId};
 
 /// The longest that a stop waits for others to take over.
@@ -85,6 +87,9 @@ impl Member {
 
     /// The node is about to stop. [`Event::HandedOver`] follows, in a bounded time.
     pub fn handle_stop(&mut self, now: Instant) {
+        if self.has_ended {
+            return self.emit(Event::HandedOver);
+        }
         self.handle(now, |member| {
             let (node, incarnation) = (member.node(), member.lifecycle.incarnation);
             match member.lifecycle.phase {
@@ -104,6 +109,20 @@ impl Member {
         });
     }
 
+    pub(super) fn handle_dismissal(&mut self, dismissal: Dismissal) -> Result<(), MemberError> {
+        match dismissal {
+            Dismissal::Removed if self.lifecycle.has_been_active => {
+                self.has_ended = true;
+                self.emit(Event::Removed);
+                if matches!(self.lifecycle.phase, Phase::Stopping { .. }) {
+                    self.finish_stop();
+                }
+                Ok(())
+            }
+            _ => Err(MemberError::Dismissed(self.node(), dismissal)),
+        }
+    }
+
     fn ask(&mut self, step: Step, change: Change) {
         self.asking.add(Origin::Lifecycle(step), change.into());
     }
@@ -113,6 +132,19 @@ impl Member {
             return Ok(());
         };
         let (node, incarnation) = (self.node(), self.lifecycle.incarnation);
+        // A voter goes on voting until it is dismissed.
+        if group.image().was_removed(node, self.config.directory_id) {
+            return match self.lifecycle.phase {
+                Phase::Joining { .. } if !group.is_voter(self.raft_id) => {
+                    Err(MemberError::Dismissed(node, Dismissal::Removed))
+                }
+                Phase::Stopping { .. } => {
+                    self.finish_stop();
+                    Ok(())
+                }
+                _ => Ok(()),
+            };
+        }
         let known = group.image().node(node);
         if incarnation > 0 && known.is_some_and(|known| known.incarnation != incarnation) {
             return Err(MemberError::Displaced(node));
@@ -120,8 +152,12 @@ impl Member {
         let is_fenced = known.is_some_and(|known| known.status == NodeStatus::Fenced);
         match self.lifecycle.phase {
             Phase::Joining { may_ask_at } => {
+                let has_peer_port = self.config.registration.peer_address.is_some();
+                if group.is_applied() && !has_peer_port && !self.contacts().is_empty() {
+                    return Err(MemberError::WasInCluster(self.others()));
+                }
                 let is_current = group.leader().is_some() && group.applied_term() == group.term();
-                if is_current && group.voters().contains(&group.id()) && now >= may_ask_at {
+                if is_current && self.is_seated(group) && now >= may_ask_at {
                     self.register();
                 }
             }
@@ -150,6 +186,17 @@ impl Member {
         Ok(())
     }
 
+    /// Whether it is its node's only member. One that has replaced a voter waits to vote too, so
+    /// that a node which serves again has made up for its loss.
+    pub(super) fn is_seated(&self, group: &Group) -> bool {
+        let (id, image) = (self.raft_id, group.image());
+        let is_awaited = group.voters().len().is_multiple_of(2)
+            && image.duty(self.node()) != Duty::Leaving
+            && (image.node(self.node())).is_some_and(|it| it.status == NodeStatus::Fenced);
+        group.rivals_of(id).next().is_none()
+            && (group.is_voter(id) || (group.is_member(id) && !is_awaited))
+    }
+
     fn register(&mut self) {
         let change = Change::RegisterNode {
             registration: self.config.registration.clone(),
@@ -164,9 +211,10 @@ impl Member {
     }
 
     fn has_quorum_in_touch(&self, now: Instant) -> bool {
-        let is_in_touch = |node: &_| self.sessions.is_in_touch(*node, now);
-        let in_touch = 1 + self.others().into_iter().filter(is_in_touch).count();
-        2 * in_touch > self.config.voters.len()
+        let voters = self.group.as_ref().map_or(&[][..], Group::voters);
+        let is_in_touch =
+            |&&id: &&u64| id == self.raft_id || self.sessions.is_in_touch(node_of(id), now);
+        2 * voters.iter().filter(is_in_touch).count() > voters.len()
     }
 
     fn finish_stop(&mut self) {
@@ -195,10 +243,13 @@ impl Member {
             (Step::Register | Step::Activate, Err(refusal)) => return Err(refusal.into()),
             (Step::Register, Ok(_)) => {
                 let image = self.image();
-                let known = image.node(self.node()).expect("the answer is applied");
+                // A leaving node can be removed at any time.
+                let removed = MemberError::Dismissed(self.node(), Dismissal::Removed);
+                let known = image.node(self.node()).ok_or(removed)?;
                 let incarnation = known.incarnation;
                 self.lifecycle.incarnation = incarnation;
                 self.emit(Event::Registered { incarnation, image });
+                self.review_contacts(now);
                 // The controller activates only an incarnation that it has heard from.
                 self.send_heartbeats(now);
                 return Ok(());

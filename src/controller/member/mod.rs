@@ -4,16 +4,22 @@
 //! on while a write is in flight. A single node asks for no timeout and sends no message.
 
 mod asking;
+mod attendance;
+mod contacts;
 mod error;
 mod forming;
+mod heartbeats;
 mod leading;
 mod lifecycle;
 mod message;
+mod seating;
 mod sessions;
 mod status;
 #[cfg(test)]
 mod tests;
+mod voters;
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,15 +27,19 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use self::asking::{Asking, MAX_OPEN_REQUESTS, Origin};
-pub use self::error::MemberError;
+use self::attendance::Attendance;
+use self::contacts::Contacts;
+pub use self::error::{MemberError, list as list_nodes};
 use self::forming::Forming;
 use self::leading::Leading;
 use self::lifecycle::Lifecycle;
-use self::message::Heartbeat;
-pub use self::message::Message;
+pub use self::message::{Admission, Application, Dismissal, Message};
+pub use self::seating::MAX_NODES;
 use self::sessions::Sessions;
 pub use self::status::{QuorumStatus, Seat};
-use super::group::{Group, GroupEvent, LogRecord, Write, node_of};
+use super::group::{
+    Group, GroupEvent, GroupId, LogRecord, Write, draw_raft_id, is_raft_id_of, node_of, raft_id,
+};
 use super::{Reason, Registration, Request, Verdict};
 use crate::metadata::{BrokerSettings, Image, NodeSettings};
 use crate::protocol::NodeId;
@@ -43,7 +53,8 @@ pub struct MemberConfig {
     pub directory_id: u64,
     /// The cluster that the data directory has joined, if any.
     pub cluster_id: Option<String>,
-    /// Every node of the cluster, this one included.
+    /// The nodes that found the cluster if none has a log, this one included. Empty for a node
+    /// that may only join one.
     pub voters: Vec<NodeId>,
     /// The host has restarted since the node last ran, and the node did not stop cleanly.
     pub may_have_lost_writes: bool,
@@ -71,6 +82,8 @@ pub enum Event {
     Answer(Ticket, Vec<Verdict>),
     /// The node may stop.
     HandedOver,
+    /// The node has been removed from the cluster, and is to stop. It has nothing to hand over.
+    Removed,
     /// The node must stop. The member does nothing more.
     Failed(MemberError),
 }
@@ -100,8 +113,10 @@ pub struct Member {
     forming: Forming,
     /// `None` while forming.
     group: Option<Group>,
-    /// Made from the founders.
-    group_id: u64,
+    group_id: GroupId,
+    raft_id: u64,
+    contacts: Contacts,
+    attendance: Attendance,
     sessions: Sessions,
     asking: Asking,
     leading: Option<Leading>,
@@ -109,7 +124,8 @@ pub struct Member {
     reported_log_ends: Vec<(u64, u64)>,
     tick_at: Instant,
     heartbeat_at: Instant,
-    has_failed: bool,
+    /// It has failed or been removed.
+    has_ended: bool,
     events: VecDeque<Event>,
 }
 
@@ -123,14 +139,19 @@ impl Member {
         let node = config.registration.node;
         config.voters.sort_unstable();
         config.voters.dedup();
-        if !config.voters.contains(&node) {
+        if !config.voters.is_empty() && !config.voters.contains(&node) {
             return Err(MemberError::NotAVoter(node));
         }
         let mut random = Rng::with_seed(config.seed);
         let settings = BrokerSettings::resolve(&config.settings, &Image::default());
-        let others = config.voters.iter().copied().filter(|&it| it != node);
+        let owner = stored.first().and_then(LogRecord::owner);
+        let raft_id = match owner.filter(|&id| is_raft_id_of(id, node, config.directory_id)) {
+            Some(id) => id,
+            None if config.cluster_id.is_some() => draw_raft_id(node, &mut random),
+            None => raft_id(node, config.directory_id),
+        };
         let mut member = Self {
-            sessions: Sessions::new(others.collect(), session_timeout(&settings), now),
+            sessions: Sessions::new(session_timeout(&settings)),
             config,
             start_id: random.u64(1..),
             random,
@@ -141,22 +162,25 @@ impl Member {
             },
             forming: Forming::default(),
             group: None,
-            group_id: 0,
+            group_id: GroupId::default(),
+            raft_id,
+            contacts: Contacts::default(),
+            attendance: Attendance::new(now),
             asking: Asking::default(),
             leading: None,
             lifecycle: Lifecycle::new(now),
             reported_log_ends: Vec::new(),
             tick_at: now,
             heartbeat_at: now,
-            has_failed: false,
+            has_ended: false,
             events: VecDeque::new(),
         };
         if stored.is_empty() {
-            member.found_if_all_have_met()?;
+            member.review_contacts(now);
+            member.found_if_all_have_met(now)?;
         } else {
-            let group = Group::resume(member.raft_id(), stored, member.random.u64(..))?;
-            member.check_founders(group.founders())?;
-            member.enter(group);
+            let group = Group::resume(raft_id, stored, member.random.u64(..))?;
+            member.enter(group, now);
         }
         Ok(member)
     }
@@ -207,18 +231,14 @@ impl Member {
     }
 
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let is_idle = self.is_alone() || self.has_failed;
+        let is_idle = self.is_alone() || self.has_ended;
         (!is_idle).then(|| self.tick_at.min(self.heartbeat_at))
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
         self.handle(now, |member| {
             if now >= member.tick_at {
-                member.tick_at = now + TICK;
-                match &mut member.group {
-                    Some(group) => group.tick(),
-                    None => member.knock(now),
-                }
+                member.tick(now);
             }
             if now >= member.heartbeat_at {
                 member.send_heartbeats(now);
@@ -273,35 +293,48 @@ impl Member {
 
     /// Takes an input, and then every step that it makes possible.
     fn handle(&mut self, now: Instant, input: impl FnOnce(&mut Self) -> Result<(), MemberError>) {
-        if self.has_failed {
+        if self.has_ended {
             return;
         }
         // Timeouts come every tick, so one that is this late means that the process was paused.
         if now > self.tick_at + self.sessions.timeout / 4 {
             self.sessions.restart_clocks(now);
+            self.attendance.restart_clocks(now);
         }
         if let Err(error) = input(self).and_then(|()| self.advance(now)) {
-            self.has_failed = true;
+            self.has_ended = true;
             self.emit(Event::Failed(error));
         }
     }
 
+    fn tick(&mut self, now: Instant) {
+        self.tick_at = now + TICK;
+        self.group.iter_mut().for_each(Group::tick);
+        self.forget_silent_applicants(now);
+        self.review_contacts(now);
+        if self.lifecycle.incarnation == 0 && self.controller().is_none() {
+            self.knock(now);
+        }
+        self.follow_role(now);
+        self.review_members(now);
+    }
+
     fn advance(&mut self, now: Instant) -> Result<(), MemberError> {
         self.follow_role(now);
-        self.drain_group();
+        self.drain_group(now);
         loop {
             self.conclude_requests(now)?;
             self.advance_lifecycle(now)?;
             self.forward_requests(now);
             self.lead(now);
-            if !self.drain_group() {
+            if !self.drain_group(now) {
                 return Ok(());
             }
         }
     }
 
     /// Whether there was anything to take.
-    fn drain_group(&mut self) -> bool {
+    fn drain_group(&mut self, now: Instant) -> bool {
         let mut has_taken = false;
         while let Some(event) = self.group.as_mut().and_then(Group::poll_event) {
             has_taken = true;
@@ -312,7 +345,9 @@ impl Member {
                 GroupEvent::Applied(image) => {
                     self.settings = BrokerSettings::resolve(&self.config.settings, &image);
                     self.sessions.timeout = session_timeout(&self.settings);
-                    if self.lifecycle.incarnation > 0 {
+                    self.review_contacts(now);
+                    // The shards of a node that has been removed stop with the last image it is in.
+                    if self.lifecycle.incarnation > 0 && image.node(self.node()).is_some() {
                         self.emit(Event::Applied(image));
                     }
                 }
@@ -325,21 +360,15 @@ impl Member {
     }
 
     fn receive(&mut self, from: NodeId, message: Message, now: Instant) -> Result<(), MemberError> {
-        // Even a stranger is greeted, which tells it that its voters are wrong.
-        let is_voter = from != self.node() && self.config.voters.contains(&from);
+        match message.group_id() {
+            _ if from == self.node() => return Ok(()),
+            Some(_) if self.group.is_none() => return Ok(()),
+            Some(id) if id != self.group_id => return self.handle_other_group(from, id, &message),
+            _ => {}
+        }
         match message {
-            Message::Knock(knock) => self.handle_knock(from, knock),
-            _ if !is_voter => return Ok(()),
-            Message::Greeting(greeting) => self.handle_greeting(from, greeting)?,
-            _ if self.group.is_none() => return Ok(()),
-            Message::Heartbeat((group_id, _))
-            | Message::Raft((group_id, _))
-            | Message::Forward((group_id, _))
-            | Message::Reply((group_id, _))
-                if group_id != self.group_id =>
-            {
-                return self.note_foreign(from);
-            }
+            Message::Knock(knock) => self.greet(from, knock.round),
+            Message::Greeting(greeting) => self.handle_greeting(from, greeting, now)?,
             Message::Heartbeat((_, heartbeat)) => self.handle_heartbeat(from, heartbeat, now),
             Message::Raft((_, message)) => {
                 let group = self.group.as_mut();
@@ -349,94 +378,67 @@ impl Member {
             }
             Message::Forward((_, forward)) => self.handle_forward(from, forward),
             Message::Reply((_, reply)) => self.handle_reply(reply),
+            Message::Dismissal((_, id, dismissal)) if id == self.raft_id => {
+                self.handle_dismissal(dismissal)?;
+            }
+            Message::Application(application) => self.handle_application(from, application, now),
+            Message::Dismissal(_) | Message::Admission(_) => {}
         }
         self.sessions.record_message(from, now);
+        Ok(())
+    }
+
+    /// Whichever of the two has missed a recovery gets the other's greeting.
+    fn handle_other_group(
+        &mut self,
+        from: NodeId,
+        theirs: GroupId,
+        message: &Message,
+    ) -> Result<(), MemberError> {
+        match theirs.recoveries.cmp(&self.group_id.recoveries) {
+            Ordering::Equal => return self.note_foreign(from),
+            _ if !matches!(message, Message::Heartbeat(_)) => {}
+            Ordering::Less => self.greet(from, 0),
+            Ordering::Greater => self.knock_at(from),
+        }
         Ok(())
     }
 
     /// A starting node gives up once the foreigners leave it no majority.
     fn note_foreign(&mut self, node: NodeId) -> Result<(), MemberError> {
         self.sessions.record_foreign(node);
-        let foreigners = self.sessions.foreigners();
-        let is_outnumbered = 2 * foreigners.len() >= self.config.voters.len();
+        let (voters, mut foreigners) = (self.other_voters(), self.sessions.foreigners());
+        foreigners.retain(|node| voters.contains(node));
+        let is_voter = (self.group.as_ref()).is_some_and(|it| it.is_voter(self.raft_id));
+        let is_outnumbered = 2 * foreigners.len() >= (voters.len() + usize::from(is_voter)).max(1);
         match is_outnumbered && self.lifecycle.incarnation == 0 {
             true => Err(MemberError::WrongCluster(foreigners)),
             false => Ok(()),
         }
     }
 
-    fn enter(&mut self, group: Group) {
-        let founders = group.founders().iter();
-        self.group_id = founders.fold(0, |hash, id| Rng::with_seed(hash ^ id).u64(..));
+    fn enter(&mut self, group: Group, now: Instant) {
+        self.group_id = group.charter().id();
         self.group = Some(group);
+        self.review_contacts(now);
         self.hurry_election();
     }
 
     fn hurry_election(&mut self) {
         let is_ahead = |node: &NodeId| *node < self.node() && !self.sessions.is_down(*node);
-        let rank = self.others().into_iter().filter(is_ahead).count();
+        let rank = self.other_voters().into_iter().filter(is_ahead).count();
         if let Some(group) = &mut self.group {
             group.hurry_election(rank);
         }
-    }
-
-    fn send_heartbeats(&mut self, now: Instant) {
-        self.heartbeat_at = now + self.heartbeat_interval();
-        let Some(group) = self.group.as_ref().filter(|group| group.is_stored()) else {
-            return;
-        };
-        let members = group.voters().iter().chain(group.learners());
-        let log_ends = members.filter_map(|&id| Some((id, group.matched(id)?)));
-        let log_ends: Vec<_> = log_ends.collect();
-        for node in self.others() {
-            let silence = self.sessions.silence(node, now);
-            let heartbeat = Heartbeat {
-                raft_id: self.raft_id(),
-                incarnation: self.lifecycle.incarnation,
-                silence_ms: silence.and_then(|silence| silence.as_millis().try_into().ok()),
-                log_ends: log_ends.clone(),
-            };
-            self.send(node, Message::Heartbeat((self.group_id, heartbeat)));
-        }
-    }
-
-    fn handle_heartbeat(&mut self, from: NodeId, heartbeat: Heartbeat, now: Instant) {
-        let group = self.group.as_mut();
-        let Some(group) = group.filter(|_| node_of(heartbeat.raft_id) == from) else {
-            return;
-        };
-        group.seat(heartbeat.raft_id);
-        if group.leader() == Some(heartbeat.raft_id) {
-            self.reported_log_ends = heartbeat.log_ends;
-        }
-        // A new start does not keep the session of the last one alive.
-        let known = group.image().node(from).map_or(0, |node| node.incarnation);
-        let silence = heartbeat
-            .silence_ms
-            .map(u64::from)
-            .map(Duration::from_millis);
-        if let Some(at) = silence.and_then(|silence| now.checked_sub(silence))
-            && heartbeat.incarnation >= known
-        {
-            self.sessions.record_contact(from, at);
-        }
-    }
-
-    fn heartbeat_interval(&self) -> Duration {
-        Duration::from_millis(self.settings.heartbeat_interval_ms)
     }
 
     fn node(&self) -> NodeId {
         self.config.registration.node
     }
 
-    fn others(&self) -> Vec<NodeId> {
-        let voters = self.config.voters.iter().copied();
-        voters.filter(|&node| node != self.node()).collect()
-    }
-
-    fn is_alone(&self) -> bool {
-        self.config.voters.len() == 1
+    /// Whether it is the whole cluster, with nobody asking to join.
+    pub fn is_alone(&self) -> bool {
+        self.contacts().is_empty() && self.group.as_ref().is_some_and(Group::is_leader)
     }
 
     fn send(&mut self, to: NodeId, message: Message) {

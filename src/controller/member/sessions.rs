@@ -1,6 +1,6 @@
 //! Which other nodes are in touch with this one.
 //!
-//! Every member keeps this, so a new controller has no need to give its dead predecessor a fresh
+//! Every voter keeps this, so a new controller has no need to give its dead predecessor a fresh
 //! session. A node is in touch only while messages pass both ways: its heartbeat says when it last
 //! heard from us, and its session runs from then.
 
@@ -24,13 +24,20 @@ struct Peer {
 }
 
 impl Sessions {
-    pub fn new(nodes: Vec<NodeId>, timeout: Duration, now: Instant) -> Self {
-        let peer = || Peer {
+    pub fn new(timeout: Duration) -> Self {
+        let peers = BTreeMap::new();
+        Self { peers, timeout }
+    }
+
+    /// Forgets all but `nodes`. The sessions of those that are new start now.
+    pub fn track(&mut self, nodes: impl Iterator<Item = NodeId>, now: Instant) {
+        let mut known = std::mem::take(&mut self.peers);
+        let new = || Peer {
             contact_at: Some(now),
             ..Peer::default()
         };
-        let peers = nodes.into_iter().map(|node| (node, peer())).collect();
-        Self { peers, timeout }
+        let peers = nodes.map(|node| (node, known.remove(&node).unwrap_or_else(new)));
+        self.peers = peers.collect();
     }
 
     pub fn record_message(&mut self, node: NodeId, now: Instant) {
@@ -74,6 +81,10 @@ impl Sessions {
     pub fn is_in_touch(&self, node: NodeId, now: Instant) -> bool {
         let contact_at = self.peers.get(&node).and_then(|peer| peer.contact_at);
         contact_at.is_some_and(|at| now - at < self.timeout)
+    }
+
+    pub fn refused_at(&self, node: NodeId) -> Option<Instant> {
+        self.peers.get(&node)?.refused_at
     }
 
     /// Whether its port has refused us since it was last in touch.

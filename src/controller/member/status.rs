@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::Member;
 use super::error::list;
-use crate::controller::group::{node_of, raft_id};
+use crate::controller::group::{GroupId, is_raft_id_of, node_of};
 use crate::metadata::{Node, NodeStatus};
 use crate::protocol::NodeId;
 
@@ -26,10 +26,16 @@ pub struct Seat {
     pub log_end: Option<u64>,
 }
 
+impl QuorumStatus {
+    pub fn node_count(&self) -> usize {
+        self.voters.len() + self.learners.len()
+    }
+}
+
 impl Seat {
     /// Whether it is held by the data directory that `node` registered with.
     pub fn is_of(&self, node: &Node) -> bool {
-        self.raft_id == raft_id(node.id, node.directory_id)
+        is_raft_id_of(self.raft_id, node.id, node.directory_id)
     }
 }
 
@@ -37,6 +43,20 @@ impl Member {
     /// The Raft leader, as far as this node knows.
     pub fn controller(&self) -> Option<NodeId> {
         self.group.as_ref()?.leader().map(node_of)
+    }
+
+    /// Whether this start is.
+    pub fn is_registered(&self) -> bool {
+        self.lifecycle.incarnation > 0
+    }
+
+    pub fn group_id(&self) -> GroupId {
+        self.group_id
+    }
+
+    pub fn voters(&self) -> Vec<NodeId> {
+        let voters = self.group.iter().flat_map(|group| group.voters());
+        voters.map(|&id| node_of(id)).collect()
     }
 
     pub fn status(&self) -> QuorumStatus {
@@ -62,7 +82,7 @@ impl Member {
 
     /// Why this node is not a full member of a working cluster, if it is not.
     pub fn trouble(&self, now: Instant) -> Option<String> {
-        let mut silent = self.others();
+        let mut silent = self.other_voters();
         silent.retain(|&node| {
             let silence = self.sessions.silence(node, now);
             silence.is_none_or(|silence| silence >= self.sessions.timeout)
@@ -72,12 +92,16 @@ impl Member {
         };
         let image = group.image();
         let status = image.node(self.node()).map(|node| node.status);
+        let knows_an_address = self.contacts().values().any(|it| !it.is_empty());
         Some(match self.controller() {
+            None if !knows_an_address && !group.is_member(self.raft_id) => {
+                "this node has not finished joining, and knows no address; give it --join".into()
+            }
             None if !silent.is_empty() => {
                 format!("there is no controller; waiting for {}", list(&silent))
             }
-            _ if !group.voters().contains(&group.id()) => {
-                "waiting for a majority of the other nodes to refill this node's directory".into()
+            _ if self.lifecycle.incarnation == 0 && !self.is_seated(group) => {
+                "waiting for a majority of the voters to let this node in and refill its log".into()
             }
             None => "there is no controller; an election is under way".into(),
             Some(node) if self.lifecycle.incarnation == 0 => {
@@ -92,6 +116,9 @@ impl Member {
     }
 
     fn trouble_forming(&self, silent: &[NodeId]) -> String {
+        if !self.may_found() {
+            return "waiting for a node of the cluster to answer".into();
+        }
         if let Some((node, voters)) = self.forming.dissenters.first_key_value() {
             let (theirs, ours) = (list(voters), list(&self.config.voters));
             return format!(

@@ -14,7 +14,7 @@ use super::{LogRecord, Room, Write};
 use crate::storage::disk::{Disk, OpenMode};
 use crate::storage::{RecordFile, StorageError, archive};
 
-const LOG_FILE: &str = "log";
+pub const LOG_FILE: &str = "log";
 const RESERVE_FILE: &str = "reserve";
 const RESERVE_BYTES: u64 = 1 << 20;
 /// What a change takes beyond its records: framing, padding and its commit index.

@@ -146,6 +146,15 @@ table! {
         "connections.max.reauth.ms", Cluster, Long(0, LONG_MAX), Fixed("0"),
         "How long a SASL login lasts before the client must repeat it. With 0 it never ends.",
     }
+    CONTROLLER_VOTER_COUNT {
+        "controller.voter.count", Cluster, OneOf(&["3", "5"]), Fixed("3"),
+        "How many nodes vote in the controller, once there are that many. Unless it is given, a \
+         cluster founded by five or more --voters keeps 5.",
+    }
+    CONTROLLER_VOTER_REPLACE_MS {
+        "controller.voter.replace.ms", Cluster, Long(100, LONG_MAX), Fixed("30000"),
+        "How long a voter may be silent before another node takes its vote.",
+    }
     DEFAULT_REPLICATION_FACTOR {
         "default.replication.factor", Cluster, Int(1, i16::MAX as i64),
         Derived("3, or the number of registered nodes if fewer", up_to_three_replicas),

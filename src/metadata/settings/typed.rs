@@ -29,6 +29,9 @@ pub struct BrokerSettings {
     pub replica_lag_time_ms: u64,
     /// `None` if moves have no limit.
     pub move_bytes_per_second: Option<u64>,
+    /// Unless it follows from how the cluster was founded.
+    pub voter_count: Option<usize>,
+    pub voter_replace_ms: u64,
     pub session_timeout_ms: u64,
     pub heartbeat_interval_ms: u64,
     pub auto_leader_rebalance: bool,
@@ -73,6 +76,8 @@ impl BrokerSettings {
             .map(|setting| layers.parse(setting))
             .filter(|rate| (1..i64::MAX as u64).contains(rate))
             .min(),
+            voter_count: layers.given(&table::CONTROLLER_VOTER_COUNT),
+            voter_replace_ms: layers.parse(&table::CONTROLLER_VOTER_REPLACE_MS),
             session_timeout_ms: layers.parse(&table::SESSION_TIMEOUT_MS),
             heartbeat_interval_ms: layers.parse(&table::HEARTBEAT_INTERVAL_MS),
             auto_leader_rebalance: layers.parse(&table::AUTO_LEADER_REBALANCE),

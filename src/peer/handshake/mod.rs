@@ -19,6 +19,9 @@ use super::credentials::{Credentials, Secret};
 use super::tls::{ALERT_RECORD, HANDSHAKE_RECORD};
 use crate::protocol::NodeId;
 
+/// For a dialler that takes whichever node answers, or that has no id yet.
+pub const ANY_NODE: NodeId = NodeId(-1);
+
 const GREETING_BYTES: usize = size_of::<Greeting>();
 const INTRODUCTION_BYTES: usize = size_of::<Introduction>() + size_of::<Proof>();
 pub(super) const MAX_MESSAGE_BYTES: usize = INTRODUCTION_BYTES;
@@ -45,7 +48,7 @@ pub enum Refusal {
     #[error("wrong secret: its --cluster-secret-file differs from this node's")]
     WrongSecret,
     #[error(
-        "wrong node: node {dialler} dialled node {expected} and reached node {reached}; check --voters"
+        "wrong node: node {dialler} dialled node {expected} and reached node {reached}; check the addresses"
     )]
     WrongNode {
         dialler: NodeId,
@@ -219,7 +222,7 @@ impl<'a> Handshake<'a> {
         {
             return Err(Refusal::WrongCluster { ours, theirs });
         }
-        if reached != expected {
+        if reached != expected && expected != ANY_NODE {
             return Err(Refusal::WrongNode {
                 dialler,
                 expected,

@@ -89,6 +89,13 @@ impl DataDirectory {
         })
     }
 
+    /// Whose directory is at `path`, and whether it has joined a cluster. This changes nothing, and
+    /// leaves it to [`open`](Self::open) to report any fault.
+    pub fn owner(path: &Path) -> Option<(NodeId, bool)> {
+        let identity = read_identity(path).ok()??;
+        Some((identity.node, identity.cluster_id.is_some()))
+    }
+
     /// The absolute path.
     pub fn root(&self) -> &Path {
         &self.root

@@ -14,11 +14,15 @@ fn flags_that_do_not_make_a_cluster_are_refused_before_the_data_directory_is_mad
     let refused = |flags: &[&str], cause, remedy| {
         assert_refused(&mut site.start(flags), 2, cause, remedy);
     };
-    refused(&[LISTEN], "needs --voters", "1@host1:9192");
     refused(
-        &["--cluster-secret-file=x"],
-        "needs --voters",
-        "1@host1:9192",
+        &["--peer-advertise=localhost"],
+        "needs --peer-listen",
+        ":9192",
+    );
+    refused(
+        &["--join=127.0.0.1:19002", "--sasl"],
+        "--join needs --peer-listen",
+        ":9192",
     );
     refused(&[VOTERS], "needs --peer-listen", "127.0.0.1:19001");
     refused(
@@ -63,6 +67,11 @@ fn a_malformed_value_is_explained() {
         ("--voters=-1@127.0.0.1:1", "the id before @"),
         ("--voters=1@0.0.0.0:1", "wildcard"),
         ("--peer-listen=127.0.0.1:0", "cannot be 0"),
+        ("--join=0.0.0.0:1", "wildcard"),
+        (
+            "--join=127.0.0.1:1 --voters=1@127.0.0.1:1",
+            "cannot be used with",
+        ),
         ("--rack=", "1 to 255 bytes"),
         ("--dev-cluster=1", "2..=9"),
         ("--dev-cluster=3 --node-id=2", "cannot be used with"),

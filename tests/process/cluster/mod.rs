@@ -5,6 +5,7 @@ mod coordinators;
 mod dev_cluster;
 mod flags;
 mod forming;
+mod joining;
 mod moves;
 mod nearby;
 mod peer_port;

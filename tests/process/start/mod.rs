@@ -177,7 +177,12 @@ fn a_directory_in_use_names_the_process_and_leaves_it_serving() {
 fn another_nodes_directory_is_refused() {
     let site = Site::new();
     Process::serve(&mut site.start(&["--node-id", "3"])).stop(Signal::TERM);
-    assert_refused(&mut site.start(&[]), 1, "belongs to node 3", "--node-id 3");
+    assert_refused(
+        &mut site.start(&["--node-id=1"]),
+        1,
+        "belongs to node 3",
+        "--node-id 3",
+    );
 }
 
 #[test]

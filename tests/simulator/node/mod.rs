@@ -356,6 +356,7 @@ impl Process {
                 let delay = around.delay(10 * MILLISECOND);
                 around.tell(id, delay, Input::Exit);
             }
+            Removed => panic!("node {id} was removed, which no scenario asks for"),
             Failed(error) => panic!("the member on node {id} has failed: {error}"),
         }
     }

@@ -1,3 +1,4 @@
+mod membership;
 mod network;
 
 use std::collections::BTreeSet;
@@ -97,36 +98,6 @@ fn each_node_in_turn_is_emptied_refilled_and_votes_in_place_of_its_old_self() {
     (1..=3).for_each(|id| network.kill(id));
     network.heal();
     assert!(network.member(2).image().topic("kept").is_some());
-}
-
-#[test]
-fn voters_other_than_the_clusters_are_an_error() {
-    let mut network = Network::formed(0);
-    let all: Vec<_> = (1..=3).map(NodeId).collect();
-    network.kill(3);
-    network.host(3).voters = vec![3];
-    network.start(3);
-    assert_eq!(
-        network.host(3).failure,
-        Some(MemberError::WasInCluster(all))
-    );
-
-    network.wipe(3);
-    network.host(3).voters.push(4);
-    network.start(3);
-    network.run_ms(500);
-    let failure = network.host(3).failure.take().unwrap().to_string();
-    assert!(
-        failure.starts_with("--voters names nodes 1, 2, 3 and 4, but"),
-        "{failure}"
-    );
-
-    let mut alone = Network::new(1, 0);
-    alone.heal();
-    alone.kill(1);
-    alone.host(1).voters = vec![1, 2, 3];
-    alone.start(1);
-    assert_eq!(alone.host(1).failure, Some(MemberError::WasAlone));
 }
 
 #[test]

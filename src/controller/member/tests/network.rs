@@ -26,8 +26,14 @@ pub struct Host {
     pub is_frozen: bool,
     pub is_active: bool,
     pub has_handed_over: bool,
+    pub is_removed: bool,
+    /// The node whose address it has been given.
+    pub seed: Option<i32>,
+    pub rack: Option<String>,
+    /// Its node id, where that is not the host's number.
+    pub poses_as: Option<i32>,
     pub failure: Option<MemberError>,
-    cluster_id: Option<String>,
+    pub cluster_id: Option<String>,
     writing: Option<(Instant, Write)>,
 }
 
@@ -46,6 +52,8 @@ pub struct Network {
     in_flight: Vec<(Instant, i32, i32, Message)>,
     /// Every image that any node has applied, by version.
     history: BTreeMap<u64, Arc<Image>>,
+    /// The host whose message is being handled.
+    asker: i32,
     steps: u64,
     last_ticket: u64,
 }
@@ -65,6 +73,7 @@ impl Network {
             hosts: (1..=count).map(|id| (id, Host::default())).collect(),
             in_flight: Vec::new(),
             history: BTreeMap::new(),
+            asker: 0,
             steps: 0,
             last_ticket: 0,
         };
@@ -93,11 +102,11 @@ impl Network {
         let config = MemberConfig {
             registration: Registration {
                 endpoints: Vec::new(),
-                node: NodeId(id),
+                node: NodeId(host.poses_as.unwrap_or(id)),
                 host: "localhost".into(),
                 port: 9092,
-                peer_address: None,
-                rack: None,
+                peer_address: Some(format!("host{id}")),
+                rack: host.rack.clone(),
                 shards: 1,
                 shared_settings: Vec::new(),
             },
@@ -112,7 +121,45 @@ impl Network {
             Ok(member) => host.member = Some(member),
             Err(error) => host.failure = Some(error),
         }
-        self.drive(id, |_, _| {});
+        let seed = host.seed;
+        self.drive(id, |member, now| {
+            seed.inspect(|&seed| member.handle_address(NodeId(seed), format!("host{seed}"), now));
+        });
+    }
+
+    /// An empty host that is to join through `seed`. It is not started.
+    pub fn add(&mut self, id: i32, seed: i32) -> &mut Host {
+        let host = Host {
+            seed: Some(seed),
+            directory_id: self.random.u64(1..),
+            ..Host::default()
+        };
+        self.hosts.insert(id, host);
+        self.host(id)
+    }
+
+    /// The host is gone for good.
+    pub fn discard(&mut self, id: i32) -> Host {
+        self.hosts.remove(&id).unwrap()
+    }
+
+    /// As the host with the lowest number sees them.
+    pub fn voters(&self) -> Vec<i32> {
+        let voters = self.first().voters();
+        voters.into_iter().map(|node| node.0).collect()
+    }
+
+    fn first(&self) -> &Member {
+        self.member(*self.hosts.keys().next().unwrap())
+    }
+
+    pub fn peek(&self, id: i32) -> &Host {
+        &self.hosts[&id]
+    }
+
+    /// For when entries have been given up, and their indexes are used again.
+    pub fn forget_history(&mut self) {
+        self.history.clear();
     }
 
     /// A write in flight is kept or lost.
@@ -143,7 +190,7 @@ impl Network {
     pub fn heal(&mut self) {
         self.cuts.clear();
         (self.loss_percent, self.max_delay_ms) = (0, 0);
-        for id in 1..=self.hosts.len() as i32 {
+        for id in self.hosts.keys().copied().collect::<Vec<_>>() {
             self.host(id).is_frozen = false;
             if self.host(id).member.is_none() {
                 self.start(id);
@@ -155,13 +202,13 @@ impl Network {
                 let member = network.member(id);
                 host.is_active
                     && member.trouble(network.now).is_none()
-                    && member.image().version() == network.member(1).image().version()
+                    && member.image().version() == network.first().image().version()
             })
         });
     }
 
     pub fn controller(&self) -> i32 {
-        self.member(1).controller().unwrap().0
+        self.first().controller().unwrap().0
     }
 
     /// The controller, and then the other two.
@@ -217,6 +264,7 @@ impl Network {
         let now = self.now;
         let (running, dead): (Vec<i32>, Vec<i32>) =
             (self.hosts.keys()).partition(|id| self.hosts[id].member.is_some());
+        self.in_flight.retain(|it| self.hosts.contains_key(&it.2));
         let is_due = |it: &mut (Instant, _, i32, _)| it.0 <= now && !self.hosts[&it.2].is_frozen;
         let due: Vec<_> = self.in_flight.extract_if(.., is_due).collect();
         for id in running {
@@ -244,8 +292,10 @@ impl Network {
             }
         }
         for (_, from, to, message) in due {
+            let poses_as = self.hosts.get(&from).and_then(|host| host.poses_as);
+            self.asker = from;
             self.drive(to, |member, now| {
-                member.handle_message(NodeId(from), message, now)
+                member.handle_message(NodeId(poses_as.unwrap_or(from)), message, now)
             });
         }
     }
@@ -267,6 +317,11 @@ impl Network {
     fn route(&mut self, id: i32, event: Event) {
         match event {
             Event::Send(NodeId(to), message) => {
+                let to = if message.is_for_asker() {
+                    self.asker
+                } else {
+                    to
+                };
                 let is_lost = self.random.u32(..100) < self.loss_percent;
                 let delay = Duration::from_millis(self.random.u64(..=self.max_delay_ms));
                 let message = archive::decode(&archive::encode(&message)).unwrap();
@@ -287,6 +342,7 @@ impl Network {
                 assert!(self.answers.insert(ticket, verdicts).is_none());
             }
             Event::HandedOver => self.host(id).has_handed_over = true,
+            Event::Removed => self.host(id).is_removed = true,
             Event::Failed(error) => self.host(id).failure = Some(error),
         }
     }
@@ -294,7 +350,11 @@ impl Network {
     fn record(&mut self, image: Arc<Image>) {
         if let Some((_, before)) = self.history.range(..image.version()).next_back() {
             let was_active = before.nodes().filter(|it| it.status == NodeStatus::Active);
-            let is_fenced = |id: &NodeId| image.node(*id).unwrap().status == NodeStatus::Fenced;
+            let is_fenced = |id: &NodeId| {
+                image
+                    .node(*id)
+                    .is_some_and(|it| it.status == NodeStatus::Fenced)
+            };
             let fenced = was_active.map(|node| node.id).filter(is_fenced);
             self.fenced.extend(fenced.map(|id| id.0));
         }

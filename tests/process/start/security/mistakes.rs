@@ -38,7 +38,7 @@ fn a_flag_that_would_have_no_effect_is_refused_with_what_it_lacks() {
         "--sasl",
     );
     with_tls("--peer-tls=accept", "needs --tls-peer-ca", "authority");
-    with_tls("--tls-peer-ca=a", "needs --voters", "--tls-client-ca");
+    with_tls("--tls-peer-ca=a", "needs --peer-listen", "--tls-client-ca");
     with_tls(
         "--listener=default=PLAINTEXT://localhost:0",
         "uses TLS",
