@@ -200,6 +200,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         ailments: Default::default(),
         departures: Default::default(),
         replication: replication::Replication::new(shared.move_pace.clone()),
+        repairs: Default::default(),
         coordinators: Default::default(),
         calls: Default::default(),
         peers: shared.credentials.clone(),
@@ -286,7 +287,7 @@ async fn survey_logs(shard: &Shard) -> Recovered {
     let surveys = shard.mailboxes.ask_all(async |shard: Rc<Shard>| {
         let mut found = Recovered::default();
         for log in shard.stores.logs() {
-            if log.is_damaged() {
+            if log.has_lost_its_end() {
                 found.damaged.push(log.id());
             } else {
                 let epoch = log.history().epochs.latest();

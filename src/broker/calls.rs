@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::coordinator::{clear_here, mark_here};
+use super::repair;
 use super::shard::Shard;
 use crate::peer::calls::{Answer, Call};
 use crate::peer::{self, Link, Outbox, Purpose};
@@ -133,6 +134,9 @@ async fn answer(shard: &Rc<Shard>, call: Call) -> Option<Answer> {
         Call::Mark(marker, partitions) => {
             let unmarked = mark_here(shard, marker, partitions, deadline - CALL_TIMEOUT / 3);
             Some(Answer::Unmarked(unmarked.await))
+        }
+        Call::Donate(id, from, to) => {
+            Some(Answer::Donated(repair::donate(shard, id, from..to).await))
         }
         Call::Clear {
             transactional_id,

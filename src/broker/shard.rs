@@ -15,9 +15,11 @@ use super::listener::Connections;
 use super::memory::Memory;
 use super::now_ms;
 use super::read_pace::ReadPace;
+use super::repair::Repairs;
 use super::replicas::Replicas;
 use super::replication::Replication;
-use crate::runtime::{self, LogLimit, Receiver, ReplyReceiver, Sender, ShardId, Signal};
+use super::scrub;
+use crate::runtime::{self, LogLimit, Priority, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::security::quota::Buckets;
 use crate::storage::Stores;
 use crate::storage::disk::DirectDisk;
@@ -45,6 +47,7 @@ pub struct Shard {
     pub departures: Departures,
     pub replication: Replication,
     pub ailments: Ailments,
+    pub repairs: Repairs,
     pub coordinators: Coordinators,
     pub calls: Calls,
     pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
@@ -88,6 +91,11 @@ impl Shard {
         self.spawn(async |shard| shard.tick().await);
         cleaning::start(&self);
         super::balancer::start(&self);
+        scrub::start(&self);
+        let shard = self.clone();
+        runtime::spawn_in(Priority::Background, async move {
+            shard.repairs.run(&shard).await
+        });
         self.lifecycle
             .exit
             .wait_until(|| self.lifecycle.has_exited.get())

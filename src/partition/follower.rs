@@ -149,17 +149,25 @@ impl Follower {
             Rejection::Diverged(theirs) => {
                 // We may not have that epoch either, and then the next subscription goes further back.
                 let ours = log.history.epochs.end_of(theirs.epoch, log.end);
-                let end = theirs.offset.min(ours.offset).max(Offset::ZERO);
-                // An unclean election has lost a committed marker. Only reading the log again can
-                // tell which transactions that reopens.
-                let is_exact = end >= log.history.transactions.settled_end();
-                self.cut(FollowerAction::Truncate(if is_exact {
-                    end
-                } else {
-                    Offset::ZERO
-                }));
+                self.refetch_from(theirs.offset.min(ours.offset).max(Offset::ZERO), log);
             }
         }
+    }
+
+    /// Cuts the log at `end`, and subscribes again. Returns false if a cut is under way already.
+    pub fn refetch_from(&mut self, end: Offset, log: LogView<'_>) -> bool {
+        if self.state == State::Cutting {
+            return false;
+        }
+        // After damage or an unclean election, a committed marker can go. Only reading the log
+        // again can tell which transactions that reopens.
+        let is_exact = end >= log.history.transactions.settled_end();
+        self.cut(FollowerAction::Truncate(if is_exact {
+            end
+        } else {
+            Offset::ZERO
+        }));
+        true
     }
 
     /// Whether to append the batches that come with `feed`. If so, call `handle_appended` next.

@@ -4,7 +4,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::protocol::batch::{Clearance, Marker};
-use crate::protocol::{PartitionId, ProducerId};
+use crate::protocol::{Offset, PartitionId, ProducerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Call {
@@ -20,6 +20,8 @@ pub enum Call {
     },
     /// To any node: what is on your drives?
     Survey,
+    /// To any replica: its batches from the first offset, up to the second at most.
+    Donate(PartitionId, Offset, Offset),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub enum Answer {
     /// For each partition, its clearance or one of Kafka's error codes.
     Cleared(Vec<Result<Clearance, i16>>),
     Surveyed(Vec<DriveReport>),
+    /// `None` if it does not have the first of them intact.
+    Donated(Option<Donation>),
 }
 
 /// One of a node's data directories.
@@ -43,4 +47,13 @@ pub struct DriveReport {
     pub failure: Option<String>,
     /// Each with its size in bytes, and how many offsets its end is behind the high watermark.
     pub replicas: Vec<(PartitionId, u64, i64)>,
+}
+
+/// About a mebibyte of a log, for a replica that is damaged there.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Donation {
+    /// End to end, as on the wire.
+    pub batches: Vec<u8>,
+    /// The donor may have removed tombstones and markers below this.
+    pub purged_below: Offset,
 }

@@ -56,6 +56,10 @@ impl StorageError {
         matches!(self, Self::Io { source, .. } if matches!(source.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
     }
 
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
+    }
+
     /// What an operator can do about it.
     pub fn remedy(&self) -> &'static str {
         match self {

@@ -42,6 +42,10 @@ impl Layout {
             .join(format!("{shard}.{generation:016x}.checkpoint"))
     }
 
+    pub fn scrub_bookmark(&self, shard: u16) -> PathBuf {
+        self.journals().join(format!("{shard}.scrub"))
+    }
+
     pub fn topics(&self) -> PathBuf {
         self.root.join("topics")
     }

@@ -31,10 +31,11 @@ pub use data_directory::{
 };
 pub use error::{Printable, StorageError};
 pub use layout::Layout;
-pub use log::{Lease, Log, ReadLimit, RetentionPolicy, RollPolicy};
+pub use log::{Lease, Log, Patch, ReadLimit, RetentionPolicy, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;
 pub use store::{
-    MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, Stores, remove_deleted_topics,
+    Donors, MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, Stores, Unmended,
+    remove_deleted_topics,
 };
 pub use trash::{Sweeper, Trash, set_aside};

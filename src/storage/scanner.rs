@@ -7,8 +7,8 @@ use bytes::Bytes;
 use super::StorageError;
 use super::disk::{BLOCK_BYTES, Disk};
 use super::log::Cursor;
-use crate::protocol::MAX_FRAME_BYTES;
 use crate::protocol::batch::{Batch, BatchHeader, HEADER_BYTES};
+use crate::protocol::{LeaderEpoch, MAX_FRAME_BYTES};
 
 pub struct Scanner<'a, D: Disk> {
     disk: &'a D,
@@ -109,6 +109,13 @@ impl<'a, D: Disk> Scanner<'a, D> {
 
     fn damage(&self, cause: impl std::fmt::Display) -> StorageError {
         self.damage_at(self.cursor, cause)
+    }
+
+    pub fn wrong_epoch(&self, batch: Cursor, right: LeaderEpoch) -> StorageError {
+        self.damage_at(
+            batch,
+            format_args!("it was written in leader epoch {right}"),
+        )
     }
 
     pub fn damage_at(

@@ -3,6 +3,7 @@
 
 mod appending;
 mod following;
+mod health;
 mod leading;
 mod receipt;
 mod serving;
@@ -30,7 +31,7 @@ pub struct Assignment<'a> {
 }
 
 enum Role {
-    /// It has no leader, or its files are damaged.
+    /// It has no leader, or it is to follow and has lost its log's end.
     Idle,
     Leading(Box<Leading>),
     Following(Box<Following>),
@@ -71,34 +72,18 @@ impl Replica {
         &self.settings
     }
 
-    /// What is wrong with it now. Whoever changes that has the shard's `ailments` review it.
-    pub fn ailment(&self, shard: &Shard) -> Option<Ailment> {
-        if self.log.is_offline() {
-            Some(Ailment::Offline)
-        } else if self.log.is_damaged() {
-            Some(Ailment::Damaged)
-        } else {
-            shard
-                .store_of(&self.log)
-                .needs_relief()
-                .then_some(Ailment::Full)
-        }
-    }
-
-    pub fn reported_ailment(&self) -> Option<Ailment> {
-        self.reported_ailment
-    }
-
     /// The coordinators may use half of the disk's reserve, so that consumers go on when it is full.
     pub fn has_room(&self, shard: &Shard) -> bool {
         let store = shard.store_of(&self.log);
-        !store.is_full() || (self.settings.is_internal && store.has_half_its_reserve())
+        let has_space =
+            !store.is_full() || (self.settings.is_internal && store.has_half_its_reserve());
+        has_space && !self.log.has_lost_its_end()
     }
 
     /// So may markers, so that transactions still end.
     fn has_room_for_markers(&self, shard: &Shard) -> bool {
         let store = shard.store_of(&self.log);
-        !store.is_full() || store.has_half_its_reserve()
+        (!store.is_full() || store.has_half_its_reserve()) && !self.log.has_lost_its_end()
     }
 
     /// Every replica of the partition has synced what lies below this.
@@ -123,14 +108,15 @@ impl Replica {
         }
         self.settings = settings.clone();
         self.reported_ailment = state.ailment(shard.cluster.node_id());
-        if self.ailment(shard) != self.reported_ailment {
-            shard.ailments.review(self.log.id());
-        }
+        shard.repairs.hasten(self.log.id());
+        self.review(shard);
+        let has_lost_its_end = self.log.has_lost_its_end();
         let leader = state
             .leader
             .zip(leader_shard)
             .filter(|_| !self.log.is_offline())
-            .filter(|_| !self.log.is_damaged() && !shard.replicas.is_retired());
+            .filter(|&(node, _)| !has_lost_its_end || node == shard.cluster.node_id())
+            .filter(|_| !shard.replicas.is_retired());
         let epoch = match &self.role {
             Role::Idle => None,
             Role::Leading(leading) => Some(leading.rules.epoch()),
@@ -148,6 +134,7 @@ impl Replica {
                 self.start_leading(shard, state, policy, now)
             }
             (None, Some(leader)) => self.start_following(shard, leader, state),
+            (None, None) if has_lost_its_end => self.regain_end(shard, assignment),
             (None, None) => {}
         }
     }
@@ -171,8 +158,11 @@ impl Replica {
         self.watchers.wake_all();
     }
 
-    /// More of the log has been written or synced, or its start has moved.
+    /// More of the log has been written or synced, its start has moved, or it is found damaged.
     pub fn handle_progress(&mut self, shard: &Rc<Shard>, now: Instant) {
+        if self.log.needs_mending() || self.reported_ailment == Some(Ailment::Damaged) {
+            self.review(shard);
+        }
         let (start, progress) = (self.log.start(), self.log.progress());
         match &mut self.role {
             Role::Idle => {}

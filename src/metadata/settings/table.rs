@@ -223,6 +223,14 @@ table! {
         "log.retention.check.interval.ms", Cluster, Long(1, LONG_MAX), Fixed("300000"),
         "How often a node looks for records past their retention.",
     }
+    SCRUB_BYTES_PER_SECOND {
+        "log.scrub.bytes.per.second", Cluster, Long(0, LONG_MAX), Fixed("16777216"),
+        "How fast a node reads each drive to check its stored batches. With 0 it does not.",
+    }
+    SCRUB_INTERVAL_MS {
+        "log.scrub.interval.ms", Cluster, Long(1, LONG_MAX), Fixed("86400000"),
+        "How often a node begins to check all its stored batches. It also does when it starts.",
+    }
     MAX_CONNECTIONS {
         "max.connections", Cluster, Int(1, INT_MAX), Fixed("100000"),
         "The most client connections that each node keeps open.",

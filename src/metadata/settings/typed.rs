@@ -13,6 +13,9 @@ pub struct BrokerSettings {
     pub default_replication_factor: i16,
     pub socket_request_max_bytes: usize,
     pub cold_read_bytes_per_second: u64,
+    /// For each drive. Zero if nothing is scrubbed.
+    pub scrub_bytes_per_second: u64,
+    pub scrub_interval_ms: u64,
     pub fetch_max_bytes: usize,
     pub max_connections: usize,
     pub max_connections_per_ip: usize,
@@ -56,6 +59,8 @@ impl BrokerSettings {
             default_replication_factor: layers.parse(&table::DEFAULT_REPLICATION_FACTOR),
             socket_request_max_bytes: layers.parse(&table::SOCKET_REQUEST_MAX_BYTES),
             cold_read_bytes_per_second: layers.parse(&table::COLD_READ_BYTES_PER_SECOND),
+            scrub_bytes_per_second: layers.parse(&table::SCRUB_BYTES_PER_SECOND),
+            scrub_interval_ms: layers.parse(&table::SCRUB_INTERVAL_MS),
             fetch_max_bytes: layers.parse(&table::FETCH_MAX_BYTES),
             max_connections: layers.parse(&table::MAX_CONNECTIONS),
             max_connections_per_ip: layers.parse(&table::MAX_CONNECTIONS_PER_IP),

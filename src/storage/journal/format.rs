@@ -20,6 +20,7 @@ const CUT: u32 = 3;
 const RESTART: u32 = 4;
 const CUT_DONE: u32 = 5;
 const SWAP: u32 = 6;
+const UNCOMMITTED_SWAP: u32 = 7;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -124,7 +125,7 @@ impl SwapPayload {
         }
     }
 
-    fn into_swap(self, base: Offset) -> Swap {
+    fn into_swap(self, base: Offset, is_committed: bool) -> Swap {
         Swap {
             extent: Extent {
                 base,
@@ -138,6 +139,7 @@ impl SwapPayload {
                 appended_at_ms: self.appended_at_ms.get(),
             },
             purged_below: Offset(self.purged_below.get()),
+            is_committed,
         }
     }
 }
@@ -188,9 +190,9 @@ impl Entry {
             }
             RESTART => Self::Note(Note::Cut(Cut::Restart(offset))),
             CUT_DONE => Self::Note(Note::CutDone),
-            SWAP => {
+            kind @ (SWAP | UNCOMMITTED_SWAP) => {
                 let swap = SwapPayload::read_from_bytes(&payload).ok()?;
-                Self::Note(Note::Swap(swap.into_swap(offset)))
+                Self::Note(Note::Swap(swap.into_swap(offset, kind == SWAP)))
             }
             _ => return None,
         };
@@ -251,7 +253,12 @@ impl<'a> RoundWriter<'a> {
             Note::Cut(Cut::Restart(offset)) => self.entry(id, RESTART, offset, 0),
             Note::CutDone => self.entry(id, CUT_DONE, Offset::NONE, 0),
             Note::Swap(swap) => {
-                self.entry(id, SWAP, swap.extent.base, size_of::<SwapPayload>());
+                let kind = if swap.is_committed {
+                    SWAP
+                } else {
+                    UNCOMMITTED_SWAP
+                };
+                self.entry(id, kind, swap.extent.base, size_of::<SwapPayload>());
                 self.put(&SwapPayload::new(swap));
             }
             Note::Cut(Cut::At(cursor)) => {

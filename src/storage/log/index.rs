@@ -32,6 +32,16 @@ struct FileEntry {
     max_timestamp: I64,
 }
 
+impl From<&FileEntry> for Cursor {
+    fn from(entry: &FileEntry) -> Self {
+        Self {
+            offset: Offset(entry.offset.get()),
+            position: entry.position.get(),
+            max_timestamp: entry.max_timestamp.get(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Index {
     entries: Vec<Cursor>,
@@ -85,6 +95,36 @@ impl Index {
             .copied()
     }
 
+    /// Whether no entry contradicts a batch that lies between two cursors.
+    pub fn agrees(&self, before: Cursor, after: Cursor) -> bool {
+        let last = self.last_where(|entry| entry.position <= after.position);
+        last.is_none_or(|entry| {
+            entry.position <= before.position
+                || (entry.position, entry.offset) == (after.position, after.offset)
+        })
+    }
+
+    /// Compares a complete index with its file, and counts what that lacks as unsaved. Returns false
+    /// if the file is of no use.
+    pub fn compare(&mut self, file: &[u8]) -> bool {
+        let is_true = |entry: &Cursor| {
+            self.last_where(|ours| ours.position <= entry.position) == Some(*entry)
+        };
+        let saved =
+            decode(file).filter(|saved| saved.iter().map(Cursor::from).all(|it| is_true(&it)));
+        self.unsaved = (self.entries.len()).saturating_sub(saved.map_or(0, <[_]>::len));
+        saved.is_some()
+    }
+
+    /// Drops the entries that cannot be those of a segment from `base` to `end`.
+    pub fn confine(&mut self, base: Offset, end: Cursor) {
+        self.entries.retain(|entry| {
+            *entry == end
+                || ((base + 1..end.offset).contains(&entry.offset)
+                    && (1..end.position).contains(&entry.position))
+        });
+    }
+
     /// Drops the entries past `end`. The caller removes the file.
     pub fn truncate(&mut self, end: Cursor) {
         self.entries.retain(|entry| entry.position <= end.position);
@@ -94,12 +134,8 @@ impl Index {
 
     /// Adds the entries of a file. One that is torn or of another version adds none.
     pub fn load(&mut self, file: &[u8]) {
-        self.entries
-            .extend(decode(file).unwrap_or_default().iter().map(|entry| Cursor {
-                offset: Offset(entry.offset.get()),
-                position: entry.position.get(),
-                max_timestamp: entry.max_timestamp.get(),
-            }));
+        let saved = decode(file).unwrap_or_default();
+        self.entries.extend(saved.iter().map(Cursor::from));
         self.entries.sort_by_key(|entry| entry.position);
         self.entries.dedup_by_key(|entry| entry.position);
         self.loaded = true;

@@ -5,8 +5,10 @@
 //! the cleaner leaves a batch without records, a *gap*, in the place of those it removes.
 
 mod cleaned;
+mod damage;
 mod durability;
 mod index;
+mod patch;
 mod retention;
 mod segment;
 mod snapshot;
@@ -18,8 +20,10 @@ use std::path::PathBuf;
 use async_lock::{Mutex, RwLock};
 
 pub use cleaned::Cleaned;
+pub use damage::Damage;
 pub use durability::Durability;
 pub use index::{INTERVAL_BYTES, Index};
+pub use patch::{Patch, Provenance};
 pub use retention::RetentionPolicy;
 pub use segment::{Cursor, Extent, RollPolicy, Segment};
 pub use snapshot::{Cut, Snapshot, Swap};
@@ -44,6 +48,10 @@ pub struct Log {
     pub(super) files: RwLock<()>,
     /// Writes overlap in their last block, so they take turns.
     pub(super) writer: Mutex<()>,
+    /// Cleaning and mending both write a segment's next revision, so they do too.
+    pub(super) rewriter: Mutex<()>,
+    /// And so do readers that have met damage, so that it is measured once.
+    pub(super) assessor: Mutex<()>,
     pub(super) listed: Listed,
 }
 
@@ -81,6 +89,8 @@ pub(super) struct State {
     pub read_at: Option<u64>,
     pub wanted_from: Option<Offset>,
     pub condition: Condition,
+    /// In order, and not overlapping.
+    pub damage: Vec<Damage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,8 +104,9 @@ pub(super) enum Condition {
     Sound,
     /// Its topic is deleted, and IO on it is to stop.
     Forgotten,
-    /// Its last segment is missing or short. It is left as it was, in case the file is restored.
-    Damaged(Box<Snapshot>),
+    /// Its last segment was missing or short at the start, so it may have held more than the
+    /// checkpoint says. It is only read, in case the file is restored.
+    EndLost(Box<Snapshot>),
 }
 
 impl Log {
@@ -126,6 +137,7 @@ impl Log {
             read_at: None,
             wanted_from: None,
             condition: Condition::Sound,
+            damage: Vec::new(),
         };
         Self {
             id: snapshot.id,
@@ -135,6 +147,8 @@ impl Log {
             state: RefCell::new(state),
             files: RwLock::new(()),
             writer: Mutex::new(()),
+            rewriter: Mutex::new(()),
+            assessor: Mutex::new(()),
             listed: Listed::default(),
         }
     }
@@ -256,9 +270,9 @@ impl Log {
         self.state_mut().history.expire(silent_since_ms);
     }
 
-    /// A damaged log must be neither read nor written.
-    pub fn is_damaged(&self) -> bool {
-        matches!(self.state().condition, Condition::Damaged(_))
+    /// Such a log must not be written: the offsets past its end may have been given out.
+    pub fn has_lost_its_end(&self) -> bool {
+        matches!(self.state().condition, Condition::EndLost(_))
     }
 
     pub(super) fn is_forgotten(&self) -> bool {
@@ -301,7 +315,7 @@ impl Log {
     pub(super) fn snapshot(&self) -> Option<Snapshot> {
         let state = self.state();
         match &state.condition {
-            Condition::Damaged(snapshot) => Some(Snapshot::clone(snapshot)),
+            Condition::EndLost(snapshot) => Some(Snapshot::clone(snapshot)),
             Condition::Sound if state.end > Offset::ZERO => {
                 let mut snapshot = Snapshot::empty(self.id, state.start);
                 snapshot.end = state.end;
@@ -409,12 +423,13 @@ impl State {
         &self.segments[self.segments.partition_point(is_dead)..]
     }
 
-    /// Puts a cleaned segment in its place, and returns those that it replaces.
+    /// Puts a rewritten segment in its place, and returns those that it replaces.
     pub fn swap(&mut self, swap: Swap, index: Index) -> Vec<Segment> {
         if swap.purged_below > swap.extent.base {
             self.purges = self.purges.wrapping_add(1);
         }
         self.tail.evict(swap.extent.end.offset, u64::MAX);
+        self.forget_damage(swap.extent.base..swap.extent.end.offset);
         let segment = Segment {
             index,
             ..Segment::on_disk(swap.extent)
@@ -480,6 +495,7 @@ impl State {
         (self.unrouted_bytes, self.unflushed_bytes) = (0, 0);
         match cut {
             Cut::At(cursor) => {
+                self.damage.retain(|it| it.from.offset < cursor.offset);
                 self.history.truncate(self.end);
                 self.cleaned.truncate(self.end);
                 let kept = self
@@ -493,6 +509,7 @@ impl State {
                 self.segments.split_off(kept)
             }
             Cut::Restart(offset) => {
+                self.damage.clear();
                 self.start = offset;
                 self.checkpointed = offset;
                 self.cleaned = Cleaned::default();

@@ -34,11 +34,13 @@ pub enum Cut {
     Restart(Offset),
 }
 
-/// A cleaned segment takes the place of those that hold the same offsets.
+/// A cleaned or mended segment takes the place of those that hold the same offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Swap {
     pub extent: Extent,
     pub purged_below: Offset,
+    /// Whether all of it lies below the high watermark, as a cleaned one does.
+    pub is_committed: bool,
 }
 
 impl Swap {
@@ -96,7 +98,9 @@ impl Snapshot {
     pub fn swap(&mut self, swap: Swap) {
         let replaced = swap.replaces(&self.segments, |extent| extent.base);
         self.segments.splice(replaced, [swap.extent]);
-        self.high_watermark = self.high_watermark.max(swap.extent.end.offset);
+        if swap.is_committed {
+            self.high_watermark = self.high_watermark.max(swap.extent.end.offset);
+        }
         self.purged_below = self.purged_below.max(swap.purged_below);
     }
 

@@ -34,7 +34,7 @@ pub trait Pacer {
 }
 
 enum Stop {
-    /// The log has been cut or deleted, or the pacer has said so.
+    /// The log has been cut, deleted or found damaged, or the pacer has said so.
     Abandoned,
     Failed(StorageError),
 }
@@ -68,7 +68,7 @@ impl<D: Disk> Store<D> {
             }
         };
         let stable = reach.end.min(state.history.last_stable_offset(state.start));
-        plan(stable).filter(|_| state.is_sound())?;
+        plan(stable).filter(|_| state.is_sound() && state.damaged_segments().next().is_none())?;
         let pass = plan(stable.min(state.checkpointed).min(state.stored()));
         if pass.is_none() {
             self.want_checkpoint();
@@ -90,6 +90,8 @@ impl<D: Disk> Store<D> {
         (map_bytes, hasher): (usize, impl BuildHasher),
         pacer: &mut impl Pacer,
     ) -> Result<Option<Offset>, StorageError> {
+        let cuts = log.state().cuts;
+        let _rewriter = log.rewriter.lock().await;
         let most_keys = (pass.dirty.end - pass.dirty.start) as usize;
         let map_bytes = if pass.purpose == Purpose::Compact {
             map_bytes
@@ -99,7 +101,7 @@ impl<D: Disk> Store<D> {
         let mut cleaning = Cleaning {
             store: self,
             log,
-            cuts: log.state().cuts,
+            cuts,
             pacer,
             rule: Rule {
                 purpose: pass.purpose,
@@ -254,6 +256,7 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
         let swap = Swap {
             extent: segment.extent,
             purged_below: self.rule.purge_below,
+            is_committed: true,
         };
         let stop = match written {
             // If this fails the store has stopped, and only recovery knows which file counts.
@@ -263,11 +266,7 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
             },
             Err(stop) => stop,
         };
-        let _files = log.files.read().await;
-        if log.state().is_sound() {
-            store.discard_segment(log, swap.extent).await?;
-            store.start_measuring();
-        }
+        store.discard_staged(log, swap.extent).await?;
         Err(stop)
     }
 
@@ -308,7 +307,7 @@ impl<D: Disk, H: BuildHasher, P: Pacer> Cleaning<'_, D, H, P> {
         if unread.is_empty() {
             return Ok(None);
         }
-        if !self.pacer.rest().await {
+        if !self.pacer.rest().await || self.log.needs_mending() {
             return Err(Stop::Abandoned);
         }
         let limit = ReadLimit {

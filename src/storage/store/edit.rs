@@ -2,6 +2,7 @@
 //! the journal, so that recovery can finish what a crash interrupts.
 
 use std::cell::Cell;
+use std::io::ErrorKind;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
@@ -13,7 +14,7 @@ use crate::protocol::{Offset, PartitionId};
 use crate::storage::disk::{Disk, OpenMode};
 use crate::storage::journal::Note;
 use crate::storage::layout::SegmentName;
-use crate::storage::log::{Cut, Extent, Index, Log, Segment, Swap};
+use crate::storage::log::{Condition, Cut, Extent, Index, Log, Segment, Swap};
 use crate::storage::{StorageError, layout, trash};
 
 /// Their notes, and the notes that their cuts are done, fit the room that the ring keeps.
@@ -29,6 +30,7 @@ enum Change {
     Trim(Offset),
     Truncate(Offset),
     Restart(Offset),
+    Reopen,
     Swap {
         swap: Swap,
         /// The log's count when the old segments were first read.
@@ -51,6 +53,12 @@ impl<D: Disk> Store<D> {
     /// Empties the log and has it start at `offset`. Nothing may be appended meanwhile.
     pub async fn restart(&self, log: &Rc<Log>, offset: Offset) -> Result<(), StorageError> {
         self.edit(log, Change::Restart(offset)).await
+    }
+
+    /// Has a log that has lost its end take batches again, from where its checkpoint ends. What it
+    /// held past that is given up, so this is only for a replica that is going to follow another.
+    pub async fn reopen(&self, log: &Rc<Log>) -> Result<(), StorageError> {
+        self.edit(log, Change::Reopen).await
     }
 
     /// Returns false if the log has changed so that the new segment no longer fits.
@@ -121,10 +129,13 @@ impl<D: Disk> Store<D> {
 
     /// The note that makes a change, or `None` if there is nothing to do.
     async fn plan(&self, log: &Rc<Log>, change: &Change) -> Result<Option<Note>, StorageError> {
-        if !log.state().is_sound() {
-            return Ok(None);
-        }
         let cut = match *change {
+            Change::Reopen if !log.has_lost_its_end() => return Ok(None),
+            Change::Reopen => match log.state().live_segments().last() {
+                Some(last) => Cut::At(last.end()),
+                None => Cut::Restart(log.end()),
+            },
+            _ if !log.state().is_sound() => return Ok(None),
             Change::Swap { swap, cuts, .. } => {
                 let state = log.state();
                 let fits = state.cuts == cuts && state.segment(swap.extent.base).is_some();
@@ -175,6 +186,9 @@ impl<D: Disk> Store<D> {
                     self.want_checkpoint();
                 }
                 Ok(())
+            }
+            Note::Cut(cut) if matches!(edit.change, Change::Reopen) => {
+                self.regain_end(log, cut).await
             }
             Note::Cut(cut) => self.cut(log, cut).await,
             Note::CutDone => Ok(()),
@@ -234,8 +248,7 @@ impl<D: Disk> Store<D> {
         if let Some((name, size)) = last {
             self.remove_index(log, name).await?;
             let file = self
-                .files
-                .open(&self.disk, log, name.base, OpenMode::Existing)
+                .open_to_write(log, name.base, OpenMode::Existing)
                 .await?;
             file.last_block.take();
             self.disk
@@ -247,7 +260,44 @@ impl<D: Disk> Store<D> {
                 .await
                 .map_err(StorageError::io("sync", &file.path))?;
         }
-        self.sync_directory(&log.directory).await
+        self.sync_removals(log).await
+    }
+
+    async fn regain_end(&self, log: &Log, cut: Cut) -> Result<(), StorageError> {
+        let _files = log.files.write().await;
+        if !log.has_lost_its_end() {
+            return Ok(());
+        }
+        log.state_mut().cut(cut);
+        let names = self.list(&log.directory).await?;
+        self.remove_strays(log, &names).await?;
+        // A topic that is deleted meanwhile waits for the lock before it removes anything.
+        if log.has_lost_its_end() {
+            log.state_mut().condition = Condition::Sound;
+        }
+        self.sync_removals(log).await
+    }
+
+    /// A directory that is gone has nothing to bring back.
+    async fn sync_removals(&self, log: &Log) -> Result<(), StorageError> {
+        match self.disk.sync_directory(&log.directory).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            synced => synced.map_err(StorageError::io("sync", &log.directory)),
+        }
+    }
+
+    /// Removes a rewritten segment that has not been swapped in.
+    pub(super) async fn discard_staged(
+        &self,
+        log: &Log,
+        extent: Extent,
+    ) -> Result<(), StorageError> {
+        let _files = log.files.read().await;
+        if log.state().is_sound() {
+            self.discard_segment(log, extent).await?;
+            self.start_measuring();
+        }
+        Ok(())
     }
 
     pub(super) async fn remove_dead_segments(&self, log: &Log) -> Result<(), StorageError> {
@@ -257,6 +307,8 @@ impl<D: Disk> Store<D> {
         let files = log.files.write().await;
         let count = log.state().dead_segments();
         let dead: Vec<Segment> = log.state_mut().segments.drain(..count).collect();
+        let end = dead.last().map_or(Offset::ZERO, |last| last.end().offset);
+        log.state_mut().forget_damage(Offset::ZERO..end);
         // Nothing can reach them now, and removing a large file is slow.
         let _files = async_lock::RwLockWriteGuard::downgrade(files);
         for segment in &dead {

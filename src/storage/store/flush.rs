@@ -88,12 +88,11 @@ impl<D: Disk> Store<D> {
         let file = match chunk.position {
             0 => self.create_segment(log, chunk.segment).await?,
             _ => {
-                self.files
-                    .open(&self.disk, log, chunk.segment, OpenMode::Existing)
+                self.open_to_write(log, chunk.segment, OpenMode::Existing)
                     .await?
             }
         };
-        let mut last_block = self.last_block(&file, chunk.position).await?;
+        let mut last_block = self.last_block(log, &file, chunk).await?;
         let start = chunk.position - last_block.len() as u64;
         let filled = last_block.len() + chunk.bytes;
         let length = filled.next_multiple_of(BLOCK_BYTES);
@@ -142,9 +141,7 @@ impl<D: Disk> Store<D> {
             log.state_mut().directory = DirectoryState::Created;
         }
         self.seal(log, base).await?;
-        self.files
-            .open(&self.disk, log, base, OpenMode::Create)
-            .await
+        self.open_to_write(log, base, OpenMode::Create).await
     }
 
     /// Gives back the space that the segment ending at `end` had taken in advance.
@@ -160,10 +157,7 @@ impl<D: Disk> Store<D> {
         let Some((base, size, _)) = sizes.filter(|(_, size, allocated)| size < allocated) else {
             return Ok(());
         };
-        let file = self
-            .files
-            .open(&self.disk, log, base, OpenMode::Existing)
-            .await?;
+        let file = self.open_to_write(log, base, OpenMode::Existing).await?;
         self.disk
             .truncate(&file.handle, size)
             .await
@@ -176,8 +170,14 @@ impl<D: Disk> Store<D> {
         Ok(())
     }
 
-    /// The bytes between the last block boundary and `end`.
-    async fn last_block(&self, file: &SegmentFile<D>, end: u64) -> Result<Vec<u8>, StorageError> {
+    /// The bytes between the last block boundary and the chunk. Those that the file has lost are zeros.
+    async fn last_block(
+        &self,
+        log: &Log,
+        file: &SegmentFile<D>,
+        chunk: &Chunk,
+    ) -> Result<Vec<u8>, StorageError> {
+        let end = chunk.position;
         let length = (end % BLOCK_BYTES as u64) as usize;
         match file.last_block.take() {
             (remembered_end, bytes) if remembered_end == end => Ok(bytes),
@@ -188,10 +188,12 @@ impl<D: Disk> Store<D> {
                     .read(&file.handle, end - length as u64, BLOCK_BYTES)
                     .await;
                 let block = block.map_err(StorageError::io("read", &file.path))?;
-                let bytes = block
-                    .get(..length)
-                    .ok_or_else(|| StorageError::corrupt(&file.path, "it has been cut short"))?;
-                Ok(bytes.to_vec())
+                if block.len() < length {
+                    self.suspect(log, chunk.start + -1).await?;
+                }
+                let mut bytes = block.to_vec();
+                bytes.resize(length, 0);
+                Ok(bytes)
             }
         }
     }
@@ -263,10 +265,7 @@ impl<D: Disk> Store<D> {
         };
 
         for base in bases {
-            let file = self
-                .files
-                .open(&self.disk, log, base, OpenMode::Existing)
-                .await?;
+            let file = self.open_to_write(log, base, OpenMode::Existing).await?;
             self.note_drive_sync();
             let synced = self.disk.sync(&file.handle).await;
             synced.map_err(|error| self.fail(StorageError::io("sync", &file.path)(error)))?;

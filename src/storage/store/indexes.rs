@@ -36,11 +36,12 @@ impl<D: Disk> Store<D> {
         };
         // Without its file an index is merely slower, and reading rebuilds it.
         let file = self.read_index(log, base).await.unwrap_or_default();
-        log.state_mut()
-            .segment_mut(base)
-            .expect("files are shared")
-            .index
-            .load(&file);
+        {
+            let mut state = log.state_mut();
+            let segment = state.segment_mut(base).expect("files are shared");
+            segment.index.load(&file);
+            segment.index.confine(base, segment.extent.end);
+        }
 
         let mut loaded = self.indexes.0.borrow_mut();
         loaded.push_back((Rc::downgrade(log), base));
@@ -49,6 +50,29 @@ impl<D: Disk> Store<D> {
             && let Some(oldest) = oldest.upgrade()
         {
             unload_if_sealed(&oldest, base);
+        }
+    }
+
+    /// Has the index file of a segment that has just been read through written again, unless it is
+    /// as it should be. The caller shares `log.files`.
+    pub(super) async fn check_index(&self, log: &Log, offset: Offset) {
+        let name = |it: &Segment| it.index.is_loaded().then(|| it.extent.name());
+        let Some(name) = log.state().segment(offset).and_then(name) else {
+            return;
+        };
+        let file = match self.read_index(log, name.base).await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return,
+            read => read.ok(),
+        };
+        let is_usable = {
+            let mut state = log.state_mut();
+            let index = &mut state.segment_mut(offset).expect("files are shared").index;
+            !index.is_loaded() || index.compare(file.as_deref().unwrap_or_default())
+        };
+        if file.is_some() && !is_usable {
+            let path = layout::index(&log.directory, name);
+            tracing::warn!("{} is damaged, and is rebuilt", path.display());
+            self.remove_index(log, name).await.ok();
         }
     }
 
@@ -82,11 +106,11 @@ impl<D: Disk> Store<D> {
             let (used, padding) = buffer.as_mut().split_at_mut(contents.len());
             used.copy_from_slice(&contents);
             padding.fill(0);
-            let file = self
-                .disk
-                .open(&path, OpenMode::Create)
-                .await
-                .map_err(StorageError::io("open", &path))?;
+            let file = match self.disk.open(&path, OpenMode::Create).await {
+                // The directory is gone, which whoever needs the segment will find.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                opened => opened.map_err(StorageError::io("open", &path))?,
+            };
             self.disk
                 .write(&file, 0, buffer)
                 .await

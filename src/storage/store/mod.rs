@@ -4,6 +4,7 @@
 //! log has little pending, and straight to the segment where it has much. Callers learn of that
 //! through [`Store::progressed`].
 
+mod assess;
 mod cache;
 mod clean;
 mod commit;
@@ -13,11 +14,14 @@ mod failure;
 mod files;
 mod flush;
 mod indexes;
+mod inspection;
 mod lookup;
 mod maintenance;
+mod mend;
 mod read;
 mod read_ahead;
 mod recover;
+mod scrub;
 mod set;
 mod space;
 mod staged;
@@ -34,6 +38,7 @@ use futures_util::StreamExt as _;
 use futures_util::stream::FuturesUnordered;
 
 pub use clean::Pacer;
+pub use mend::{Donors, Unmended};
 pub use read::MAX_WINDOW_BYTES;
 pub use recover::{Resident, remove_deleted_topics};
 pub use set::Stores;
@@ -87,6 +92,7 @@ pub struct Store<D: Disk> {
     read_ahead: read_ahead::ReadAhead,
     files: files::Files<D>,
     indexes: indexes::LoadedIndexes,
+    scrubbing: scrub::Scrubbing,
     space: space::Space,
     trickle: trickle::Trickle,
     /// These bound the buffers and file handles that IO in flight holds.
@@ -122,6 +128,7 @@ impl<D: Disk> Store<D> {
             read_ahead: read_ahead::ReadAhead::new(eighth / options.drives),
             files: files::Files::new(options.open_files / options.drives),
             indexes: indexes::LoadedIndexes::default(),
+            scrubbing: scrub::Scrubbing::default(),
             space: space::Space::default(),
             trickle: trickle::Trickle::default(),
             write_slots: Semaphore::new(2 * slots),
@@ -242,7 +249,7 @@ impl<D: Disk> Store<D> {
         }
     }
 
-    /// Waits for logs whose [`Log::progress`] has moved.
+    /// Waits for logs whose [`Log::progress`] has moved, or in which damage has been found.
     pub async fn progressed(&self) -> Vec<Rc<Log>> {
         self.progress
             .wait_until(|| !self.progressed.borrow().is_empty())

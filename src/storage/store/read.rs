@@ -112,15 +112,19 @@ impl<D: Disk> Store<D> {
             max_bytes: 0,
             at_least_one: false,
         };
-        let found = self.seek_and_load(log, offset, nothing).await?;
-        Ok(found.map(
-            |Loaded { start, .. }| match log.state().segment(start.offset + -1) {
+        let found = match self.seek_and_load(log, offset, nothing).await {
+            Ok(loaded) => loaded.map(|loaded| loaded.start),
+            Err(error) => Some(log.state_mut().boundary_in_damage(offset).ok_or(error)?),
+        };
+        Ok(
+            found.map(|start| match log.state().segment(start.offset + -1) {
                 Some(earlier) if start.position == 0 => earlier.end(),
                 _ => start,
-            },
-        ))
+            }),
+        )
     }
 
+    /// An error is that of damage at `offset` itself, unless the disk cannot be asked.
     async fn seek_and_load(
         &self,
         log: &Rc<Log>,
@@ -129,22 +133,28 @@ impl<D: Disk> Store<D> {
     ) -> Result<Option<Loaded>, StorageError> {
         let _files = log.files.read().await;
         self.load_index(log, offset).await;
-        let Some(from) = log
-            .state()
-            .segment(offset)
-            .map(|segment| segment.seek_offset(offset))
-        else {
-            return Ok(None);
-        };
-        self.load(
-            log,
-            Window {
+        let mut may_try_again = true;
+        loop {
+            if let Some(damage) = log.state().damage_at(offset) {
+                return Err(damage.cause.clone());
+            }
+            let Some(from) = log.state().seek(offset) else {
+                return Ok(None);
+            };
+            let window = Window {
                 from,
                 offset,
                 limit,
-            },
-        )
-        .await
+            };
+            let error = match self.load(log, window).await {
+                Err(error) if !error.is_out_of_files() => error,
+                outcome => return outcome,
+            };
+            // With intact batches it was the index, which is gone now, or a passing error.
+            if !self.assess(log, offset).await? && !std::mem::take(&mut may_try_again) {
+                return Err(error);
+            }
+        }
     }
 
     /// The caller shares `log.files`.
@@ -213,23 +223,12 @@ async fn scan<D: Disk>(
         }
         let batch = scanner.next(read_bytes).await?.expect("it has a header");
         let mut state = log.state_mut();
-        state
-            .segment_mut(window.offset)
-            .expect("files are shared")
-            .index
-            .observe(before, scanner.cursor());
+        state.observe_read(before, scanner.cursor());
         if !is_wanted {
             loaded.start = scanner.cursor();
             continue;
         }
-        // The batch's CRC does not cover its leader epoch.
-        let epoch = state.history.epochs.at(header.end_offset() + -1);
-        if header.end_offset() > state.start && header.leader_epoch() != epoch {
-            return Err(scanner.damage_at(
-                before,
-                format_args!("it was written in leader epoch {epoch}"),
-            ));
-        }
+        (state.check_epoch(&header)).map_err(|epoch| scanner.wrong_epoch(before, epoch))?;
         wanted_bytes = wanted_bytes.saturating_sub(batch.size());
         loaded.batches.push(batch);
     }

@@ -22,7 +22,7 @@ use crate::storage::log::{
     Condition, Cut, DirectoryState, Durability, Extent, Lease, Log, RollPolicy, Segment, Snapshot,
 };
 use crate::storage::scanner::Scanner;
-use crate::storage::{Layout, Replay, StorageError, layout};
+use crate::storage::{Layout, Printable, Replay, StorageError, layout};
 
 const MAX_READ_BYTES: usize = 2 << 20;
 
@@ -96,7 +96,7 @@ impl<D: Disk> Store<D> {
         Ok(store)
     }
 
-    async fn list(&self, directory: &Path) -> Result<Vec<String>, StorageError> {
+    pub(super) async fn list(&self, directory: &Path) -> Result<Vec<String>, StorageError> {
         match self.disk.list(directory).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             listed => listed.map_err(StorageError::io("list", directory)),
@@ -122,11 +122,7 @@ impl<D: Disk> Store<D> {
         } else {
             Vec::new()
         };
-        let with_suffix = |suffix| -> BTreeSet<_> {
-            let parse = |name: &String| SegmentName::parse(name, suffix);
-            names.iter().filter_map(parse).collect()
-        };
-        let (files, indexes) = (with_suffix(SEGMENT_SUFFIX), with_suffix(INDEX_SUFFIX));
+        let files = segment_names(&names, SEGMENT_SUFFIX);
 
         let snapshot = &mut replay.snapshot;
         let start = snapshot.start;
@@ -138,14 +134,16 @@ impl<D: Disk> Store<D> {
         }
         let log = Rc::new(Log::new(self.options.drive, directory, snapshot));
         self.logs.borrow_mut().insert(id, log.clone());
-        if let Some(damage) = self.check_files(&log, snapshot, &files).await? {
-            if replay.unfinished_cut.is_some() {
-                return Err(damage);
-            }
+        if !self.check_files(&log, snapshot, &files).await? {
             tracing::error!(
-                "{damage}; the partition is offline until it is restored or its topic is deleted"
+                "{} has lost its end, and takes no writes until another replica leads it; with \
+                 none, restore the file or run `ringwake log repair`",
+                Printable(&log.directory)
             );
-            log.state_mut().condition = Condition::Damaged(Box::new(replay.into_stranded()));
+            let state = &mut *log.state_mut();
+            state.start = start.min(state.end);
+            state.trim(state.start);
+            state.condition = Condition::EndLost(Box::new(replay.into_stranded()));
             return Ok(());
         }
 
@@ -176,14 +174,25 @@ impl<D: Disk> Store<D> {
             state.trim(start);
         }
 
-        // Among them are cleaned segments that were never swapped in, and those that others replaced.
+        self.remove_strays(&log, &names).await?;
+        self.flush(&log).await
+    }
+
+    /// Removes the segments and indexes among `names` that are no part of the log, such as
+    /// rewritten ones that were never swapped in, and those that others replaced.
+    pub(super) async fn remove_strays(
+        &self,
+        log: &Log,
+        names: &[String],
+    ) -> Result<(), StorageError> {
+        let [files, indexes] = [SEGMENT_SUFFIX, INDEX_SUFFIX].map(|it| segment_names(names, it));
         for &name in files.union(&indexes) {
             let holder = log.state().segment(name.base).map(|it| it.extent.name());
             if holder != Some(name) {
-                self.remove_segment(&log, name).await?;
+                self.remove_segment(log, name).await?;
             }
         }
-        self.flush(&log).await
+        Ok(())
     }
 
     async fn open_measured(
@@ -203,35 +212,29 @@ impl<D: Disk> Store<D> {
         Ok((file, size))
     }
 
-    /// Compares the files with the snapshot. Returns the damage if the log's end is unknown.
+    /// Records the damage that shows without reading. Returns false if the log's end is unknown.
     async fn check_files(
         &self,
-        log: &Log,
+        log: &Rc<Log>,
         snapshot: &Snapshot,
         files: &BTreeSet<SegmentName>,
-    ) -> Result<Option<StorageError>, StorageError> {
-        let damage =
-            |name, what| StorageError::corrupt(layout::segment(&log.directory, name), what);
-        let Some((last, earlier)) = snapshot.segments.split_last() else {
-            return Ok(None);
-        };
-        for segment in earlier
-            .iter()
-            .filter(|segment| !files.contains(&segment.name()))
-        {
-            let missing = damage(segment.name(), "it is missing");
-            tracing::error!(
-                "{missing}; offsets {} to {} cannot be read",
-                segment.base,
-                segment.end.offset + -1
-            );
+    ) -> Result<bool, StorageError> {
+        let is_missing = |segment: &&Extent| !files.contains(&segment.name());
+        for segment in snapshot.segments.iter().filter(is_missing) {
+            self.assess(log, segment.base).await?;
         }
-        if !files.contains(&last.name()) {
-            return Ok(Some(damage(last.name(), "it is missing")));
+        let Some(last) = snapshot.segments.last() else {
+            return Ok(true);
+        };
+        if is_missing(&last) {
+            return Ok(false);
         }
         let (_, size) = self.open_measured(log, last.base).await?;
-        Ok((size < last.end.position)
-            .then(|| damage(last.name(), "it is shorter than when it was synced")))
+        let is_short = size < last.end.position;
+        if is_short {
+            self.assess(log, last.end.offset + -1).await?;
+        }
+        Ok(!is_short)
     }
 
     /// Takes into the log every batch in the files that continues it, up to `limit`. The files
@@ -310,4 +313,9 @@ impl<D: Disk> Store<D> {
         }
         Ok(())
     }
+}
+
+fn segment_names(file_names: &[String], suffix: &str) -> BTreeSet<SegmentName> {
+    let parse = |name: &String| SegmentName::parse(name, suffix);
+    file_names.iter().filter_map(parse).collect()
 }

@@ -1,4 +1,4 @@
-//! Writes a cleaned segment under a name of its own, which counts for nothing until it is swapped
+//! Writes a cleaned or mended segment under a name of its own, which counts for nothing until it is swapped
 //! in. So an error here costs only the work done, and does not stop the store.
 
 use std::io::ErrorKind;
@@ -56,6 +56,18 @@ impl<'a, D: Disk> Staged<'a, D> {
             self.write_if_due().await?;
         }
         self.write_if_due().await
+    }
+
+    pub async fn keep_all(&mut self, batches: &[Batch]) -> Result<(), StorageError> {
+        for batch in batches {
+            self.keep(batch).await?;
+        }
+        Ok(())
+    }
+
+    /// Of the batches that it has been told to keep.
+    pub fn end(&self) -> Offset {
+        self.segment.end().offset
     }
 
     /// A gap lies in one leader epoch and ends where a batch did, so that any replica can continue

@@ -72,7 +72,7 @@ fn a_missing_last_segment_takes_its_log_offline_until_it_is_restored_and_nothing
     let mut without = restart(&node.disk).unwrap();
     without.checkpoint().unwrap();
     let without = restart(&without.disk).unwrap();
-    assert!(without.log(0).is_damaged());
+    assert!(without.log(0).has_lost_its_end());
     assert_eq!(without.log(1).end(), Offset(1));
 
     futures_lite::future::block_on(async {

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 
+use crate::broker::repair;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
 use crate::partition::{Abort, EpochEnd, Isolation, Whereabouts};
@@ -181,6 +182,7 @@ async fn read_cold(
     }))
     .await;
     for (read, result) in reads.iter().zip(results) {
+        let retry_at = (result.as_ref().err()).and_then(|_| repair::retry_at(shard, &read.log));
         match (result, &mut outcomes[read.place]) {
             // Nothing could say which of them were aborted, so the client is left to ask again.
             (Ok(_), Ok(_)) if read.is_outdated() => {}
@@ -193,6 +195,7 @@ async fn read_cold(
                 );
             }
             (Ok(_), Err(_)) => {}
+            (Err(_), Ok(fetched)) if retry_at.is_some() => fetched.put_off_until = retry_at,
             (Err(error), outcome) => {
                 shard.complain(format_args!("{error}"));
                 *outcome = Err(ErrorCode::KAFKA_STORAGE_ERROR);

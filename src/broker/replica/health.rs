@@ -1,0 +1,59 @@
+//! What ails a replica, and its part in getting well.
+
+use std::rc::Rc;
+
+use super::{Assignment, Cutting, Replica};
+use crate::broker::shard::Shard;
+use crate::metadata::Ailment;
+use crate::protocol::Offset;
+use crate::runtime;
+
+impl Replica {
+    /// What is wrong with it now. Whoever changes that has the shard's `ailments` review it.
+    pub fn ailment(&self, shard: &Shard) -> Option<Ailment> {
+        if self.log.is_damaged() {
+            Some(Ailment::Damaged)
+        } else {
+            shard.store_of(&self.log).is_full().then_some(Ailment::Full)
+        }
+    }
+
+    pub fn reported_ailment(&self) -> Option<Ailment> {
+        self.reported_ailment
+    }
+
+    /// Has the controller told, and the log mended, if either is called for.
+    pub fn review(&self, shard: &Shard) {
+        if self.ailment(shard) != self.reported_ailment {
+            shard.ailments.review(self.log.id());
+        }
+        if self.log.needs_mending() && !self.log.has_lost_its_end() {
+            shard.repairs.request(&self.log);
+        }
+    }
+
+    /// Has a follower drop its log from `offset` and fetch that again. Returns whether it does.
+    pub fn refetch_from(&mut self, shard: &Rc<Shard>, offset: Offset) -> bool {
+        let begun = self.follow(shard, |follower, log| follower.refetch_from(offset, log));
+        begun == Some(true)
+    }
+
+    /// Readies a log that has lost its end for following. It waits until no election can count on
+    /// it, since from then on nothing shows that it once held more.
+    pub(super) fn regain_end(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>) {
+        let (state, node) = (assignment.state, shard.cluster.node_id());
+        if self.cutting.is_some() || state.leader.is_none() || !state.incomplete.contains(&node) {
+            return;
+        }
+        self.cutting = Some(Box::new(Cutting {
+            next: Some((state.clone(), assignment.leader_shard, assignment.policy)),
+        }));
+        let (shard, log) = (shard.clone(), self.log.clone());
+        runtime::spawn(async move {
+            // It fails only along with the store.
+            if shard.store_of(&log).reopen(&log).await.is_ok() {
+                (shard.replicas).tell(log.id(), |replica| replica.finish_cut(&shard, true));
+            }
+        });
+    }
+}
