@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::broker::now_ms;
+use crate::broker::repair;
 use crate::broker::replica::{Delivery, Receipt, Replica};
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
@@ -75,10 +76,8 @@ impl LedLog {
             max_bytes: MAX_WINDOW_BYTES / 4,
             at_least_one: true,
         };
-        shard
-            .store_of(&self.log)
-            .read(&self.log, offset, limit)
-            .await
+        let read = || shard.store_of(&self.log).read(&self.log, offset, limit);
+        repair::patiently(shard, &self.log, || self.check_led(shard).is_ok(), read).await
     }
 
     /// Appends the batches in order, waiting for as long as the log takes no writes.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::broker::cleaning::move_start;
+use crate::broker::repair;
 use crate::broker::session::Session;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
@@ -30,6 +31,8 @@ use crate::runtime;
 use crate::security::acl::Resource;
 use crate::storage::StorageError;
 
+/// How long a search by time that has met damage waits for it to be mended.
+const MAX_WAIT_FOR_REPAIR: Duration = Duration::from_secs(5);
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 pub async fn list_offsets(
@@ -100,25 +103,26 @@ async fn find_offset(
                 false => ErrorCode::LEADER_NOT_AVAILABLE,
             });
     let failed = |error| storage_error(&shard, &error);
+    let (store, began) = (shard.store_of(&log), Instant::now());
+    let may_wait = || began.elapsed() < MAX_WAIT_FOR_REPAIR;
     let found = match wanted.timestamp {
         EARLIEST_TIMESTAMP => Some((log.start(), NO_TIMESTAMP)),
         LATEST_TIMESTAMP => Some((latest?, NO_TIMESTAMP)),
         MAX_TIMESTAMP if version >= 7 => {
             latest?;
-            shard
-                .store_of(&log)
-                .find_max_timestamp(&log, end)
+            let find = || store.find_max_timestamp(&log, end);
+            repair::patiently(&shard, &log, may_wait, find)
                 .await
                 .map_err(failed)?
         }
         EARLIEST_LOCAL_TIMESTAMP if version >= 8 => Some((log.start(), NO_TIMESTAMP)),
         LATEST_TIERED_TIMESTAMP if version >= 9 => None,
         ..0 => return Err(ErrorCode::UNSUPPORTED_VERSION),
-        timestamp => match shard
-            .store_of(&log)
-            .find_timestamp(&log, timestamp, end)
-            .await
-            .map_err(failed)?
+        timestamp => match repair::patiently(&shard, &log, may_wait, || {
+            store.find_timestamp(&log, timestamp, end)
+        })
+        .await
+        .map_err(failed)?
         {
             None => latest.map(|_| None)?,
             found => found,

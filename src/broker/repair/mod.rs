@@ -14,12 +14,12 @@ use super::shard::Shard;
 use crate::metadata::{Ailment, Image, PartitionState};
 use crate::protocol::{Offset, PartitionId};
 use crate::runtime::{self, Signal};
-use crate::storage::{Log, Unmended};
+use crate::storage::{Log, StorageError, Unmended};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// How soon a Fetch that has met damage looks again.
-const FETCH_PAUSE: Duration = Duration::from_millis(50);
+/// How soon a read that has met damage looks again.
+const READ_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Repairs {
@@ -142,7 +142,24 @@ pub fn retry_at(shard: &Shard, log: &Log) -> Option<Instant> {
     let is_hopeless = (shard.repairs.cases.borrow().get(&log.id()))
         .is_some_and(|case| case.is_hopeless && case.damaged_offsets == log.damaged_offsets());
     let has_successor = state.leader == Some(node) && state.isr.len() > 1;
-    (log.is_damaged() && (has_successor || !is_hopeless)).then(|| Instant::now() + FETCH_PAUSE)
+    (log.is_damaged() && (has_successor || !is_hopeless)).then(|| Instant::now() + READ_PAUSE)
+}
+
+/// Repeats a read that meets damage, for as long as a repair can be expected and `is_wanted`.
+pub async fn patiently<T, F: Future<Output = Result<T, StorageError>>>(
+    shard: &Shard,
+    log: &Log,
+    is_wanted: impl Fn() -> bool,
+    read: impl Fn() -> F,
+) -> Result<T, StorageError> {
+    loop {
+        match read().await {
+            Err(_) if retry_at(shard, log).is_some() && is_wanted() => {
+                runtime::sleep(READ_PAUSE).await
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Gives up the log from `offset`, intact batches and all, if a healthy leader can replace them

@@ -11,7 +11,9 @@ use crate::runtime;
 impl Replica {
     /// What is wrong with it now. Whoever changes that has the shard's `ailments` review it.
     pub fn ailment(&self, shard: &Shard) -> Option<Ailment> {
-        if self.log.is_damaged() {
+        // While nobody leads it may be the last replica that can, and a report would rule it out.
+        let may_report = self.has_leader || self.reported_ailment == Some(Ailment::Damaged);
+        if self.log.is_damaged() && may_report {
             Some(Ailment::Damaged)
         } else {
             shard.store_of(&self.log).is_full().then_some(Ailment::Full)
@@ -52,7 +54,7 @@ impl Replica {
         runtime::spawn(async move {
             // It fails only along with the store.
             if shard.store_of(&log).reopen(&log).await.is_ok() {
-                (shard.replicas).tell(log.id(), |replica| replica.finish_cut(&shard, true));
+                (shard.replicas).tell_owner(&log, |replica| replica.finish_cut(&shard, true));
             }
         });
     }

@@ -46,9 +46,7 @@ impl Replica {
             Role::Following(following) if epoch > following.rules.epoch() => {
                 Err(ErrorCode::UNKNOWN_LEADER_EPOCH)
             }
-            _ if self.log.is_damaged() || self.log.is_offline() => {
-                Err(ErrorCode::KAFKA_STORAGE_ERROR)
-            }
+            _ if self.log.is_offline() => Err(ErrorCode::KAFKA_STORAGE_ERROR),
             _ => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
         }
     }

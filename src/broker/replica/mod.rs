@@ -46,6 +46,7 @@ pub struct Replica {
     cutting: Option<Box<Cutting>>,
     /// What the latest image says ails it.
     reported_ailment: Option<Ailment>,
+    has_leader: bool,
     /// The earliest time for which the shard's alarm heap has this replica.
     pub alarm: Option<Instant>,
 }
@@ -64,6 +65,7 @@ impl Replica {
             role: Role::Idle,
             cutting: None,
             reported_ailment: None,
+            has_leader: false,
             alarm: None,
         }
     }
@@ -108,6 +110,7 @@ impl Replica {
         }
         self.settings = settings.clone();
         self.reported_ailment = state.ailment(shard.cluster.node_id());
+        self.has_leader = state.leader.is_some();
         shard.repairs.hasten(self.log.id());
         self.review(shard);
         let has_lost_its_end = self.log.has_lost_its_end();

@@ -6,6 +6,7 @@ mod damage;
 mod discarding;
 mod formats;
 mod limits;
+mod mending;
 mod node;
 mod reads;
 mod retention;

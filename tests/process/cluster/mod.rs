@@ -10,6 +10,7 @@ mod moves;
 mod nearby;
 mod peer_port;
 mod quorum;
+mod repairing;
 mod replacing;
 pub mod trio;
 mod wire;
