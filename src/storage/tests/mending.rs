@@ -29,6 +29,8 @@ fn holding(batches: Vec<Batch>, setup: Setup) -> Node {
     let mut node = Node::fresh(0, setup);
     (batches.into_iter()).for_each(|batch| node.append_batch(0, batch));
     node.checkpoint().unwrap();
+    // Nothing else syncs the indexes.
+    block_on(node.disk.sync_everything(Path::new("/"))).unwrap();
     restart(&node)
 }
 

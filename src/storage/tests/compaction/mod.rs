@@ -323,8 +323,10 @@ fn a_full_disk_or_a_damaged_batch_stops_the_pass_and_changes_nothing() {
     model.recover(true);
     let error = model.clean().unwrap_err().to_string();
     assert!(error.contains(files[1].to_str().unwrap()), "{error}");
+    assert!(model.node.log(0).is_damaged() && model.begin_pass().is_none());
 
     model.node.disk.overwrite(&files[1], 0, &contents);
+    model.recover(true);
     assert_eq!(offsets(&mut model).len(), 12);
     settle(&mut model);
 }
