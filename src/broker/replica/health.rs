@@ -13,10 +13,15 @@ impl Replica {
     pub fn ailment(&self, shard: &Shard) -> Option<Ailment> {
         // While nobody leads it may be the last replica that can, and a report would rule it out.
         let may_report = self.has_leader || self.reported_ailment == Some(Ailment::Damaged);
-        if self.log.is_damaged() && may_report {
+        if self.log.is_offline() {
+            Some(Ailment::Offline)
+        } else if self.log.is_damaged() && may_report {
             Some(Ailment::Damaged)
         } else {
-            shard.store_of(&self.log).is_full().then_some(Ailment::Full)
+            shard
+                .store_of(&self.log)
+                .needs_relief()
+                .then_some(Ailment::Full)
         }
     }
 
