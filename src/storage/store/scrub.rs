@@ -53,6 +53,9 @@ impl<D: Disk> Store<D> {
     /// Takes up the last run's round, and finds the damage that it knew of again. Without a
     /// readable bookmark the round starts over.
     pub async fn resume_scrubbing(&self) {
+        if self.has_failed() {
+            return;
+        }
         let loaded = document::load(&self.disk, &self.bookmark_path(), BOOKMARK).await;
         let Some(Ok(StoredBookmark::V1(bookmark))) =
             loaded.ok().flatten().map(|it| archive::decode(&it))
@@ -85,7 +88,7 @@ impl<D: Disk> Store<D> {
         }
         suspects.truncate(MAX_SUSPECTS);
         let now = (self.scrubbing.next.get(), suspects.clone());
-        if *self.scrubbing.saved.borrow() == now {
+        if *self.scrubbing.saved.borrow() == now || self.has_failed() {
             return Ok(());
         }
         let bytes = archive::encode(&StoredBookmark::V1(Box::new(Bookmark {
