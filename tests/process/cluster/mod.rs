@@ -1,5 +1,6 @@
 //! Clusters of real processes on loopback.
 
+mod balancing;
 mod cleaning;
 mod coordinators;
 mod dev_cluster;
