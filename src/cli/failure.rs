@@ -8,6 +8,7 @@ use super::cluster::OperationError;
 use super::dev_cluster::DevClusterError;
 use super::join::JoinError;
 use super::listeners::ListenerError;
+use super::log::LogError;
 use super::membership::ClusterError;
 use super::security::SecurityError;
 use super::size::Size;
@@ -77,6 +78,7 @@ pub(super) enum Failure {
     DevCluster(#[from] DevClusterError),
     #[error(transparent)]
     Operation(#[from] OperationError),
+    Log(#[from] LogError),
     #[error(transparent)]
     Launch(#[from] LaunchError),
     #[error(transparent)]
@@ -101,6 +103,7 @@ impl Failure {
             | Self::Security(_)
             | Self::Cluster(_)
             | Self::DevCluster(DevClusterError::NoRoomForPorts { .. }) => ExitCode::from(2),
+            Self::Log(error) if error.is_usage() => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }
     }

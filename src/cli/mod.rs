@@ -12,6 +12,7 @@ mod failure;
 mod join;
 mod limits;
 mod listeners;
+mod log;
 mod membership;
 mod memory;
 mod output;
@@ -53,6 +54,9 @@ enum Command {
     Start(start::Flags),
     /// Look at a cluster, shrink it, or move its partitions
     Cluster(cluster::Flags),
+    /// Check, show or repair the logs of a stopped node
+    #[command(subcommand)]
+    Log(log::Command),
 }
 
 /// Runs a command line. The first argument is the program's name.
@@ -60,6 +64,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match parse(arguments.into_iter().collect()) {
         Ok(Command::Start(flags)) => start::run(flags),
         Ok(Command::Cluster(flags)) => cluster::run(flags),
+        Ok(Command::Log(command)) => log::run(command).map_err(Into::into),
         Err(usage) => {
             usage.print().ok();
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });

@@ -15,6 +15,7 @@ pub mod golden;
 mod journal;
 mod layout;
 mod log;
+pub mod offline;
 mod record_file;
 mod replay;
 mod scanner;

@@ -71,7 +71,7 @@ impl Replay {
         Self::new(Snapshot::empty(id, Offset::ZERO))
     }
 
-    fn new(mut snapshot: Snapshot) -> Self {
+    pub(super) fn new(mut snapshot: Snapshot) -> Self {
         let mut stranded = Bytes::from(std::mem::take(&mut snapshot.stranded));
         Self {
             snapshot,
@@ -80,7 +80,7 @@ impl Replay {
         }
     }
 
-    fn apply(&mut self, entry: Entry) {
+    pub(super) fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Batches(batches) => self.batches.extend(batches),
             Entry::Note(Note::Trim(start)) => self.snapshot.start = self.snapshot.start.max(start),

@@ -6,5 +6,6 @@ pub mod certificates;
 mod client;
 mod cluster;
 pub mod harness;
+mod log_tools;
 mod requests;
 mod start;

@@ -51,6 +51,12 @@ impl<D: Disk> RecordFile<D> {
         Ok((Self::new(disk, path, file, salt, end), records))
     }
 
+    /// The records of a file, if there is one, which is left as it is.
+    pub async fn read(disk: &D, path: &Path) -> Result<Option<Vec<Bytes>>, StorageError> {
+        let found = document::read_whole(disk, path).await?;
+        (found.map(|(_, contents)| Ok(scan(path, &contents)?.records))).transpose()
+    }
+
     /// Adds all of `records` or none, durably. It may be tried again if the disk was full; after a
     /// failed write or sync, every later call fails too.
     pub async fn append(&mut self, records: &[impl AsRef<[u8]>]) -> Result<(), StorageError> {

@@ -7,7 +7,7 @@ mod discarding;
 mod formats;
 mod limits;
 mod mending;
-mod node;
+pub(super) mod node;
 mod reads;
 mod retention;
 mod transactions;
