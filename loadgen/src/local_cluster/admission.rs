@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use ringwake::client::{Acl, AclOperation, Client, QuotaEntity, QuotaKind, ResourceType};
+use ringwake::client::{Acl, AclOperation, Admin, Client, QuotaEntity, QuotaKind, ResourceType};
 
 use super::LocalCluster;
 use super::secrets::{SUPERUSER, USER};
+use crate::endpoint::Endpoint;
 use crate::error::Error;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
@@ -16,6 +17,15 @@ pub fn allow(operation: AclOperation, resource_type: ResourceType, name: &str) -
 }
 
 impl LocalCluster {
+    /// A client of its own that may do anything.
+    pub async fn operator(&self, timeout: Duration) -> Result<Admin, Error> {
+        let endpoint = match &self.secrets {
+            Some(secrets) => secrets.endpoint(self.bootstrap(), SUPERUSER)?,
+            None => Endpoint::plain(self.bootstrap()),
+        };
+        Ok(endpoint.connect(timeout).await?.admin())
+    }
+
     /// Creates the load's user with these rights and limits, and returns once every node knows
     /// them. Gives the superuser's client.
     pub async fn admit_user(

@@ -1,5 +1,5 @@
 //! A temporary Ringwake cluster on loopback. Each node is a child process, which is this same
-//! program, and keeps its ports over a restart. One node alone runs without peer flags.
+//! program, and keeps its ports over a restart. A node that is to stay alone has no peer flags.
 //!
 //! Dropping the cluster kills the processes and removes their data. If we are killed first, the
 //! children do both.
@@ -25,10 +25,18 @@ use crate::options::LocalBrokerOptions;
 use crate::units::MIB;
 pub use admission::allow;
 use child::Child;
+use node::Entry;
 pub use node::Node;
 pub use secrets::{Protection, Secrets, USER};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How many nodes a cluster begins with, and how many may run at once after others have joined.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub first: u16,
+    pub most: u16,
+}
 
 /// The fields are dropped in this order, so nothing writes while the directory is removed.
 pub struct LocalCluster {
@@ -36,7 +44,10 @@ pub struct LocalCluster {
     /// Removes the directory if we are killed while every node is down.
     _janitor: Child,
     directory: TempDir,
+    shards: usize,
     tuning: Vec<String>,
+    /// What every node is started with, the tuning among it.
+    arguments: Vec<String>,
     secrets: Option<Secrets>,
 }
 
@@ -57,7 +68,21 @@ impl LocalCluster {
         disk_bytes: u64,
         protection: Option<Protection>,
     ) -> Result<Self, Error> {
-        let node_count = usize::from(node_count);
+        let size = Size {
+            first: node_count,
+            most: node_count,
+        };
+        Self::start_sized(options, size, disk_bytes, protection).await
+    }
+
+    /// Likewise, for a cluster that nodes may [`join`](Self::join).
+    pub async fn start_sized(
+        options: &LocalBrokerOptions,
+        size: Size,
+        disk_bytes: u64,
+        protection: Option<Protection>,
+    ) -> Result<Self, Error> {
+        let node_count = usize::from(size.most);
         let directory = directory::create(options.data_dir.as_deref(), disk_bytes)?;
         let janitor = Child::spawn(&mut child::command(directory.path()))?;
         let shared_out = || (machine::cores().div_ceil(2) / node_count).max(1);
@@ -69,25 +94,54 @@ impl LocalCluster {
             secrets.create()?;
             arguments.extend(secrets.node_arguments(node_count > 1));
         }
-        let ports = ports::choose(node_count)?;
-        let nodes = (0..node_count)
-            .map(|index| Node::new(directory.path(), index, &ports, shards, &arguments))
-            .collect();
+        let ports = ports::choose(size.first.into())?;
+        let entry = match size {
+            Size { most: 1, .. } => Entry::Alone,
+            Size { first: 1, .. } => Entry::First,
+            _ => Entry::Founder(&ports),
+        };
+        let node = |(index, &own)| Node::new(directory.path(), index, own, entry, shards, &arguments);
+        let nodes = ports.iter().enumerate().map(node).collect();
         let mut cluster = Self {
             nodes,
             _janitor: janitor,
             directory,
+            shards,
             tuning,
+            arguments,
             secrets,
         };
         cluster.restart().await?;
         Ok(cluster)
     }
 
-    /// Starts every node that is down, and returns once all serve.
+    /// Adds a node, by way of the latest member. Returns once it serves.
+    pub async fn join(&mut self) -> Result<(), Error> {
+        let sponsor = self.members().last().expect("a cluster keeps a member");
+        let (entry, index) = (Entry::Joiner(sponsor.ports()), self.nodes.len());
+        let own = ports::choose(1)?[0];
+        let node = Node::new(self.directory(), index, own, entry, self.shards, &self.arguments);
+        self.nodes.push(node);
+        self.restart().await
+    }
+
+    /// Waits until the nodes that have been decommissioned have exited by themselves.
+    pub async fn await_departures(&mut self) -> Result<(), Error> {
+        for node in self.nodes.iter_mut().filter(|node| !node.is_member()) {
+            node.await_exit().await?;
+        }
+        Ok(())
+    }
+
+    /// The nodes that have neither died for good nor been told to leave.
+    pub fn members(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.is_member())
+    }
+
+    /// Starts every member that is down, and returns once all serve.
     pub async fn restart(&mut self) -> Result<(), Error> {
         // None serves before a quorum has formed, so all are started before any is waited for.
-        for node in self.nodes.iter_mut().filter(|node| node.is_down()) {
+        for node in self.nodes.iter_mut().filter(|node| node.is_member() && node.is_down()) {
             node.spawn()?;
         }
         loop {
@@ -102,9 +156,9 @@ impl LocalCluster {
         }
     }
 
-    /// Every node's address, with commas between.
+    /// Every member's address, with commas between.
     pub fn bootstrap(&self) -> String {
-        let addresses: Vec<String> = self.nodes.iter().map(Node::address).collect();
+        let addresses: Vec<String> = self.members().map(Node::address).collect();
         addresses.join(",")
     }
 

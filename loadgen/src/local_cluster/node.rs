@@ -18,10 +18,23 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOG_LINES_SHOWN: usize = 8;
 
+/// How a node comes to be in its cluster.
+#[derive(Clone, Copy)]
+pub(super) enum Entry<'a> {
+    Alone,
+    /// Alone, until others join it.
+    First,
+    /// One of the nodes with these ports.
+    Founder(&'a [Ports]),
+    /// By way of the node with these ports.
+    Joiner(Ports),
+}
+
 pub struct Node {
     index: usize,
     is_alone: bool,
-    port: u16,
+    is_member: bool,
+    ports: Ports,
     shards: usize,
     cluster_directory: PathBuf,
     arguments: Vec<String>,
@@ -31,34 +44,41 @@ pub struct Node {
 }
 
 impl Node {
-    /// The node that has `ports[index]`. It is down until it is spawned.
+    /// It is down until it is spawned.
     pub(super) fn new(
         cluster_directory: &Path,
         index: usize,
-        ports: &[Ports],
+        own: Ports,
+        entry: Entry<'_>,
         shards: usize,
         shared_arguments: &[String],
     ) -> Self {
-        let own = ports[index];
-        let is_alone = ports.len() == 1;
+        let is_alone = matches!(entry, Entry::Alone);
         let mut arguments = vec![
             format!("--listen={HOST}:{}", own.kafka),
             format!("--http-listen={HOST}:{}", own.http),
         ];
         if !is_alone {
-            let voter = |(id, ports): (usize, &Ports)| format!("{id}@{HOST}:{}", ports.peer);
-            let voters: Vec<String> = (1..).zip(ports).map(voter).collect();
             arguments.extend([
                 format!("--node-id={}", index + 1),
                 format!("--peer-listen={HOST}:{}", own.peer),
-                format!("--voters={}", voters.join(",")),
             ]);
+        }
+        match entry {
+            Entry::Alone | Entry::First => {}
+            Entry::Founder(all) => {
+                let voter = |(id, ports): (usize, &Ports)| format!("{id}@{HOST}:{}", ports.peer);
+                let voters: Vec<String> = (1..).zip(all).map(voter).collect();
+                arguments.push(format!("--voters={}", voters.join(",")));
+            }
+            Entry::Joiner(sponsor) => arguments.push(format!("--join={HOST}:{}", sponsor.peer)),
         }
         arguments.extend_from_slice(shared_arguments);
         Self {
             index,
             is_alone,
-            port: own.kafka,
+            is_member: true,
+            ports: own,
             shards,
             cluster_directory: cluster_directory.to_owned(),
             arguments,
@@ -72,7 +92,7 @@ impl Node {
     }
 
     pub fn address(&self) -> String {
-        format!("{HOST}:{}", self.port)
+        format!("{HOST}:{}", self.ports.kafka)
     }
 
     pub fn process_id(&self) -> Option<u32> {
@@ -97,9 +117,25 @@ impl Node {
         Ok(())
     }
 
+    /// Kills it, never to be started again.
+    pub fn kill_for_good(&mut self) -> Result<(), Error> {
+        self.kill()?;
+        self.is_member = false;
+        Ok(())
+    }
+
+    /// It is about to be decommissioned, so it may exit with 0 and is not started again.
+    pub fn expect_to_leave(&mut self) {
+        self.is_member = false;
+    }
+
     /// Ends it with SIGTERM, as a service manager would. Fails unless it stops cleanly.
     pub async fn stop(&mut self) -> Result<(), Error> {
         self.signal(Signal::TERM)?;
+        self.await_exit().await
+    }
+
+    pub(super) async fn await_exit(&mut self) -> Result<(), Error> {
         let asked = Instant::now();
         while let Some(process) = &mut self.process {
             match process.exit_status()? {
@@ -125,6 +161,14 @@ impl Node {
     pub fn wipe(&mut self) -> Result<(), Error> {
         self.kill()?;
         fs::remove_dir_all(self.path("")).map_err(Error::io("wipe a node's data"))
+    }
+
+    pub(super) fn is_member(&self) -> bool {
+        self.is_member
+    }
+
+    pub(super) fn ports(&self) -> Ports {
+        self.ports
     }
 
     pub(super) fn is_down(&self) -> bool {
@@ -162,6 +206,10 @@ impl Node {
             return Ok(());
         };
         match process.exit_status()? {
+            Some(status) if status.success() && !self.is_member => {
+                self.process = None;
+                Ok(())
+            }
             Some(status) if status.code() == Some(Exit::BadOptions as i32) => {
                 let refusal = self.failure("refuses its options");
                 Err(Error::Options(refusal.to_string()))

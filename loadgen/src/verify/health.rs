@@ -82,7 +82,7 @@ impl Snapshot {
 
     /// The first thing that keeps the cluster from being whole.
     fn shortfall(&self, nodes: usize) -> Option<String> {
-        if self.voters < nodes {
+        if self.voters < expected_voters(nodes) {
             return Some(format!("{} of {nodes} nodes may vote", self.voters));
         }
         if self.live_nodes < nodes {
@@ -129,7 +129,16 @@ impl Snapshot {
     }
 }
 
-/// Waits until every node is live and may vote, and every replica is in sync.
+/// The controller keeps an odd number. Five are asked for by founding a cluster with that many.
+pub fn expected_voters(nodes: usize) -> usize {
+    match nodes {
+        ..3 => 1,
+        3 | 4 => 3,
+        _ => 5,
+    }
+}
+
+/// Waits until every node is live, the controller has its voters, and every replica is in sync.
 pub async fn await_whole(state: &State) -> Result<Snapshot, Error> {
     let nodes = usize::from(state.plan.nodes);
     let mut obstacle = "no node answers".to_owned();

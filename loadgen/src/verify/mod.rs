@@ -4,9 +4,10 @@
 //! [`options`] give a plan. A [`trial`] starts the tasks that [`write`] and [`read`], and causes
 //! the faults of a [`schedule`]. The [`history`] judges what they saw, for the [`report`].
 //! With `--transactions`, a [`bank`] works on the same records. With `--secure`, the cluster is
-//! [locked down](secure).
+//! [locked down](secure). With `--grow`, the steps of [`growth`] take the place of the faults.
 
 mod bank;
+mod growth;
 mod health;
 mod history;
 mod options;
@@ -29,7 +30,7 @@ use self::report::Report;
 use self::state::State;
 use self::trial::Trial;
 use crate::error::{Error, Exit};
-use crate::local_cluster::{LocalCluster, Protection};
+use crate::local_cluster::{LocalCluster, Protection, Size};
 use crate::output;
 use crate::output::destination::Destination;
 use crate::stop::Stop;
@@ -42,10 +43,14 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
     output::note(&format!("Seed {}", plan.seed));
     // The backlog, and as much again in segments that are only partly trimmed.
     let backlog_bytes = plan.workload.max_backlog_bytes.unwrap_or(0);
-    let disk_bytes = backlog_bytes.saturating_mul(2 * u64::from(plan.replicas));
+    let copies = if plan.grows { growth::NODES } else { plan.replicas };
+    let disk_bytes = backlog_bytes.saturating_mul(2 * u64::from(copies));
     let protection = plan.is_secure.then_some(Protection::Everything);
-    let starting =
-        LocalCluster::start_protected(&plan.local_broker, plan.nodes, disk_bytes, protection);
+    let size = Size {
+        first: plan.nodes,
+        most: if plan.grows { growth::NODES } else { plan.nodes },
+    };
+    let starting = LocalCluster::start_sized(&plan.local_broker, size, disk_bytes, protection);
     let mut cluster = stop.unless_requested(starting).await?;
     if plan.is_secure {
         stop.unless_requested(secure::lock_down(&cluster, &plan))
@@ -57,7 +62,7 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
 
     let mut report = Report::new(&plan);
     report.local_broker_arguments = cluster.tuning().to_vec();
-    let state = Arc::new(State::new(plan, client));
+    let state = Arc::new(State::new(plan, client, cluster.bootstrap()));
     let mut trial = Trial {
         state: Arc::clone(&state),
         cluster: &mut cluster,

@@ -20,6 +20,7 @@ Examples:
   ringwake-loadgen verify --faults none --flat-out --duration 10m
   ringwake-loadgen verify --transactions --duration 10m
   ringwake-loadgen verify --secure --transactions
+  ringwake-loadgen verify --grow
 
 Exit codes: 0 passed, 1 wrong data or a false failover, 2 bad options, 3 a node died, the cluster
 did not recover or a delivery failed, 130 interrupted.";
@@ -32,7 +33,7 @@ const NODES_FOR_WIPE: u16 = 3;
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("nodes", |nodes| nodes.help("How many to start [default: 3]")))]
 pub struct VerifyOptions {
-    /// How long to go on starting faults
+    /// How long to go on starting faults, or with --grow to load the cluster between its steps
     #[arg(long, short, value_name = "TIME", default_value = "1m", value_parser = units::parse_duration)]
     duration: Duration,
 
@@ -40,6 +41,11 @@ pub struct VerifyOptions {
     /// failovers [default: all that the cluster should survive]
     #[arg(long, value_name = "KIND,...", value_parser = parse_faults)]
     faults: Option<Faults>,
+
+    /// Instead of faults: grow one node to four, replace a dead one and shrink to three, and check
+    /// that the cluster evens itself out after each step
+    #[arg(long, conflicts_with_all = ["faults", "nodes", "replication_factor"])]
+    grow: bool,
 
     /// Decides the faults, their targets and their lengths [default: a random one]
     #[arg(long, value_name = "N")]
@@ -120,7 +126,9 @@ pub struct Plan {
     pub seed: u64,
     pub nodes: u16,
     pub replicas: u16,
-    /// Empty when the run looks for false failovers.
+    /// If so, `nodes` and `replicas` are those that it begins with.
+    pub grows: bool,
+    /// Empty when the run grows the cluster, or looks for false failovers.
     pub kinds: Vec<Kind>,
     pub timeout: Duration,
     pub backlog_records: u64,
@@ -133,7 +141,8 @@ pub struct Plan {
 impl VerifyOptions {
     pub fn to_plan(&self) -> Result<Plan, Error> {
         let needed = (self.local_broker).node_count(self.replication_factor.unwrap_or(1))?;
-        let nodes = (self.local_broker.nodes).unwrap_or(needed.max(DEFAULT_NODES));
+        let usual = if self.grow { 1 } else { DEFAULT_NODES };
+        let nodes = (self.local_broker.nodes).unwrap_or(needed.max(usual));
         let replicas = self.replication_factor.unwrap_or(nodes.min(DEFAULT_NODES));
         let workload = self.workload(replicas);
         workload.validate()?;
@@ -142,6 +151,7 @@ impl VerifyOptions {
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
             nodes,
             replicas,
+            grows: self.grow,
             kinds: self.kinds(nodes >= NODES_FOR_WIPE && replicas > 1)?,
             timeout: self.timeout,
             backlog_records: self.max_backlog / workload.record_bytes(),
@@ -174,6 +184,7 @@ impl VerifyOptions {
     fn kinds(&self, survives_wipe: bool) -> Result<Vec<Kind>, Error> {
         let is_survivable = |kind: &Kind| survives_wipe || *kind != Kind::Wipe;
         match &self.faults {
+            None if self.grow => Ok(Vec::new()),
             None => Ok(Kind::ALL.into_iter().filter(is_survivable).collect()),
             Some(Faults(kinds)) if kinds.iter().all(is_survivable) => Ok(kinds.clone()),
             Some(_) => Err(Error::Options(format!(
@@ -245,6 +256,8 @@ pub mod tests {
             ("--faults burn", "--faults"),
             ("--faults wipe --nodes 1", "--faults"),
             ("--nodes 3 --replication-factor 4", "--nodes"),
+            ("--grow --nodes 3", "--nodes"),
+            ("--grow --faults kill", "--faults"),
             ("--flat-out --rate 5", "--rate"),
             ("--workers 2", "--transactions"),
             ("--record-size 0", "--record-size"),

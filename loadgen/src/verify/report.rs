@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::bank::{BankReport, books};
+use super::growth::{Change, Share, Step};
 use super::history::{Findings, Wrong};
 use super::options::Plan;
 use super::schedule::Kind;
@@ -35,6 +36,8 @@ pub struct Report {
     pub transactions: Option<BankReport>,
     pub longest_pause_seconds: Pauses,
     pub faults: Vec<FaultReport>,
+    /// `None` without `--grow`.
+    pub steps: Option<Vec<StepReport>>,
     pub false_failovers: Vec<FalseFailover>,
     pub errors: Vec<String>,
     /// Where the nodes' logs were kept.
@@ -58,6 +61,36 @@ pub struct FaultReport {
     /// From the end of the outage. This and the next are `None` if the cluster never recovered.
     pub recovery_seconds: Option<f64>,
     pub longest_pause_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct StepReport {
+    pub at_seconds: f64,
+    pub change: Change,
+    pub node: Option<i32>,
+    /// Until the cluster was at rest. The rest is `None` or empty if it never was.
+    pub seconds: Option<f64>,
+    pub longest_pause_seconds: Option<f64>,
+    pub shares: Vec<Share>,
+}
+
+impl StepReport {
+    pub fn new(step: Step, at: Duration) -> Self {
+        Self {
+            at_seconds: at.as_secs_f64(),
+            change: step.change,
+            node: step.node,
+            seconds: None,
+            longest_pause_seconds: None,
+            shares: Vec::new(),
+        }
+    }
+
+    pub fn note_settled(&mut self, time: Duration, longest_pause: Duration, shares: &[Share]) {
+        self.seconds = Some(time.as_secs_f64());
+        self.longest_pause_seconds = Some(longest_pause.as_secs_f64());
+        self.shares = shares.to_vec();
+    }
 }
 
 #[derive(Serialize)]
@@ -85,6 +118,7 @@ impl Report {
             transactions: None,
             longest_pause_seconds: Pauses::default(),
             faults: Vec::new(),
+            steps: plan.grows.then(Vec::new),
             false_failovers: Vec::new(),
             errors: Vec::new(),
             logs: None,
@@ -106,6 +140,12 @@ impl Report {
             pauses.overall = pauses.overall.max(pause);
         }
         self.faults.push(fault);
+    }
+
+    pub fn note_step(&mut self, step: StepReport) {
+        let overall = &mut self.longest_pause_seconds.overall;
+        *overall = overall.max(step.longest_pause_seconds.unwrap_or(0.0));
+        self.steps.get_or_insert_default().push(step);
     }
 
     /// Gives the verdict. Wrong data matters more than whatever else went wrong.

@@ -30,6 +30,8 @@ pub struct State {
     pub trimmed: AtomicU64,
     /// With `--transactions`.
     pub bank: Option<Arc<Bank>>,
+    /// The addresses of the nodes that are members now.
+    bootstrap: Mutex<String>,
     history: Mutex<History>,
     progress: Mutex<Progress>,
     errors: Mutex<Vec<Error>>,
@@ -42,7 +44,7 @@ struct Progress {
 }
 
 impl State {
-    pub fn new(plan: Plan, client: Client) -> Self {
+    pub fn new(plan: Plan, client: Client, bootstrap: String) -> Self {
         let started = Instant::now();
         Self {
             client,
@@ -53,6 +55,7 @@ impl State {
             sent: AtomicU64::new(0),
             trimmed: AtomicU64::new(0),
             bank: (plan.bank).map(|bank| Arc::new(Bank::new(bank, plan.workload.partitions))),
+            bootstrap: Mutex::new(bootstrap),
             history: Mutex::new(History::new(&plan.workload)),
             progress: Mutex::new(Progress {
                 settled_until: vec![started; plan.workload.producers as usize],
@@ -67,6 +70,14 @@ impl State {
     pub fn topics(&self) -> impl Iterator<Item = (&'static str, u32)> + use<> {
         let ledger = self.plan.bank.map(|bank| (LEDGER, bank.ledger_partitions));
         std::iter::once((TOPIC, self.plan.workload.partitions)).chain(ledger)
+    }
+
+    pub fn bootstrap(&self) -> String {
+        lock(&self.bootstrap).clone()
+    }
+
+    pub fn set_bootstrap(&self, bootstrap: String) {
+        *lock(&self.bootstrap) = bootstrap;
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {

@@ -1,7 +1,8 @@
 //! A verification in words: a line as each fault starts and ends, and the summary.
 
 use super::bank::BankReport;
-use super::report::{FaultReport, Report};
+use super::growth::{Change, REPLICAS, Share};
+use super::report::{FaultReport, Report, StepReport};
 use super::schedule::Kind;
 use crate::units::{count, counted, figure, span};
 
@@ -22,23 +23,39 @@ pub fn recovery(fault: &FaultReport) -> String {
     format!("  recovered in {recovery}; longest pause {pause}")
 }
 
+pub fn step(step: &StepReport) -> String {
+    let node = step.node.unwrap_or_default();
+    match step.change {
+        Change::Join => format!("join node {node}"),
+        Change::Replicate => format!("go to {REPLICAS} replicas"),
+        Change::Replace => format!("kill and replace node {node}"),
+        Change::Decommission => format!("decommission node {node}"),
+    }
+}
+
+pub fn settled(step: &StepReport) -> String {
+    let (time, pause) = (step.seconds, step.longest_pause_seconds);
+    let (time, pause) = (span_or_dash(time), span_or_dash(pause));
+    format!("  settled in {time}; longest pause {pause}")
+}
+
 pub fn render(report: &Report) -> String {
-    let mut lines = vec![format!(
-        "{} on {} in {}, with seed {}",
-        counted(report.faults.len() as u64, "fault"),
-        counted(report.nodes, "node"),
-        span(report.seconds),
-        report.seed
-    )];
+    let (faults, nodes) = (report.faults.len() as u64, counted(report.nodes, "node"));
+    let what = match &report.steps {
+        Some(steps) => format!("{} from {nodes}", counted(steps.len() as u64, "step")),
+        None => format!("{} on {nodes}", counted(faults, "fault")),
+    };
+    let (time, seed) = (span(report.seconds), report.seed);
+    let mut lines = vec![format!("{what} in {time}, with seed {seed}")];
     lines.extend(report.quota_bytes_per_second.map(|quota| {
         let quota = figure(quota / 1e6);
         format!("With mutual TLS, SASL, ACLs and a quota of {quota} MB/s each way on each node")
     }));
     lines.push(String::new());
-    lines.extend(pauses(report));
+    lines.extend(report.steps.as_deref().map_or_else(|| pauses(report), steps));
     lines.push(String::new());
     lines.extend(records(report));
-    if report.fault_kinds.is_empty() {
+    if report.fault_kinds.is_empty() && report.steps.is_none() {
         lines.push(total(
             "false failovers",
             report.false_failovers.len() as u64,
@@ -94,6 +111,28 @@ fn pauses(report: &Report) -> Vec<String> {
     rows
 }
 
+fn steps(steps: &[StepReport]) -> Vec<String> {
+    let row = |[name, time, pause, replicas, leaders]: [&str; 5]| {
+        let row = format!("  {name:<24}{time:>12}{pause:>16}   {replicas:<20}{leaders}");
+        row.trim_end().to_owned()
+    };
+    let titles = ["step", "settled in", "longest pause", "replicas", "leaders"];
+    let rows = steps.iter().map(|it| {
+        let by_node = |count: fn(&Share) -> usize| {
+            let counts = it.shares.iter().map(|share| count(share).to_string());
+            counts.collect::<Vec<_>>().join(" ")
+        };
+        row([
+            &step(it),
+            &span_or_dash(it.seconds),
+            &span_or_dash(it.longest_pause_seconds),
+            &by_node(|share| share.replicas),
+            &by_node(|share| share.leaders),
+        ])
+    });
+    std::iter::once(row(titles)).chain(rows).collect()
+}
+
 fn records(report: &Report) -> Vec<String> {
     let Some(records) = &report.records else {
         return vec!["  The records could not all be read back".into()];
@@ -110,7 +149,9 @@ fn records(report: &Report) -> Vec<String> {
 fn transactions(report: &Report, bank: &BankReport) -> Vec<String> {
     let kills = |fault: &&FaultReport| !matches!(fault.kind, Kind::Freeze | Kind::Stop);
     let killed = report.faults.iter().filter(kills);
-    let (nodes_killed, tally) = (killed.map(|it| it.nodes.len() as u64).sum(), bank.tally);
+    let replaced = (report.steps.iter().flatten()).filter(|it| it.change == Change::Replace);
+    let nodes_killed = killed.map(|it| it.nodes.len()).sum::<usize>() + replaced.count();
+    let (nodes_killed, tally) = (nodes_killed as u64, bank.tally);
     let totals = [
         ("committed", tally.committed),
         ("aborted", tally.aborted),

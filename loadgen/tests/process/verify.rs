@@ -1,6 +1,7 @@
 //! Load under faults, on a local cluster.
 
 use rustix::process::Signal;
+use serde_json::Value;
 
 use crate::harness::{Loadgen, is_running, signal, wait_until};
 
@@ -24,6 +25,34 @@ fn a_cluster_loses_nothing_to_a_fault_and_leaves_nothing_behind() {
     assert_eq!(records["seen"], records["acknowledged"]);
     assert_eq!(records["read_back"], records["acknowledged"]);
     assert!(outcome.stdout.contains("with seed 1"), "{}", outcome.stdout);
+    assert!(loadgen.broker_files().is_empty());
+}
+
+#[test]
+fn one_node_grows_to_four_replaces_a_dead_one_and_shrinks_to_three_with_nothing_lost() {
+    let mut loadgen = Loadgen::verify(
+        "--grow --seed 1 --duration 1s --rate 500 --partitions 7 --max-backlog 2MiB \
+         --broker-set leader.imbalance.check.interval.seconds=1 \
+         --broker-set balancer.interval.ms=100",
+    );
+    let report = loadgen.expect_exit(0).json;
+
+    let records = &report["records"];
+    assert!(records["acknowledged"].as_u64().unwrap() > 0);
+    assert_eq!(records["read_back"], records["acknowledged"]);
+    let counts = |what: &str| -> Vec<Vec<u64>> {
+        let of_step = |step: &Value| {
+            let shares = step["shares"].as_array().unwrap().iter();
+            let mut counts: Vec<u64> = shares.map(|it| it[what].as_u64().unwrap()).collect();
+            counts.sort_unstable();
+            counts
+        };
+        report["steps"].as_array().unwrap().iter().map(of_step).collect()
+    };
+    let (three, four) = (&[7, 7, 7][..], &[5, 5, 5, 6][..]);
+    assert_eq!(counts("replicas"), [&[3, 4], &[2, 2, 3][..], three, four, four, three]);
+    let (three, four) = (&[2, 2, 3][..], &[1, 2, 2, 2][..]);
+    assert_eq!(counts("leaders"), [&[3, 4], three, three, four, four, three]);
     assert!(loadgen.broker_files().is_empty());
 }
 

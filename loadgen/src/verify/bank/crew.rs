@@ -74,7 +74,6 @@ struct Zombie {
 struct Crew<'a> {
     state: &'a State,
     bank: &'a Arc<Bank>,
-    bootstrap: &'a str,
     cluster_directory: &'a Path,
     members: Vec<Member>,
     /// Few, since mishaps are paced and each ends within seconds.
@@ -87,13 +86,11 @@ struct Crew<'a> {
 pub async fn employ(
     state: &State,
     bank: &Arc<Bank>,
-    bootstrap: &str,
     cluster_directory: &Path,
 ) -> Result<(), Error> {
     let mut crew = Crew {
         state,
         bank,
-        bootstrap,
         cluster_directory,
         members: Vec::new(),
         zombies: Vec::new(),
@@ -125,7 +122,7 @@ impl Crew<'_> {
         self.hired += 1;
         let (number, id) = (self.hired, id.unwrap_or(self.hired));
         let mut command = child::this_program();
-        command.args(["verify-worker", self.bootstrap]);
+        command.args(["verify-worker", &self.state.bootstrap()]);
         command.arg(format!("{TRANSACTIONAL_ID_PREFIX}{id}"));
         command.args([number, self.bank.plan.ledger_partitions].map(|it| it.to_string()));
         command.arg(self.bank.plan.group_protocol.to_string());

@@ -3,6 +3,8 @@
 //! A fault starts only on a whole cluster, and lasts until the cluster is whole again and every
 //! record that it held up has its outcome. So each pause has one cause.
 
+mod growing;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -60,11 +62,10 @@ impl Trial<'_> {
         });
         let (mut workers, mut live_auditor) = (JoinSet::new(), JoinSet::new());
         if let Some(bank) = &state.bank {
-            let bootstrap = self.cluster.bootstrap();
             let directory = self.cluster.directory().to_owned();
             let [employer, follower, trimmer] = [bank; 3].map(Arc::clone);
             self.spawn(&mut workers, |state| async move {
-                crew::employ(&state, &employer, &bootstrap, &directory).await
+                crew::employ(&state, &employer, &directory).await
             });
             self.spawn(&mut live_auditor, |state| async move {
                 auditor::follow(&state, &follower).await
@@ -74,7 +75,9 @@ impl Trial<'_> {
             });
         }
 
-        if state.plan.kinds.is_empty() {
+        if state.plan.grows {
+            self.grow().await?;
+        } else if state.plan.kinds.is_empty() {
             self.look_for_false_failovers(whole).await?;
         } else {
             self.cause_faults().await?;
