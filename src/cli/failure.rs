@@ -78,6 +78,7 @@ pub(super) enum Failure {
     DevCluster(#[from] DevClusterError),
     #[error(transparent)]
     Operation(#[from] OperationError),
+    #[error(transparent)]
     Log(#[from] LogError),
     #[error(transparent)]
     Launch(#[from] LaunchError),

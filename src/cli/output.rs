@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write the output: {0}\n  check where standard output goes")]
-pub(super) struct OutputError(io::Error);
+pub(super) struct OutputError(pub(super) io::Error);
 
 /// Prints a line. A closed pipe is no failure: its reader has seen enough.
 pub(super) fn say(text: impl Display) -> Result<(), OutputError> {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::disk::Disk;
 use super::journal::Mark;
+use super::layout::LOSS_SUFFIX;
 use super::log::Snapshot;
 use super::{Layout, StorageError, archive, document};
 
@@ -76,6 +77,7 @@ impl Manifest {
                     layout.checkpoint(shard, self.generation),
                 ]
             })
+            .chain([layout.loss_marker(self.generation)])
             .collect();
         for name in disk
             .list(&journals)
@@ -83,7 +85,9 @@ impl Manifest {
             .map_err(StorageError::io("list", &journals))?
         {
             let path = journals.join(&name);
-            if (name.ends_with(".journal") || name.contains(".checkpoint"))
+            if (name.ends_with(".journal")
+                || name.ends_with(LOSS_SUFFIX)
+                || name.contains(".checkpoint"))
                 && !current.contains(&path)
             {
                 disk.remove_file(&path)

@@ -7,6 +7,8 @@ use crate::protocol::{Offset, PartitionId, TopicId};
 
 pub const SEGMENT_SUFFIX: &str = ".log";
 pub const INDEX_SUFFIX: &str = ".index";
+pub const LOSS_SUFFIX: &str = ".lossy";
+const DROP_SUFFIX: &str = ".dropped";
 
 /// Leaves room for the id within a file name's 255 bytes.
 const MAX_NAME_BYTES: usize = 200;
@@ -44,6 +46,11 @@ impl Layout {
 
     pub fn scrub_bookmark(&self, shard: u16) -> PathBuf {
         self.journals().join(format!("{shard}.scrub"))
+    }
+
+    /// An empty file by which an offline repair says that any log may lack its end.
+    pub fn loss_marker(&self, generation: u64) -> PathBuf {
+        (self.journals()).join(format!("{generation:016x}{LOSS_SUFFIX}"))
     }
 
     pub fn topics(&self) -> PathBuf {
@@ -110,6 +117,16 @@ pub fn segment(directory: &Path, name: SegmentName) -> PathBuf {
 
 pub fn index(directory: &Path, name: SegmentName) -> PathBuf {
     directory.join(format!("{name}{INDEX_SUFFIX}"))
+}
+
+/// An empty file by which an offline repair says that it has dropped records from `offset` on.
+pub fn drop_marker(directory: &Path, offset: Offset) -> PathBuf {
+    directory.join(format!("{}{DROP_SUFFIX}", SegmentName::appended(offset)))
+}
+
+/// The offset of the [`drop_marker`] that has this name.
+pub fn dropped_from(file_name: &str) -> Option<Offset> {
+    Some(SegmentName::parse(file_name, DROP_SUFFIX)?.base)
 }
 
 #[cfg(test)]

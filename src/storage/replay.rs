@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::checkpoint::{Checkpoint, Manifest};
-use super::disk::Disk;
+use super::disk::{Disk, OpenMode};
 use super::journal::{self, Entry, Note};
 use super::log::{Cut, Snapshot};
 use super::{Layout, StorageError};
@@ -34,7 +34,8 @@ impl Replay {
         Ok(Self::read_to_end(disk, layout, manifest, shard).await?.0)
     }
 
-    /// The same, and whether the journal ends in a round that is torn or damaged.
+    /// The same, and whether the journal ends in a round that is torn or damaged, or did
+    /// before an offline repair.
     pub async fn read_to_end(
         disk: &impl Disk,
         layout: &Layout,
@@ -64,7 +65,9 @@ impl Replay {
             apply,
         )
         .await?;
-        Ok((replays, is_torn))
+        let marker = layout.loss_marker(manifest.generation);
+        let is_lossy = disk.open(&marker, OpenMode::Existing).await.is_ok();
+        Ok((replays, is_torn || is_lossy))
     }
 
     pub(super) fn empty(id: PartitionId) -> Self {

@@ -100,7 +100,8 @@ impl LocalCluster {
             Size { first: 1, .. } => Entry::First,
             _ => Entry::Founder(&ports),
         };
-        let node = |(index, &own)| Node::new(directory.path(), index, own, entry, shards, &arguments);
+        let node =
+            |(index, &own)| Node::new(directory.path(), index, own, entry, shards, &arguments);
         let nodes = ports.iter().enumerate().map(node).collect();
         let mut cluster = Self {
             nodes,
@@ -120,7 +121,14 @@ impl LocalCluster {
         let sponsor = self.members().last().expect("a cluster keeps a member");
         let (entry, index) = (Entry::Joiner(sponsor.ports()), self.nodes.len());
         let own = ports::choose(1)?[0];
-        let node = Node::new(self.directory(), index, own, entry, self.shards, &self.arguments);
+        let node = Node::new(
+            self.directory(),
+            index,
+            own,
+            entry,
+            self.shards,
+            &self.arguments,
+        );
         self.nodes.push(node);
         self.restart().await
     }
@@ -141,7 +149,11 @@ impl LocalCluster {
     /// Starts every member that is down, and returns once all serve.
     pub async fn restart(&mut self) -> Result<(), Error> {
         // None serves before a quorum has formed, so all are started before any is waited for.
-        for node in self.nodes.iter_mut().filter(|node| node.is_member() && node.is_down()) {
+        for node in self
+            .nodes
+            .iter_mut()
+            .filter(|node| node.is_member() && node.is_down())
+        {
             node.spawn()?;
         }
         loop {

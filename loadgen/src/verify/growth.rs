@@ -105,7 +105,10 @@ mod tests {
         let victims = |seed| steps(seed).map(|step| step.node.unwrap_or(0));
         let pairs: BTreeSet<_> = (0..200).map(victims).map(|it| (it[4], it[5])).collect();
         let all = (1..=4).flat_map(|dead| (1..=5).map(move |leaving| (dead, leaving)));
-        assert_eq!(pairs, all.filter(|(dead, leaving)| dead != leaving).collect());
+        assert_eq!(
+            pairs,
+            all.filter(|(dead, leaving)| dead != leaving).collect()
+        );
     }
 
     #[test]
@@ -119,7 +122,15 @@ mod tests {
             unevenness(&counts.map(share))
         };
         assert_eq!(verdict([(4, 1), (5, 2), (5, 2)]), None);
-        assert!(verdict([(4, 2), (5, 2), (6, 2)]).unwrap().contains("replicas"));
-        assert!(verdict([(5, 1), (5, 2), (5, 3)]).unwrap().contains("leaders"));
+        assert!(
+            verdict([(4, 2), (5, 2), (6, 2)])
+                .unwrap()
+                .contains("replicas")
+        );
+        assert!(
+            verdict([(5, 1), (5, 2), (5, 3)])
+                .unwrap()
+                .contains("leaders")
+        );
     }
 }

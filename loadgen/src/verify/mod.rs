@@ -43,12 +43,20 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
     output::note(&format!("Seed {}", plan.seed));
     // The backlog, and as much again in segments that are only partly trimmed.
     let backlog_bytes = plan.workload.max_backlog_bytes.unwrap_or(0);
-    let copies = if plan.grows { growth::NODES } else { plan.replicas };
+    let copies = if plan.grows {
+        growth::NODES
+    } else {
+        plan.replicas
+    };
     let disk_bytes = backlog_bytes.saturating_mul(2 * u64::from(copies));
     let protection = plan.is_secure.then_some(Protection::Everything);
     let size = Size {
         first: plan.nodes,
-        most: if plan.grows { growth::NODES } else { plan.nodes },
+        most: if plan.grows {
+            growth::NODES
+        } else {
+            plan.nodes
+        },
     };
     let starting = LocalCluster::start_sized(&plan.local_broker, size, disk_bytes, protection);
     let mut cluster = stop.unless_requested(starting).await?;

@@ -52,7 +52,12 @@ pub fn render(report: &Report) -> String {
         format!("With mutual TLS, SASL, ACLs and a quota of {quota} MB/s each way on each node")
     }));
     lines.push(String::new());
-    lines.extend(report.steps.as_deref().map_or_else(|| pauses(report), steps));
+    lines.extend(
+        report
+            .steps
+            .as_deref()
+            .map_or_else(|| pauses(report), steps),
+    );
     lines.push(String::new());
     lines.extend(records(report));
     if report.fault_kinds.is_empty() && report.steps.is_none() {

@@ -47,12 +47,23 @@ fn one_node_grows_to_four_replaces_a_dead_one_and_shrinks_to_three_with_nothing_
             counts.sort_unstable();
             counts
         };
-        report["steps"].as_array().unwrap().iter().map(of_step).collect()
+        report["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(of_step)
+            .collect()
     };
     let (three, four) = (&[7, 7, 7][..], &[5, 5, 5, 6][..]);
-    assert_eq!(counts("replicas"), [&[3, 4], &[2, 2, 3][..], three, four, four, three]);
+    assert_eq!(
+        counts("replicas"),
+        [&[3, 4], &[2, 2, 3][..], three, four, four, three]
+    );
     let (three, four) = (&[2, 2, 3][..], &[1, 2, 2, 2][..]);
-    assert_eq!(counts("leaders"), [&[3, 4], three, three, four, four, three]);
+    assert_eq!(
+        counts("leaders"),
+        [&[3, 4], three, three, four, four, three]
+    );
     assert!(loadgen.broker_files().is_empty());
 }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::LogError;
 use super::report::{damage_json, describe, json_line};
 use super::selection::{DISK, Purpose, Selection, title};
+use crate::cli::output::{OutputError, remark};
 use crate::protocol::batch::{Batch, Marker, Record, TimestampType};
 use crate::protocol::{Offset, ProducerId};
 use crate::storage::offline::{Damage, Source, Step, StoredLog, walk};
@@ -61,25 +62,28 @@ impl From<StorageError> for Stop {
 pub(super) async fn run(flags: Flags) -> Result<(), LogError> {
     let mut output = BufWriter::new(io::stdout().lock());
     let dumped = dump(&flags, &mut output).await;
-    match output.flush().map_err(LogError::Output).and(dumped) {
-        Err(LogError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+    match output.flush().map_err(cannot_write).and(dumped) {
+        Err(LogError::Output(error)) if error.0.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
+}
+
+fn cannot_write(error: io::Error) -> LogError {
+    OutputError(error).into()
 }
 
 async fn dump(flags: &Flags, output: &mut impl Write) -> Result<(), LogError> {
     let (sites, _) = flags.selection.open(Purpose::Look).await?;
     let mut is_sound = true;
     for site in &sites {
-        let warn = |text: fmt::Arguments<'_>| writeln!(io::stderr(), "warning: {text}").ok();
         if site.is_in_use {
             let path = Printable(&site.path);
-            warn(format_args!(
-                "a broker is using {path}, so what it changes meanwhile may look damaged"
+            remark(format_args!(
+                "warning: a broker is using {path}, so what it changes meanwhile may look damaged"
             ));
         }
         for fault in site.inventory.iter().flat_map(|it| &it.faults) {
-            warn(format_args!("{fault}"));
+            remark(format_args!("warning: {fault}"));
             is_sound = false;
         }
         for log in site.logs() {
@@ -137,7 +141,7 @@ impl<W: Write> Dump<'_, W> {
             }
             _ => Ok(()),
         };
-        written.map_err(|error| Stop::Failed(LogError::Output(error)))
+        written.map_err(|error| Stop::Failed(cannot_write(error)))
     }
 
     fn batch(&mut self, batch: &Batch, position: Option<u64>) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::cli::output::OutputError;
 use crate::storage::{Printable, StorageError};
 
 #[derive(Debug, thiserror::Error)]
@@ -53,8 +54,8 @@ pub(in crate::cli) enum LogError {
     DamagedMetadata,
     #[error("{0}\n  {remedy}", remedy = .0.remedy())]
     Storage(#[from] StorageError),
-    #[error("cannot write the output: {0}")]
-    Output(#[source] io::Error),
+    #[error(transparent)]
+    Output(#[from] OutputError),
 }
 
 impl LogError {

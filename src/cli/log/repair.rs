@@ -7,8 +7,9 @@ use clap::Args;
 
 use super::LogError;
 use super::catalog::Catalog;
-use super::report::{check_all, counted, say, say_damage};
+use super::report::{check_all, counted, say_damage};
 use super::selection::{Purpose, Selection, Site, title};
+use crate::cli::output::say;
 use crate::storage::Printable;
 use crate::storage::offline::{Findings, Inventory, PlainDisk, Trust, repair};
 
@@ -106,7 +107,8 @@ fn say_plan(site: &Site, findings: &[Findings], catalog: &Catalog) -> Result<(),
     if may_have_copies {
         say(
             "warning: if another node has a healthy replica, start this node without a repair: it \
-             then fetches what is damaged, and nothing is lost",
+             then fetches what is damaged, and nothing is lost. After a repair, a replica that has \
+             lost records waits to be refilled, and leads only after an unclean election",
         )?;
     }
     Ok(())

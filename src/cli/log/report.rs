@@ -1,6 +1,5 @@
 //! What the `log` commands say of damage, in words and as JSON.
 
-use std::io::{self, Write};
 use std::ops::Range;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -8,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::LogError;
 use super::selection::{DISK, Site};
+use crate::cli::output::say;
 use crate::protocol::Offset;
 use crate::storage::Printable;
 use crate::storage::offline::{Damage, Findings, Source, StoredLog, check};
@@ -27,14 +27,6 @@ pub(super) async fn check_all(site: &Site) -> Result<Vec<Findings>, LogError> {
     }
     bar.finish_and_clear();
     Ok(all)
-}
-
-/// Prints a line. The work and its exit code do not depend on anyone reading it.
-pub(super) fn say(line: impl std::fmt::Display) -> Result<(), LogError> {
-    match writeln!(io::stdout(), "{line}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(LogError::Output(error)),
-        _ => Ok(()),
-    }
 }
 
 /// A line for each thing that is wrong with a log.

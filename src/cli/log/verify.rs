@@ -4,8 +4,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::LogError;
-use super::report::{check_all, counted, damage_json, json_line, offsets, say, say_damage};
+use super::report::{check_all, counted, damage_json, json_line, offsets, say_damage};
 use super::selection::{Purpose, Selection, Site, title};
+use crate::cli::output::say;
 use crate::cli::size::Size;
 use crate::storage::Printable;
 use crate::storage::offline::{Findings, StoredLog};
@@ -87,6 +88,11 @@ fn say_findings(
             "note: a start will cut unfinished writes off {files}"
         ))?;
     }
+    if site.inventory.as_ref().is_some_and(|it| it.is_torn) {
+        say(
+            "note: a journal's last round is torn or was dropped, so logs may lack their latest records",
+        )?;
+    }
     let verdict = match (sum(|it| u64::from(!it.is_sound())), faults.len() as u64) {
         (0, 0) => "no damage".into(),
         (0, files) => format!("damage to {}", counted(files, "file")),
@@ -99,7 +105,8 @@ fn say_findings(
         counted(sum(|it| it.segments), "segment"),
         counted(sum(|it| it.batches), "batch"),
         Size(sum(|it| it.bytes)),
-    ))
+    ))?;
+    Ok(())
 }
 
 fn log_json((log, found): (&StoredLog, &Findings)) -> Value {

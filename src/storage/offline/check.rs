@@ -28,8 +28,6 @@ pub struct Findings {
     /// How many of the batches only a journal holds so far.
     pub journaled: u64,
     pub damage: Vec<Damage>,
-    /// Whether damage reaches the end of its files, past which there may have been more.
-    pub may_lack_its_end: bool,
     pub bad_indexes: Vec<PathBuf>,
     /// What an unclean stop has left, and a start would cut off: a file, and from where.
     pub leftovers: Vec<(SegmentName, u64)>,
@@ -44,6 +42,13 @@ impl Findings {
     pub fn lost_offsets(&self) -> u64 {
         let span = |damage: &Damage| (damage.lost.end - damage.lost.start) as u64;
         self.damage.iter().map(span).sum()
+    }
+
+    /// Where the first loss of records that are not deleted begins.
+    pub(super) fn first_loss(&self) -> Option<Offset> {
+        let is_loss =
+            |it: &&Damage| it.is_open_ended || it.lost.end > it.lost.start.max(self.offsets.start);
+        self.damage.iter().find(is_loss).map(|it| it.lost.start)
     }
 
     pub(super) fn damaged_sources(&self) -> BTreeSet<Source> {
@@ -71,7 +76,6 @@ pub async fn check(
                 }
             }
             Step::Batch(batch, position) => {
-                findings.may_lack_its_end &= position.is_none();
                 findings.batches += 1;
                 findings.records += batch.header.record_count() as u64;
                 findings.bytes += batch.size() as u64;
@@ -84,7 +88,6 @@ pub async fn check(
             }
             Step::Damage(damage) => {
                 end = end.max(damage.lost.end);
-                findings.may_lack_its_end = true;
                 findings.damage.push(damage);
                 index = None;
             }

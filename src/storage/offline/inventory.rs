@@ -116,6 +116,8 @@ pub struct Inventory {
     pub logs: Vec<StoredLog>,
     /// Whether a checkpoint or a round is lost, so that any log may lack its end.
     pub is_partial: bool,
+    /// Whether a journal ends in a round that a crash has torn, or that is damaged.
+    pub is_torn: bool,
     pub(super) manifest: Manifest,
 }
 
@@ -133,6 +135,7 @@ impl Inventory {
             faults: Vec::new(),
             logs: Vec::new(),
             is_partial: false,
+            is_torn: false,
             manifest: Manifest::default(),
         };
         // That of the logs which no checkpoint or journal mentions.
@@ -162,8 +165,9 @@ impl Inventory {
         disk: &impl Disk,
         shard: u16,
     ) -> Result<(Trust, BTreeMap<PartitionId, Replay>), StorageError> {
-        let read = Replay::read(disk, &self.layout, self.manifest, shard).await;
-        if let Some(replays) = self.note(read)? {
+        let read = Replay::read_to_end(disk, &self.layout, self.manifest, shard).await;
+        if let Some((replays, is_torn)) = self.note(read)? {
+            self.is_torn |= is_torn;
             return Ok((Trust::Whole, replays));
         }
         let generation = self.manifest.generation;

@@ -9,7 +9,6 @@ mod claim;
 mod disk;
 mod filling;
 mod inventory;
-mod mark;
 mod output;
 mod repair;
 mod rewrite;
@@ -24,7 +23,6 @@ pub use check::{Findings, check};
 pub use claim::{Access, Claim};
 pub use disk::PlainDisk;
 pub use inventory::{Inventory, StoredLog, Trust};
-pub use mark::RepairMark;
 pub use repair::repair;
 pub use walk::{Damage, Source, Step, walk};
 

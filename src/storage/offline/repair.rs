@@ -2,6 +2,8 @@
 //!
 //! It writes copies of the originals, new segments and new checkpoints, none of which count until
 //! the manifest names the new generation. So a crash leaves the directory as it was, or repaired.
+//!
+//! Empty files tell the next start what is not whole, so that other replicas take precedence.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
@@ -9,8 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::check::{Findings, check};
 use super::inventory::{Inventory, StoredLog, Trust, list};
-use super::mark::RepairMark;
-use super::output::keep_copy;
+use super::output::{Output, keep_copy};
 use super::rewrite::rewrite;
 use super::walk::Source;
 use crate::protocol::PartitionId;
@@ -36,11 +37,6 @@ pub async fn repair(
     let layout = &inventory.layout;
     let root = layout.root();
     let originals = keep_originals(disk, &inventory, findings).await?;
-    let mut mark = RepairMark::load(disk, root).await?.unwrap_or_default();
-    mark.note(&inventory, findings);
-    if mark != RepairMark::default() {
-        mark.save(disk, root).await?;
-    }
     sync_everything(disk, root).await?;
 
     let mut shards = vec![Vec::new(); inventory.manifest.shards.max(1).into()];
@@ -53,6 +49,9 @@ pub async fn repair(
         }
         match found.filter(|found| needs_rewriting(&log, found)) {
             Some(found) => {
+                if let Some(offset) = found.first_loss() {
+                    touch(disk, root, &layout::drop_marker(&log.directory, offset)).await?;
+                }
                 cut_leftovers(disk, &log, found).await?;
                 let snapshot = rewrite(disk, root, &log, found.damaged_sources(), now_ms).await?;
                 let kept: BTreeSet<_> = snapshot.segments.iter().map(|it| it.name()).collect();
@@ -68,7 +67,14 @@ pub async fn repair(
             }
         }
     }
-    commit(disk, layout, inventory.manifest, shards).await?;
+    let manifest = Manifest {
+        generation: fastrand::u64(..),
+        shards: shards.len() as u16,
+    };
+    if inventory.is_partial || inventory.is_torn {
+        touch(disk, root, &layout.loss_marker(manifest.generation)).await?;
+    }
+    commit(disk, layout, manifest, shards).await?;
     // The next start would remove them too.
     for path in replaced {
         remove(disk, &path).await?;
@@ -91,7 +97,7 @@ async fn keep_originals(
     let mut paths = BTreeSet::new();
     for name in list(disk, &layout.journals()).await? {
         // They are large, and unless something is lost all that counts in them is carried over.
-        if inventory.is_partial || !name.ends_with(".journal") {
+        if inventory.is_partial || inventory.is_torn || !name.ends_with(".journal") {
             paths.insert(layout.journals().join(name));
         }
     }
@@ -144,11 +150,9 @@ async fn cut_leftovers(
 async fn commit(
     disk: &impl Disk,
     layout: &Layout,
-    last_run: Manifest,
+    manifest: Manifest,
     shards: Vec<Vec<Snapshot>>,
 ) -> Result<(), StorageError> {
-    let mut manifest = last_run;
-    (manifest.generation, manifest.shards) = (fastrand::u64(..), shards.len() as u16);
     let created = disk.create_directory(&layout.journals()).await;
     created.map_err(StorageError::io("create", layout.journals()))?;
     let created = disk.create_directory(&layout.topics()).await;
@@ -169,6 +173,10 @@ async fn commit(
         checkpoint.save(disk, &path).await?;
     }
     manifest.commit(disk, layout).await
+}
+
+async fn touch(disk: &impl Disk, root: &Path, path: &Path) -> Result<(), StorageError> {
+    Output::create(disk, root, path).await?.finish().await
 }
 
 fn paths_of(log: &StoredLog, name: SegmentName) -> [PathBuf; 2] {

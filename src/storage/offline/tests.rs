@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use futures_lite::future::block_on;
 
-use super::{Findings, Inventory, RepairMark, check, repair};
+use super::{Findings, Inventory, check, repair};
 use crate::protocol::batch::sample::Sample;
 use crate::protocol::batch::{Batch, Marker};
 use crate::protocol::{Offset, PartitionId};
@@ -100,6 +100,8 @@ fn repair_and_compare(disk: &SimulatedDisk, written: &[Vec<Batch>; 2]) -> Vec<i6
     run_repair(disk).unwrap();
     assert!(is_sound(disk));
     assert_eq!(lacking(disk, written), announced);
+    let dropped_from = start(disk).log(0).dropped_from();
+    assert_eq!(dropped_from, announced.first().copied().map(Offset));
     announced
 }
 
@@ -187,8 +189,8 @@ fn a_lost_manifest_or_checkpoint_costs_no_record() {
         let disk = sound.reboot();
         flip(&disk, &path, 30);
         assert_eq!(repair_and_compare(&disk, &written), [0; 0]);
-        let mark = block_on(RepairMark::load(&disk, layout().root())).unwrap();
-        assert_eq!(mark.is_some_and(|it| it.may_lack_ends), may_lack_ends);
+        assert_eq!(survey(&disk).0.is_torn, may_lack_ends);
+        assert!(files(&start(&disk).disk, "lossy").is_empty());
 
         let history = start(&disk).log(0).history().clone();
         assert_eq!(history.epochs, start(&sound).log(0).history().epochs);
@@ -228,9 +230,7 @@ fn a_power_cut_at_any_step_leaves_the_damage_or_the_repair_and_never_loses_the_o
         };
         let mut copies = disk.files().into_iter().filter(is_copy);
         assert!(copies.any(|copy| disk.contents(copy) == original));
-        let mark = block_on(RepairMark::load(&disk, layout().root())).unwrap();
-        let dropped = mark.unwrap().dropped.into_iter().map(|it| (it.1.0, it.2.0));
-        assert_eq!(dropped.collect::<Vec<_>>(), [(9, 10)]);
+        assert_eq!(start(&disk).log(0).dropped_from(), Some(Offset(9)));
         if is_done {
             break;
         }

@@ -104,11 +104,7 @@ impl Trial<'_> {
     }
 }
 
-async fn look(
-    admin: &Admin,
-    members: &[i32],
-    replicas: u16,
-) -> Result<Vec<Share>, String> {
+async fn look(admin: &Admin, members: &[i32], replicas: u16) -> Result<Vec<Share>, String> {
     let status = admin.cluster_status_without_drives().await;
     let shares = growth::settled(&status.map_err(|error| error.to_string())?, members)?;
     let topics = admin.list_topics().await;
@@ -117,7 +113,11 @@ async fn look(
             true => members.len().min(REPLICAS.into()),
             false => replicas.into(),
         };
-        if topic.partitions.iter().any(|it| it.replicas.len() != wanted) {
+        if topic
+            .partitions
+            .iter()
+            .any(|it| it.replicas.len() != wanted)
+        {
             return Err(format!("{} does not have {wanted} replicas", topic.name));
         }
     }
