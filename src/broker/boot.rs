@@ -287,7 +287,7 @@ async fn survey_logs(shard: &Shard) -> Recovered {
     let surveys = shard.mailboxes.ask_all(async |shard: Rc<Shard>| {
         let mut found = Recovered::default();
         for log in shard.stores.logs() {
-            if log.has_lost_its_end() {
+            if log.has_lost_its_end() || log.dropped_from().is_some() {
                 found.damaged.push(log.id());
             } else {
                 let epoch = log.history().epochs.latest();

@@ -2,6 +2,7 @@
 //! and to the clients that wait on it.
 
 mod appending;
+mod dropped;
 mod following;
 mod health;
 mod leading;
@@ -114,11 +115,12 @@ impl Replica {
         shard.repairs.hasten(self.log.id());
         self.review(shard);
         let has_lost_its_end = self.log.has_lost_its_end();
+        let may_follow = !has_lost_its_end && self.log.dropped_from().is_none();
         let leader = state
             .leader
             .zip(leader_shard)
             .filter(|_| !self.log.is_offline())
-            .filter(|&(node, _)| !has_lost_its_end || node == shard.cluster.node_id())
+            .filter(|&(node, _)| may_follow || node == shard.cluster.node_id())
             .filter(|_| !shard.replicas.is_retired());
         let epoch = match &self.role {
             Role::Idle => None,
@@ -134,10 +136,12 @@ impl Replica {
         match (&mut self.cutting, leader) {
             (Some(cutting), _) => cutting.next = Some((state.clone(), leader_shard, policy)),
             (None, Some((node, _))) if node == shard.cluster.node_id() => {
+                self.accept_dropped(shard);
                 self.start_leading(shard, state, policy, now)
             }
             (None, Some(leader)) => self.start_following(shard, leader, state),
             (None, None) if has_lost_its_end => self.regain_end(shard, assignment),
+            (None, None) if !may_follow => self.cut_dropped(shard, assignment),
             (None, None) => {}
         }
     }

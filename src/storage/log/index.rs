@@ -141,6 +141,11 @@ impl Index {
         self.loaded = true;
     }
 
+    /// The entries of a file, unless it is torn or of another version.
+    pub fn entries_of(file: &[u8]) -> Option<Vec<Cursor>> {
+        Some(decode(file)?.iter().map(Cursor::from).collect())
+    }
+
     /// The file's new contents. Entries past `durable_end` are left out: after a crash, other
     /// batches may take their place.
     pub fn save(&mut self, durable_end: Offset) -> Vec<u8> {

@@ -91,6 +91,8 @@ pub(super) struct State {
     pub condition: Condition,
     /// In order, and not overlapping.
     pub damage: Vec<Damage>,
+    /// Where an offline repair began to put gaps in the place of records.
+    pub dropped_from: Option<Offset>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +140,7 @@ impl Log {
             wanted_from: None,
             condition: Condition::Sound,
             damage: Vec::new(),
+            dropped_from: None,
         };
         Self {
             id: snapshot.id,

@@ -50,6 +50,13 @@ impl<D: Disk> Store<D> {
         let read = self.read(log, offsets.start, limit(log.end())).await;
         let mut batches = read.ok()?;
         batches.retain(|batch| batch.header.base_offset() < offsets.end);
+        if let Some(dropped_from) = log.dropped_from() {
+            // An offline repair may have made these up.
+            let is_own = |it: &Batch| it.header.is_gap() || it.header.is_control();
+            let first =
+                (batches.iter()).position(|it| it.header.end_offset() > dropped_from && is_own(it));
+            batches.truncate(first.unwrap_or(batches.len()));
+        }
         let purged_below = log.history().purged_below;
         Some(Patch {
             batches,

@@ -9,6 +9,7 @@ mod cache;
 mod clean;
 mod commit;
 mod discard;
+mod dropped;
 mod edit;
 mod failure;
 mod files;

@@ -134,6 +134,15 @@ impl<D: Disk> Store<D> {
         }
         let log = Rc::new(Log::new(self.options.drive, directory, snapshot));
         self.logs.borrow_mut().insert(id, log.clone());
+        let dropped_from = names.iter().find_map(|name| layout::dropped_from(name));
+        log.state_mut().dropped_from = dropped_from;
+        if let Some(offset) = dropped_from {
+            tracing::warn!(
+                "a repair has dropped records of {} from offset {offset}; if the partition has \
+                 other replicas, this one waits to fetch them again from a healthy leader",
+                Printable(&log.directory)
+            );
+        }
         if !self.check_files(&log, snapshot, &files).await? {
             tracing::error!(
                 "{} has lost its end, and takes no writes until another replica leads it; with \

@@ -113,6 +113,26 @@ async fn a_consumer_that_meets_damage_sees_nothing_of_it_and_every_replica_heals
 }
 
 #[tokio::test]
+async fn a_replica_that_was_repaired_offline_fetches_what_that_dropped() {
+    let (mut trio, batches) = filled_trio("log.scrub.bytes.per.second=0").await;
+    let leader = trio.replicas()[0];
+    stop(&mut trio, leader);
+    flip(&files(&trio[leader], "log")[1], 70);
+    let mut repair = crate::harness::ringwake();
+    repair.args(["log", "repair", "--yes"]);
+    let output = repair.arg(trio[leader].data_directory()).output().unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        output.status.success() && said.contains("warning: if another node"),
+        "{said}"
+    );
+    assert_eq!(files(&trio[leader], "dropped").len(), 1);
+
+    await_whole(&mut trio, &batches);
+    assert!(files(&trio[leader], "dropped").is_empty());
+}
+
+#[tokio::test]
 async fn the_scrubber_finds_what_nobody_reads_even_on_all_replicas_at_once() {
     let (mut trio, batches) = filled_trio("log.scrub.interval.ms=50").await;
     let index = files(&trio[1], "index").remove(1);

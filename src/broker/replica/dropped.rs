@@ -1,0 +1,49 @@
+//! A replica from which an offline repair has dropped records. It follows nobody until it has cut
+//! its gaps off, since it would rejoin the ISR with them.
+
+use std::rc::Rc;
+
+use super::{Assignment, Cutting, Replica};
+use crate::broker::shard::Shard;
+use crate::metadata::Ailment;
+use crate::runtime;
+
+impl Replica {
+    /// Intact batches go too, so it waits for a leader that has all, and until no election can
+    /// count on this replica.
+    pub(super) fn cut_dropped(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>) {
+        let state = assignment.state;
+        let is_whole = |leader| state.ailment(leader) < Some(Ailment::Damaged);
+        if !state.leader.is_some_and(is_whole)
+            || !state.incomplete.contains(&shard.cluster.node_id())
+            || self.log.is_offline()
+            || shard.replicas.is_retired()
+        {
+            return;
+        }
+        self.cutting = Some(Box::new(Cutting {
+            next: Some((state.clone(), assignment.leader_shard, assignment.policy)),
+        }));
+        let (shard, log) = (shard.clone(), self.log.clone());
+        runtime::spawn(async move {
+            match shard.store_of(&log).cut_dropped(&log).await {
+                Ok(()) => (shard.replicas).tell(log.id(), |it| it.finish_cut(&shard, true)),
+                Err(error) => shard.complain(format_args!("cannot refill a replica: {error}")),
+            }
+        });
+    }
+
+    /// A leader's log is the partition's history, gaps and all.
+    pub(super) fn accept_dropped(&self, shard: &Rc<Shard>) {
+        if self.log.dropped_from().is_none() {
+            return;
+        }
+        self.log.forget_dropped();
+        let (shard, log) = (shard.clone(), self.log.clone());
+        runtime::spawn(async move {
+            if let Err(error) = shard.store_of(&log).remove_drop_markers(&log).await {
+                shard.complain(format_args!("{error}"));
+            }
+        });
+    }
+}
