@@ -154,7 +154,16 @@ impl Selection {
         let mut moves = admin.list_reassignments().await?;
         match self {
             Self::All => {}
-            Self::Topic(topic) => moves.retain(|it| it.topic == topic),
+            Self::Topic(topic) => {
+                moves.retain(|it| it.topic == topic);
+                // A misspelt name must not pass for a topic at rest.
+                if moves.is_empty()
+                    && let Err(error) = admin.describe_topic(&topic).await
+                    && error.kind() != ErrorKind::NotAuthorized
+                {
+                    return Err(error);
+                }
+            }
             Self::Partitions(mut partitions) => {
                 partitions.sort();
                 moves.retain(|it| {
@@ -204,7 +213,7 @@ async fn throttle(admin: &Admin, limit: Size) -> Result<(), OperationError> {
     let change = ConfigChange::set(THROTTLE_SETTING, limit.0.to_string());
     (admin.alter_configs(ConfigResource::Cluster, [change])).await?;
     Ok(match limit {
-        Size(0) => say("moves are not limited"),
+        Size(0) => say(format_args!("{THROTTLE_SETTING} no longer limits moves")),
         _ => say(format_args!(
             "each node sends at most {limit} a second to new replicas, until the next --throttle"
         )),

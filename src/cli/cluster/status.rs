@@ -39,10 +39,19 @@ pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
         true => say_json(&to_json(&status))?,
         false => say(to_text(&status))?,
     }
-    match flags.check && !status.is_healthy() {
+    match flags.check && !is_healthy(&status) {
         true => Err(OperationError::Unhealthy),
         false => Ok(()),
     }
+}
+
+fn is_healthy(status: &ClusterStatus) -> bool {
+    status.is_healthy() && !status.nodes.iter().any(is_silent)
+}
+
+/// Only a controller marks a node as down, so without one this is all that shows of its death.
+fn is_silent(node: &NodeStatus) -> bool {
+    node.liveness == Liveness::Up && node.drives.is_empty()
 }
 
 fn to_text(status: &ClusterStatus) -> String {
@@ -53,12 +62,15 @@ fn to_text(status: &ClusterStatus) -> String {
 }
 
 fn summary(status: &ClusterStatus) -> String {
-    let health = match (status.controller, status.is_healthy()) {
+    let health = match (status.controller, is_healthy(status)) {
         (None, _) => "has no controller, so this may be out of date",
         (_, true) => "is healthy",
         (_, false) => "is not healthy",
     };
-    let up = status.nodes.iter().filter(|it| it.liveness == Liveness::Up);
+    let up = status
+        .nodes
+        .iter()
+        .filter(|it| it.liveness == Liveness::Up && !is_silent(it));
     format!(
         "cluster {} {health}\n{} of {} up; {}: {} offline, {} under-replicated, {} moving",
         printable(&status.id),
@@ -92,7 +104,7 @@ fn nodes(status: &ClusterStatus) -> String {
         };
         table.push([
             &node.id,
-            &liveness_name(node.liveness),
+            &state_name(node),
             &duty_name(node.duty),
             &role,
             &node.rack.as_deref().unwrap_or_default(),
@@ -170,7 +182,7 @@ fn to_json(status: &ClusterStatus) -> Value {
     });
     json!({
         "cluster_id": status.id,
-        "healthy": status.is_healthy(),
+        "healthy": is_healthy(status),
         "controller": status.controller,
         "partitions": status.partitions,
         "offline_partitions": status.offline_partitions,
@@ -194,7 +206,7 @@ fn node_to_json(node: &NodeStatus) -> Value {
     });
     json!({
         "id": node.id,
-        "state": liveness_name(node.liveness),
+        "state": state_name(node),
         "duty": duty_name(node.duty),
         "voter": node.is_voter,
         "rack": node.rack,
@@ -210,8 +222,9 @@ fn node_to_json(node: &NodeStatus) -> Value {
     })
 }
 
-fn liveness_name(liveness: Liveness) -> &'static str {
-    match liveness {
+fn state_name(node: &NodeStatus) -> &'static str {
+    match node.liveness {
+        _ if is_silent(node) => "silent",
         Liveness::Up => "up",
         Liveness::Stopping => "stopping",
         Liveness::Down => "down",

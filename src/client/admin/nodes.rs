@@ -2,11 +2,11 @@
 
 use super::Admin;
 use crate::client::limits::check_range;
-use crate::client::{Error, ErrorKind, Result};
-use crate::protocol::NodeId;
+use crate::client::{Error, ErrorKind, Remedy, Result};
 use crate::protocol::messages::alter_node_duty::{
     AlterNodeDutyRequest, LEAVING, MAINTENANCE, REGULAR,
 };
+use crate::protocol::{ErrorCode, NodeId};
 
 impl Admin {
     /// Starts to move a node's replicas away. Once it has none, the cluster removes it, and it is
@@ -45,7 +45,12 @@ impl Admin {
             force,
         };
         let asking = self.ask_for_change(self.cluster.attempts(), None, &request, |response| {
-            Error::check(response.error_code, response.error_message.as_deref())
+            let code = response.error_code;
+            Error::check(code, response.error_message.as_deref()).map_err(|error| match code {
+                // Kafka calls it retriable, but here it takes an operator's decision.
+                ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE => error.with_remedy(Remedy::GiveUp),
+                _ => error,
+            })
         });
         match asking.await {
             // An empty node is removed as soon as it is leaving.
