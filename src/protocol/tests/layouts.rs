@@ -173,7 +173,10 @@ fn ringwakes_own_messages_keep_their_layouts() {
     let own = ApiKey::ALL.iter().filter(|key| key.code() >= FIRST_OWN_KEY);
     let (keys, checksums): (Vec<_>, Vec<_>) = for_each_own_api!(checksum).into_iter().unzip();
     assert_eq!(keys, Vec::from_iter(own.copied()));
-    assert_eq!(checksums.len(), keys.len());
+    assert_eq!(
+        checksums,
+        [925354973, 4258744989, 3896984295, 1360003410, 2609045673]
+    );
 }
 
 /// The comparison above cannot see a tagged field that is never sent.

@@ -1,7 +1,9 @@
 //! Clusters of real processes on loopback.
 
+mod admin_calls;
 mod balancing;
 mod cleaning;
+mod commands;
 mod coordinators;
 mod dev_cluster;
 mod flags;
