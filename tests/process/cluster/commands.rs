@@ -87,6 +87,7 @@ fn trio_without_balancer() -> Trio {
     let mut trio = Trio::stopped();
     for id in IDS {
         trio[id].flags.push("--set=balancer.enable=false".into());
+        trio[id].flags.push("--set=balancer.interval.ms=100".into());
     }
     trio.heal();
     trio
