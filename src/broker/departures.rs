@@ -59,7 +59,7 @@ pub fn admit_arrivals(shard: &Rc<Shard>) {
             return;
         }
         for log in arrivals {
-            (shard.replicas).tell_owner(&log, |replica| replica.release(&shard));
+            (shard.replicas).tell(log.id(), |replica| replica.release(&shard, &log));
             runtime::yield_if_needed().await;
         }
     });

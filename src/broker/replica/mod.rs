@@ -45,6 +45,8 @@ pub struct Replica {
     role: Role,
     /// While the log is being cut, or is [held](Self::hold), a new role waits here.
     cutting: Option<Box<Cutting>>,
+    /// The log that it had when it was held. It gets another if its drive fails.
+    held_with: Option<Rc<Log>>,
     /// What the latest image says ails it.
     reported_ailment: Option<Ailment>,
     has_leader: bool,
@@ -65,6 +67,7 @@ impl Replica {
             settings,
             role: Role::Idle,
             cutting: None,
+            held_with: None,
             reported_ailment: None,
             has_leader: false,
             alarm: None,
@@ -149,10 +152,14 @@ impl Replica {
     /// Keeps a new replica from taking any role until it is released.
     pub fn hold(&mut self) {
         self.cutting = Some(Box::default());
+        self.held_with = Some(self.log.clone());
     }
 
-    pub fn release(&mut self, shard: &Rc<Shard>) {
-        self.finish_cut(shard, true);
+    /// Ends the hold that began when its log was `log`, and none of a later replica's.
+    pub fn release(&mut self, shard: &Rc<Shard>, log: &Rc<Log>) {
+        if (self.held_with.take_if(|held| Rc::ptr_eq(held, log))).is_some() {
+            self.finish_cut(shard, true);
+        }
     }
 
     /// Gives up its role, failing every request that waits on it first.
