@@ -337,7 +337,11 @@ async fn join_controller(
     let marker = shared.marker.clone();
     runtime::unblock(move || marker.mark_running()).await?;
     let image = quorum.first_image();
-    recovery.arrange(&image, shared.registration.node).await?;
+    let node = shared.registration.node;
+    recovery
+        .keep_orphans(&image, node, quorum.group_id())
+        .await?;
+    recovery.arrange(&image, node).await?;
     let controller = quorum.handle();
     shared.origin.get_or_init(|| Origin { image, controller });
     Ok(quorum)

@@ -10,6 +10,7 @@ use super::join::JoinError;
 use super::listeners::ListenerError;
 use super::log::LogError;
 use super::membership::ClusterError;
+use super::recover::RecoverError;
 use super::security::SecurityError;
 use super::size::Size;
 use crate::broker::StartError;
@@ -80,6 +81,8 @@ pub(super) enum Failure {
     Operation(#[from] OperationError),
     #[error(transparent)]
     Log(#[from] LogError),
+    #[error(transparent)]
+    Recover(#[from] RecoverError),
     #[error(transparent)]
     Launch(#[from] LaunchError),
     #[error(transparent)]

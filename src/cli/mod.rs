@@ -19,6 +19,7 @@ mod output;
 mod peer_port;
 mod ports;
 mod progress;
+mod recover;
 mod security;
 mod signals;
 mod size;

@@ -16,7 +16,7 @@ pub use decide::{
     CLUSTER_VERSIONS, Decision, MAX_CHANGES_PER_REQUEST, MAX_PARTITIONS, MAX_TOPICS,
     check_topic_name, decide, owes_hand_overs,
 };
-pub use group::{GroupError, GroupId, LogRecord, Write, last_image};
+pub use group::{GroupError, GroupId, LogRecord, Remains, Write, last_image};
 pub use member::{
     Admission, Application, Dismissal, Event, MAX_NODES, Member, MemberConfig, MemberError,
     Message, QuorumStatus, Room, Seat, Ticket, list_nodes,

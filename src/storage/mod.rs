@@ -31,7 +31,7 @@ pub use data_directory::{
     DataDirectory, DataDirectoryError, DirectoryFault, DriveSet, Losses, Roster,
 };
 pub use error::{Printable, StorageError};
-pub use layout::Layout;
+pub use layout::{Layout, topic_of};
 pub use log::{Lease, Log, Patch, ReadLimit, RetentionPolicy, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;

@@ -14,12 +14,14 @@ use futures_util::future::join_all;
 use super::rules::{Load, has_whole_copy_elsewhere};
 use super::{Drive, Drives, HOME, Placements, is_resident, placing};
 use crate::broker::cluster::Cluster;
+use crate::broker::quorum::keep_orphans;
 use crate::broker::replica::roll_policy;
 use crate::broker::shard::Store;
 use crate::broker::{StartError, now_ms};
+use crate::controller::GroupId;
 use crate::metadata::Image;
 use crate::protocol::{NodeId, PartitionId};
-use crate::runtime::ShardId;
+use crate::runtime::{self, ShardId};
 use crate::storage::disk::{DirectDisk, Disk};
 use crate::storage::{
     DirectoryFault, Layout, Manifest, Printable, Replay, Resident, StorageError, StoreOptions,
@@ -115,6 +117,22 @@ impl Recovery {
     /// Such a round may have been damaged after it was synced, so the controller must be told.
     pub fn has_torn_journal(&self) -> bool {
         (self.drives.healthy()).any(|(place, _)| self.findings(place).has_torn_journal)
+    }
+
+    /// On shard 0, before anything that the image lacks is removed.
+    pub async fn keep_orphans(
+        &self,
+        image: &Arc<Image>,
+        node: NodeId,
+        group: GroupId,
+    ) -> Result<(), StartError> {
+        self.on_each(async |place, drive| {
+            let journalled: Vec<_> = self.findings(place).replays.keys().copied().collect();
+            let (layout, image) = (drive.layout.clone(), image.clone());
+            let belongs_here = move |id| is_resident(&image, node, id);
+            runtime::unblock(move || keep_orphans(&layout, group, &journalled, belongs_here)).await
+        })
+        .await
     }
 
     /// On shard 0, with the first image that holds this start's registration.

@@ -7,6 +7,7 @@ mod disk;
 mod driver;
 mod handle;
 mod links;
+mod orphans;
 mod resume;
 mod run_marker;
 
@@ -17,8 +18,9 @@ use std::sync::Arc;
 use self::driver::Driver;
 pub use self::handle::ControllerHandle;
 pub use self::links::Peers;
+pub use self::orphans::keep_orphans;
 pub use self::run_marker::RunMarker;
-use crate::controller::{MemberConfig, MemberError, Registration};
+use crate::controller::{GroupId, MemberConfig, MemberError, Registration};
 use crate::metadata::{Image, NodeSettings};
 use crate::peer::{self, ANY_NODE, Credentials, PeerError, Purpose, Refusal};
 use crate::protocol::{LeaderEpoch, Offset, PartitionId};
@@ -26,7 +28,7 @@ use crate::runtime::{self, Priority};
 use crate::storage::disk::Disk;
 use crate::storage::{DataDirectory, DataDirectoryError, StorageError};
 
-const DIRECTORY: &str = "controller";
+pub const CONTROLLER_DIRECTORY: &str = "controller";
 
 #[derive(Debug, thiserror::Error)]
 pub enum QuorumError {
@@ -79,7 +81,7 @@ impl Quorum {
         options: QuorumOptions,
     ) -> Result<Self, QuorumError> {
         let (directory_id, cluster_id) = (directory.directory_id(), directory.cluster_id());
-        let path = directory.root().join(DIRECTORY);
+        let path = directory.root().join(CONTROLLER_DIRECTORY);
         let (node, peers) = (options.registration.node, options.peers);
         let credentials = peers.as_ref().map(|peers| peers.credentials.clone());
         if let (Some(credentials), Some(id)) = (&credentials, &cluster_id) {
@@ -140,6 +142,10 @@ impl Quorum {
     /// The first image that holds this start's registration, from which logs are recovered.
     pub fn first_image(&self) -> Arc<Image> {
         self.first_image.clone()
+    }
+
+    pub fn group_id(&self) -> GroupId {
+        self.driver.member.borrow().group_id()
     }
 
     pub fn handle(&self) -> ControllerHandle {

@@ -30,7 +30,7 @@ impl RunMarker {
         if boot_id.is_empty() {
             boot_id = format!("{:x}", fastrand::u128(..));
         }
-        Self::find_in(data_directory.join(super::DIRECTORY), &boot_id)
+        Self::find_in(data_directory.join(super::CONTROLLER_DIRECTORY), &boot_id)
     }
 
     fn find_in(directory: PathBuf, boot_id: &str) -> Result<Self, StorageError> {

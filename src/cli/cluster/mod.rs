@@ -17,6 +17,7 @@ use clap::{Args, Subcommand};
 
 pub(super) use self::error::OperationError;
 use super::failure::Failure;
+use super::recover;
 
 const AFTER_HELP: &str = "\
 Exit codes: 0 done, 1 failed or refused, 2 a mistake in the arguments, 3 not healthy (--check) or \
@@ -43,6 +44,8 @@ enum Command {
     Plan(plan::Flags),
     /// Move partitions by hand, or change a topic's replication factor
     Reassign(reassign::Flags),
+    /// Rebuild the controller from a stopped survivor, once most of its voters are gone for good
+    Recover(recover::Flags),
 }
 
 pub(super) fn run(flags: Flags) -> Result<(), Failure> {
@@ -52,6 +55,7 @@ pub(super) fn run(flags: Flags) -> Result<(), Failure> {
         Command::Maintenance(flags) => block_on(maintenance::run(flags)),
         Command::Plan(flags) => block_on(plan::run(flags)),
         Command::Reassign(flags) => block_on(reassign::run(flags)),
+        Command::Recover(flags) => Ok(recover::run(flags)?),
     }
 }
 

@@ -115,6 +115,11 @@ impl Log {
         self.base_term
     }
 
+    /// The entries after the snapshot.
+    pub fn tail(&self) -> &[Entry] {
+        &self.entries
+    }
+
     pub fn owner(&self) -> u64 {
         self.owner
     }

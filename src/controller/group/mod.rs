@@ -13,6 +13,7 @@ mod election;
 mod log;
 mod membership;
 mod office;
+mod rebuild;
 mod recollect;
 mod stored;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use self::election::{ELECTION_TICKS, MAX_ELECTION_TICKS, Timer};
 use self::log::{Log, entry_record, hard_state_record};
 use self::office::Office;
 pub use self::office::{Answer, Asker};
+pub use self::rebuild::Remains;
 pub use self::recollect::last_image;
 pub use self::stored::{LogRecord, MembershipChange, Receipt};
 use self::stored::{Payload, payload_of};

@@ -1,6 +1,7 @@
 //! This node's own standing with the controller: it registers, recovers, becomes active, returns
 //! after being fenced, and hands over before it stops.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::asking::Origin;
@@ -8,7 +9,7 @@ use super::message::Dismissal;
 use super::{Event, Member, MemberError};
 use crate::controller::group::{Group, node_of};
 use crate::controller::{CLUSTER_VERSIONS, Change, Outcome, Reason, Verdict};
-use crate::metadata::{Duty, NodeStatus};
+use crate::metadata::{Duty, Image, NodeStatus};
 use crate::protocol::{LeaderEpoch, Offset, PartitionId};
 
 /// The longest that a stop waits for others to take over.
@@ -28,6 +29,8 @@ pub struct Lifecycle {
     /// Zero until this start is registered.
     pub incarnation: u64,
     pub has_been_active: bool,
+    /// The last image of the group that it left for a rebuilt one.
+    pub void_image: Option<Arc<Image>>,
     phase: Phase,
 }
 
@@ -36,6 +39,7 @@ impl Lifecycle {
         Self {
             incarnation: 0,
             has_been_active: false,
+            void_image: None,
             phase: Phase::Joining { may_ask_at: now },
         }
     }
@@ -63,7 +67,7 @@ impl Member {
     pub fn handle_recovered(
         &mut self,
         mut log_ends: Vec<(PartitionId, LeaderEpoch, Offset)>,
-        damaged: Vec<PartitionId>,
+        mut damaged: Vec<PartitionId>,
         now: Instant,
     ) {
         assert!(
@@ -72,6 +76,20 @@ impl Member {
         );
         if !self.config.may_have_lost_writes {
             log_ends.clear();
+        }
+        // It has dropped what the lost entries took from it, and must not lead with an empty log.
+        if let Some(void) = self.lifecycle.void_image.take() {
+            let (image, node) = (self.image(), self.node());
+            let is_on = |image: &Image, id| {
+                image
+                    .partition(id)
+                    .is_some_and(|it| it.replica_on(node).is_some())
+            };
+            let ids = image
+                .topics()
+                .flat_map(|topic| topic.numbered())
+                .map(|(id, _)| id);
+            damaged.extend(ids.filter(|&id| is_on(&image, id) && !is_on(&void, id)));
         }
         let change = Change::ActivateNode {
             node: self.node(),

@@ -13,6 +13,7 @@ mod moves;
 mod nearby;
 mod peer_port;
 mod quorum;
+mod recovering;
 mod repairing;
 mod replacing;
 pub mod trio;

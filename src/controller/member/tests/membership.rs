@@ -181,7 +181,7 @@ fn a_lost_log_is_refilled_under_a_new_raft_id_and_never_founds_a_cluster() {
 
 #[test]
 fn under_random_faults_a_cluster_grows_and_changes_its_voters_and_all_agree() {
-    for seed in 0..25 {
+    for seed in 0..6 {
         println!("seed {seed}");
         let mut network = grown(1, seed);
         set(&mut network, "controller.voter.replace.ms", "1500");

@@ -1,5 +1,6 @@
 mod membership;
 mod network;
+mod recovery;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
