@@ -162,8 +162,15 @@ fn parse_rack(text: &str) -> Result<String, String> {
 
 impl ClusterFlags {
     /// `node` matters only with `--voters`.
-    pub(super) fn membership(&self, node: NodeId) -> Result<Membership, ClusterError> {
-        let own = (!self.voters.is_empty()).then(|| self.check_voters(node));
+    pub(super) fn membership(
+        &self,
+        node: NodeId,
+        has_joined: bool,
+    ) -> Result<Membership, ClusterError> {
+        // To a node that has joined since, the list only says where others may be.
+        let is_listed = self.voters.iter().any(|voter| voter.id == node);
+        let must_be_listed = !has_joined && !self.voters.is_empty();
+        let own = (is_listed || must_be_listed).then(|| self.check_voters(node));
         let own = own.transpose()?;
         if self.join.len() > MAX_SEEDS {
             return Err(ClusterError::TooManySeeds(self.join.len()));
@@ -210,7 +217,9 @@ impl ClusterFlags {
         }
         // Port forwarding makes it legitimate.
         if listen.port != advertised.port && self.peer_advertise.is_none() {
-            warn!("--peer-listen is {listen}, but --voters has the others dial {advertised}");
+            warn!(
+                "--peer-listen is {listen}, but --voters has the others dial {advertised}; --peer-advertise overrides that"
+            );
         }
         Ok(advertised)
     }

@@ -20,6 +20,7 @@ mod peer_port;
 mod ports;
 mod progress;
 mod recover;
+mod removal;
 mod security;
 mod signals;
 mod size;

@@ -61,10 +61,11 @@ fn choose(membership: &Membership, record: &Path) -> Result<Option<(Address, Lis
     let last = fs::read_to_string(record).ok();
     let last = last.and_then(|text| text.trim().parse().ok());
     let last: Option<u16> = last.filter(|&port| port > 0);
+    let is_needed = last.is_some() || !membership.seeds.is_empty() || membership.secret.is_some();
     let listener = match last.and_then(|port| on_loopback(port).listen().ok()) {
         Some(listener) => listener,
         // A port that nobody asked for is no reason to refuse to start a second broker.
-        None if last.is_none() && membership.seeds.is_empty() => match bind(DEFAULT_PEER_PORT) {
+        None if !is_needed => match bind(DEFAULT_PEER_PORT) {
             Some(listener) => listener,
             None => return Ok(None),
         },

@@ -22,7 +22,7 @@ use super::membership::{ClusterFlags, Membership};
 use super::ports::{listen, listen_for_clients, listen_on_default_http_port};
 use super::security::{Security, SecurityFlags};
 use super::size::Size;
-use super::{dev_cluster, join, limits, memory, peer_port, signals};
+use super::{dev_cluster, join, limits, memory, peer_port, removal, signals};
 use crate::metadata::{BrokerSettings, Endpoint, Image, NodeSettings};
 use crate::peer::{ANY_NODE, Credentials, is_loopback};
 use crate::protocol::NodeId;
@@ -166,13 +166,20 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
         .iter()
         .find_map(|it| DataDirectory::owner(it));
     let known = flags.node_id.map(NodeId).or(owner.map(|(node, _)| node));
-    let membership = flags.cluster.membership(known.unwrap_or(FIRST_NODE))?;
+    let has_joined = owner.is_some_and(|(_, has_joined)| has_joined);
+    if let Some((node, _)) =
+        owner.filter(|_| flags.data_dir.iter().any(|it| removal::is_marked(it)))
+    {
+        return Err(removal::refusal(node).into());
+    }
+    let membership = flags
+        .cluster
+        .membership(known.unwrap_or(FIRST_NODE), has_joined)?;
     let mut security = (flags.security).load(&flags.listeners, membership.listen.is_some())?;
     if security.is_guarded() {
         membership.check_guarded()?;
     }
     let wait_notice = membership.explain_wait(known.unwrap_or(FIRST_NODE));
-    let has_joined = owner.is_some_and(|(_, has_joined)| has_joined);
     let (options, http_listener, mut banner) =
         prepare(flags, membership, &mut security, known, has_joined)?;
     (security.keep_certificates_fresh()).map_err(Failure::system("start a thread"))?;
@@ -184,6 +191,7 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     let _http = http::Server::start(http_listener, phase.routes(), security.http_tls)
         .map_err(Failure::system("start the HTTP server"))?;
 
+    let home = options.drives.home().root().to_owned();
     let broker = match options.peers {
         // It waits for nobody, so a signal can wait for it.
         None => broker::start(options)?,
@@ -194,6 +202,9 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
                 info!("stopped before it had joined the cluster");
                 return Ok(());
             };
+            if started.as_ref().is_err_and(removal::is_refusal) {
+                removal::mark(&home);
+            }
             started?
         }
     };
@@ -202,6 +213,7 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     if banner.peer_address.is_some() {
         spawn(move || {
             if block_on(controller.removal()) {
+                removal::mark(&home);
                 sender.send(Event::Stop).ok();
             }
         })?;

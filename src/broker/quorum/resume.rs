@@ -16,7 +16,7 @@ pub async fn resume<D: Disk>(
     config: MemberConfig,
 ) -> Result<(Store<D>, Member), QuorumError> {
     // Without the log, only the operator can say where the others are.
-    let is_refillable = config.voters.len() != 1;
+    let is_refillable = config.voters != [config.registration.node];
     let has_joined = config.cluster_id.is_some();
     let damage = match open(&disk, directory, has_joined, config.clone()).await {
         Err(QuorumError::DamagedLog(error)) if is_refillable => error.to_string(),

@@ -19,8 +19,8 @@ pub(super) use self::node::die_with_parent;
 use self::plan::{NodePlan, Plan};
 use super::banner::{Entry, health_url};
 use super::failure::Failure;
-use super::signals;
 use super::start::Flags;
+use super::{removal, signals};
 use crate::storage::Printable;
 
 pub(super) const MAX_NODES: u16 = 9;
@@ -100,6 +100,10 @@ struct Cluster {
 impl Cluster {
     fn spawn(&mut self, id: u16) -> Result<(), Failure> {
         let plan = &self.plan.nodes[usize::from(id - 1)];
+        if removal::is_marked(&plan.directory) {
+            info!("node {id} was decommissioned; remove its directory to have it join again");
+            return Ok(());
+        }
         let node = Node::spawn(&self.program, plan, self.sender.clone());
         (self.running).insert(id, node.map_err(Failure::system("start a node"))?);
         Ok(())
@@ -121,23 +125,29 @@ impl Cluster {
                     node.is_serving = true;
                     if has_formed {
                         info!("node {id} is back, as process {}", node.pid());
-                    } else if self.running.values().all(|node| node.is_serving) {
-                        has_formed = true;
-                        io::stdout().write_all(self.banner().as_bytes()).ok();
                     }
                 }
                 Ok(Event::Exited(id)) => {
                     let status = self.running.remove(&id).expect("it exits once").wait();
-                    if !has_formed {
+                    if removal::is_marked(&self.plan.nodes[usize::from(id - 1)].directory) {
+                        info!("node {id} has been decommissioned, and stays down");
+                    } else if has_formed {
+                        warn!(
+                            "node {id} has ended ({status}); it starts again in {RESTART_DELAY:?}"
+                        );
+                        restarts.push_back((Instant::now() + RESTART_DELAY, id));
+                    } else {
                         return Err(DevClusterError::DidNotStart { id, status }.into());
                     }
-                    warn!("node {id} has ended ({status}); it starts again in {RESTART_DELAY:?}");
-                    restarts.push_back((Instant::now() + RESTART_DELAY, id));
                 }
                 Err(_) => {
                     let (_, id) = restarts.pop_front().expect("only a restart has a deadline");
                     self.spawn(id)?;
                 }
+            }
+            if !has_formed && self.running.values().all(|node| node.is_serving) {
+                has_formed = true;
+                io::stdout().write_all(self.banner().as_bytes()).ok();
             }
         }
     }
@@ -160,9 +170,9 @@ impl Cluster {
     }
 
     fn banner(&self) -> String {
-        let Plan {
-            nodes, security, ..
-        } = &self.plan;
+        let security = &self.plan.security;
+        let is_running = |plan: &&NodePlan| self.running.contains_key(&plan.id);
+        let nodes: Vec<_> = self.plan.nodes.iter().filter(is_running).collect();
         let addresses = |listener: usize| {
             let addresses = nodes
                 .iter()
@@ -200,10 +210,14 @@ A node that ends is started again after {RESTART_DELAY:?}. Ctrl-C stops them all
 ",
             version = env!("CARGO_PKG_VERSION"),
             count = nodes.len(),
-            rows = nodes.iter().map(row).collect::<String>(),
+            rows = nodes.iter().copied().map(row).collect::<String>(),
             further = further.collect::<String>(),
             directory = Printable(&self.plan.directory),
-            victim = self.running[&1].pid(),
+            victim = self
+                .running
+                .values()
+                .next()
+                .map_or("PID".into(), |node| node.pid().to_string()),
         )
     }
 }

@@ -28,6 +28,7 @@ pub(super) struct Plan {
 
 pub(super) struct NodePlan {
     pub(super) id: u16,
+    pub(super) directory: PathBuf,
     /// Of each listener, the default one first.
     pub(super) advertised: Vec<Address>,
     pub(super) http: Address,
@@ -84,6 +85,7 @@ impl Plan {
             let node_flags = node_flags.chain(flags.security.to_arguments());
             NodePlan {
                 id,
+                directory: node_directory(&directory, id),
                 advertised: ports.map(|port| port.advertised.clone()).collect(),
                 http: http[index].0.clone(),
                 flags: node_flags.chain(data_flags).collect(),

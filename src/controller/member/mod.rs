@@ -139,7 +139,8 @@ impl Member {
         let node = config.registration.node;
         config.voters.sort_unstable();
         config.voters.dedup();
-        if !config.voters.is_empty() && !config.voters.contains(&node) {
+        let may_found = !config.voters.is_empty() && config.cluster_id.is_none();
+        if may_found && !config.voters.contains(&node) {
             return Err(MemberError::NotAVoter(node));
         }
         let mut random = Rng::with_seed(config.seed);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::harness::{Broker, Port, eventually};
+use crate::harness::{Broker, Port, eventually, ringwake};
 use crate::start::site::{Site, assert_refused};
 
 pub(super) struct Node {
@@ -103,6 +103,32 @@ async fn a_running_node_is_joined_and_restarts_need_neither_flags_nor_old_addres
     )
     .await;
     expect_numbers(&first.broker.address(), 0, 0..100).await;
+}
+
+#[tokio::test]
+async fn the_only_voter_is_decommissioned_exits_and_is_refused_from_then_on() {
+    let [mut first, mut second] = [(); 2].map(|()| Node::new());
+    first.start(&[]);
+    create_topic(&first.broker.address(), NewTopic::new(TOPIC)).await;
+    write_numbers(&first.broker.address(), 0, 0..100).await;
+    second.start(&[&first.join_flag()]);
+
+    let mut decommission = ringwake();
+    decommission.args(["cluster", "decommission", "1", "--no-wait"]);
+    let output = decommission
+        .args(["--bootstrap", &second.broker.address()])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(first.broker.wait().success());
+    assert!(first.broker.log().contains("this node has been removed"));
+    first.spawn(&[&second.join_flag()]);
+    assert_eq!(first.broker.wait().code(), Some(1));
+    assert!(first.broker.log().contains("was removed from its cluster"));
+
+    second.start(&[&first.join_flag()]);
+    write_numbers(&second.broker.address(), 0, 100..200).await;
+    expect_numbers(&second.broker.address(), 0, 0..200).await;
 }
 
 #[test]
