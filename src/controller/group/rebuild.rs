@@ -37,6 +37,10 @@ impl Remains {
         if !is_raft_id_of(log.owner(), node, directory_id) {
             return Err(GroupError::Inconsistent("it is another data directory's"));
         }
+        Self::of(&log)
+    }
+
+    fn of(log: &Log) -> Result<Self, GroupError> {
         let (mut image, mut term) = (Image::clone(log.base()), log.base_term());
         let mut voters = log.members().voters.clone();
         for entry in log.tail() {
@@ -56,7 +60,7 @@ impl Remains {
             term,
             voters: voters.into_iter().map(node_of).collect(),
             recoveries: log.charter().recoveries,
-            node,
+            node: node_of(log.owner()),
         })
     }
 
@@ -89,6 +93,11 @@ impl Remains {
         });
         Ok(log.records())
     }
+}
+
+/// The metadata that a stopped node knew, for tools that only look.
+pub fn last_image(stored: Vec<LogRecord>) -> Result<Arc<Image>, GroupError> {
+    Ok(Remains::of(&Log::replay(stored)?)?.image)
 }
 
 /// As if every node had failed at the same moment, so that any replica that was in sync may lead.
