@@ -218,7 +218,9 @@ impl Clients {
             }
         }
         let pause = match around.is_stormy() {
-            true => around.random.u64(..500 * MILLISECOND) * around.scenario.topics.len() as u64,
+            true => {
+                around.random.u64(..500 * MILLISECOND) * around.scenario.loaded_partitions() as u64
+            }
             false => 200 * MILLISECOND,
         };
         around.schedule(pause, Event::Client(ClientEvent::Round(self.partition)));
@@ -356,7 +358,8 @@ impl Clients {
             audit.report_end(partition, leader.epoch(), end);
         }
         let from = Offset(around.random.i64(log.start.0..=log.end.0));
-        for entry in log.between(from, log.history.high_watermark) {
+        for entry in log.read(log.between(from, log.history.high_watermark)) {
+            entry.check_intact("served");
             audit.count("consumed batches");
             if let Some(earlier) = self.seen.insert(entry.base, *entry) {
                 assert!(

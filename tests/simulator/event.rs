@@ -27,6 +27,10 @@ pub enum Event {
     Storm,
     /// A fault, most likely on a node that is in the middle of something.
     Strike(NodeId),
+    /// The operator changes something.
+    Operate,
+    /// A node asks the other replicas of a partition for a batch that it cannot read.
+    Borrow(NodeId, Life, usize, Entry),
     Start(NodeId),
     Thaw(NodeId, Life),
     /// See whether the run can move on to its next phase.
@@ -35,6 +39,9 @@ pub enum Event {
 
 /// Rises whenever a node's process starts or ends.
 pub type Life = u32;
+
+/// Rises whenever a process gives up a partition's log, so that work on it does not reach the next.
+pub type Tenancy = u32;
 
 #[derive(Debug)]
 pub enum Input {
@@ -45,6 +52,12 @@ pub enum Input {
     Ask(Vec<Change>),
     /// The shard takes in the next image.
     Adopt,
+    /// The balancer has a round, if this is the controller.
+    Balance,
+    /// The node scrubs, reports what ails its replicas, and sees to their repair.
+    Care,
+    /// Something has happened to its disk.
+    Wake,
     Exit,
     Shard(ShardInput),
 }
@@ -58,14 +71,18 @@ pub enum ShardInput {
     SeatAlarm,
     Alarm(usize, Micros),
     /// A write or sync has completed, unless the log has been cut more often than this since.
-    Stored(usize, u32, Progress),
+    Stored(usize, Tenancy, u32, Progress),
     /// The log's oldest trim or cut has completed.
-    Edited(usize),
+    Edited(usize, Tenancy),
+    /// Another replica's copy is ready to replace a damaged batch.
+    Mended(usize, Tenancy, Entry),
     Dial(NodeId),
     /// The link to this leader can take a frame.
     Report(NodeId),
     /// The link to a follower can take a frame.
     Feed(ConnectionId),
+    /// The rate for moves allows another feed.
+    FeedPaced(ConnectionId),
     PromoteDueSoon(ConnectionId),
     ColdRead(ConnectionId, usize, Feed),
     Frame(ConnectionId, Frame),

@@ -7,8 +7,9 @@ use ringwake::internals::protocol::NodeId;
 use crate::clients::ClientEvent;
 use crate::event::{Event, Input, MILLISECOND, Micros};
 use crate::node::Ending;
+use crate::operator;
 use crate::scenario::{pick, set};
-use crate::surroundings::{Condition, Surroundings};
+use crate::surroundings::{Condition, Presence, Surroundings};
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,14 @@ enum Fault {
     CutPath,
     Split,
     Operate,
+    FillDisk,
+    /// One stored batch is damaged.
+    Rot,
+    /// The process is killed, and one log loses its last segment.
+    LoseLogEnd,
+    FailDrive,
+    /// For good.
+    Die,
 }
 
 const WEIGHTS: [(Fault, u32); 13] = [
@@ -46,6 +55,15 @@ const WEIGHTS: [(Fault, u32); 13] = [
     (Fault::Operate, 3),
 ];
 
+/// A changing cluster has these too. Most find no victim that can be spared.
+const HARM_WEIGHTS: [(Fault, u32); 5] = [
+    (Fault::FillDisk, 4),
+    (Fault::Rot, 12),
+    (Fault::LoseLogEnd, 5),
+    (Fault::FailDrive, 6),
+    (Fault::Die, 10),
+];
+
 impl Surroundings {
     /// Shorter than a session, or longer.
     pub fn fault_span(&mut self) -> Micros {
@@ -62,8 +80,9 @@ impl World {
         if !around.is_stormy() {
             return;
         }
-        let partition = around.random.usize(..around.scenario.topics.len());
-        let anyone = pick(&mut around.random, &around.scenario.nodes);
+        let partition = around.random.usize(..around.scenario.loaded_partitions());
+        let in_use = around.nodes_that_are(Presence::InUse);
+        let anyone = pick(&mut around.random, in_use);
         let victim = match around.random.u8(..4) {
             0 => self.nodes[anyone.0 as usize].controller(),
             1 => None,
@@ -86,8 +105,12 @@ impl World {
             true => pick(&mut self.around.random, &everyone),
             false => suggested,
         };
+        if self.around.host(id).presence != Presence::InUse {
+            return;
+        }
         let others: Vec<_> = everyone.iter().copied().filter(|&it| it != id).collect();
-        let (fault, may_be_emptied) = (self.draw_fault(), self.may_be_emptied(id));
+        let fault = self.draw_fault();
+        let may_be_lost = matches!(fault, Fault::EmptyDisk | Fault::Die) && self.may_lose_node(id);
         let (node, around) = (&mut self.nodes[id.0 as usize], &mut self.around);
         let (span, is_running) = (
             around.fault_span(),
@@ -99,9 +122,12 @@ impl World {
             Fault::Kill => node.end(Ending::Kill, around),
             Fault::PowerLoss => node.end(Ending::PowerLoss, around),
             Fault::PowerLossEverywhere => {
-                (self.nodes.iter_mut()).for_each(|node| node.end(Ending::PowerLoss, around))
+                for id in around.nodes_that_are(Presence::InUse) {
+                    self.nodes[id.0 as usize].end(Ending::PowerLoss, around);
+                }
             }
-            Fault::EmptyDisk if may_be_emptied => {
+            // With an empty disk, a node that has just been removed would join again.
+            Fault::EmptyDisk if may_be_lost && !around.host(id).may_leave => {
                 around.audit.count("emptied disks");
                 node.end(Ending::EmptiedDisk, around);
             }
@@ -112,7 +138,20 @@ impl World {
                 let thaw = Event::Thaw(id, host.life);
                 around.schedule(span, thaw);
             }
-            Fault::EmptyDisk | Fault::Stop | Fault::Pause => {}
+            Fault::Die if may_be_lost && operator::can_do_without(id, 2, around) => {
+                around.host(id).presence = Presence::Dead;
+                node.end(Ending::EmptiedDisk, around);
+                around.host(id).condition =
+                    pick(&mut around.random, [Condition::Off, Condition::Exited]);
+            }
+            Fault::EmptyDisk | Fault::Stop | Fault::Pause | Fault::Die => {}
+            Fault::FillDisk => {
+                around.host(id).disk_full_until = around.time + span;
+                around.tell(id, 0, Input::Wake);
+            }
+            Fault::Rot => self.rot(id),
+            Fault::LoseLogEnd => self.lose_log_end(id),
+            Fault::FailDrive => self.fail_drive(id),
             Fault::StallDisk => around.host(id).disk_stalled_until = around.time + span,
             Fault::BreakConnections => {
                 for connection in around.network.connections(|ends| ends.contains(&id)) {
@@ -140,27 +179,19 @@ impl World {
     }
 
     fn draw_fault(&mut self) -> Fault {
-        let total: u32 = WEIGHTS.iter().map(|(_, weight)| weight).sum();
+        let harms = self
+            .around
+            .scenario
+            .changes
+            .map_or(&[][..], |_| &HARM_WEIGHTS);
+        let weights = || WEIGHTS.iter().chain(harms);
+        let total: u32 = weights().map(|(_, weight)| weight).sum();
         let drawn = self.around.random.usize(..total as usize);
         let tickets = |&(fault, weight)| std::iter::repeat_n(fault, weight as usize);
-        WEIGHTS
-            .iter()
+        weights()
             .flat_map(tickets)
             .nth(drawn)
             .expect("drawn below the total")
-    }
-
-    /// The design survives one lost disk at a time, where each committed batch has a second copy.
-    fn may_be_emptied(&self, node: NodeId) -> bool {
-        let (scenario, audit) = (&self.around.scenario, &self.around.audit);
-        let can_spare_it = |partition| {
-            audit.state(partition).is_some_and(|state| {
-                state.replica_on(node).is_none()
-                    || (state.incomplete.is_empty() && scenario.copies(partition) > 1)
-            })
-        };
-        self.nodes.iter().all(|node| node.has_joined())
-            && (0..scenario.topics.len()).all(can_spare_it)
     }
 }
 

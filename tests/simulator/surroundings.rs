@@ -13,11 +13,11 @@ use crate::audit::Audit;
 use crate::clients::ClientEvent;
 use crate::event::{Agenda, Event, Input, Life, MILLISECOND, Micros, ShardInput};
 use crate::network::Network;
-use crate::scenario::Scenario;
+use crate::scenario::{Kind, Scenario};
 
 /// An `Instant` cannot be made from nothing. Only differences from this one matter.
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-const MAX_TRACE_LINE: usize = 600;
+const MAX_TRACE_LINE: usize = 900;
 
 pub struct Surroundings {
     pub scenario: Scenario,
@@ -42,7 +42,23 @@ pub struct Surroundings {
 pub struct Host {
     pub life: Life,
     pub condition: Condition,
+    pub presence: Presence,
+    /// The operator has asked for it to leave, if only for a while.
+    pub may_leave: bool,
     pub disk_stalled_until: Micros,
+    pub disk_full_until: Micros,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Presence {
+    /// It has yet to be started.
+    #[default]
+    Spare,
+    /// It is started again whenever its process ends.
+    InUse,
+    Dead,
+    /// It has heard that it was removed, and has exited.
+    Retired,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,9 +73,9 @@ pub enum Condition {
 }
 
 impl Surroundings {
-    pub fn new(seed: u64, is_traced: bool) -> Self {
+    pub fn new(kind: Kind, seed: u64, is_traced: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let scenario = Scenario::draw(&mut random);
+        let scenario = Scenario::draw(kind, &mut random);
         Self {
             random,
             time: 0,
@@ -116,6 +132,22 @@ impl Surroundings {
 
     pub fn host(&mut self, node: NodeId) -> &mut Host {
         &mut self.hosts[node.0 as usize]
+    }
+
+    pub fn nodes_that_are(&self, presence: Presence) -> Vec<NodeId> {
+        let nodes = self.scenario.nodes.iter().copied();
+        (nodes.filter(|it| self.hosts[it.0 as usize].presence == presence)).collect()
+    }
+
+    pub fn is_full(&self, node: NodeId) -> bool {
+        self.time < self.hosts[node.0 as usize].disk_full_until
+    }
+
+    /// Starts a node for the first time.
+    pub fn enlist(&mut self, node: NodeId) {
+        self.host(node).presence = Presence::InUse;
+        let delay = self.random.u64(..100 * MILLISECOND);
+        self.schedule(delay, Event::Start(node));
     }
 
     pub fn is_stormy(&self) -> bool {

@@ -1,12 +1,15 @@
 //! One seed's run: the cluster forms and makes its topics, weathers a storm of faults, and must
 //! then become whole again.
 
+use ringwake::internals::protocol::NodeId;
+
 use crate::clients::{ClientEvent, Clients};
 use crate::event::{Event, Input, MILLISECOND, Micros, SECOND, ShardInput};
 use crate::groups::Group;
 use crate::node::Node;
-use crate::scenario::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, pick};
-use crate::surroundings::Surroundings;
+use crate::operator::Operator;
+use crate::scenario::{Kind, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, pick};
+use crate::surroundings::{Presence, Surroundings};
 use crate::transactions::Workers;
 
 const REVIEW_INTERVAL: Micros = 100 * MILLISECOND;
@@ -23,13 +26,14 @@ pub struct World {
     clients: Vec<Clients>,
     group: Option<Group>,
     workers: Option<Workers>,
+    operator: Option<Operator>,
     is_set_up: bool,
     is_over: bool,
 }
 
 impl World {
-    pub fn new(seed: u64, is_traced: bool) -> Self {
-        let mut around = Surroundings::new(seed, is_traced);
+    pub fn new(kind: Kind, seed: u64, is_traced: bool) -> Self {
+        let mut around = Surroundings::new(kind, seed, is_traced);
         let ids = around.scenario.nodes.clone();
         Self {
             nodes: ids.iter().map(|&id| Node::new(id, &mut around)).collect(),
@@ -37,6 +41,7 @@ impl World {
             clients: Vec::new(),
             group: None,
             workers: None,
+            operator: None,
             is_set_up: false,
             is_over: false,
         }
@@ -53,9 +58,8 @@ impl World {
     /// Panics when a promise is broken.
     pub fn run(&mut self) {
         let around = &mut self.around;
-        for node in &self.nodes {
-            let delay = around.random.u64(..100 * MILLISECOND);
-            around.schedule(delay, Event::Start(node.id));
+        for node in around.scenario.founders.clone() {
+            around.enlist(node);
         }
         around.schedule(REVIEW_INTERVAL, Event::Review);
         if around.scenario.has_faults_while_forming {
@@ -89,7 +93,15 @@ impl World {
             Event::Thaw(id, life) if around.host(id).life == life => {
                 self.nodes[id.0 as usize].thaw(around)
             }
-            Event::Node(..) | Event::Thaw(..) => {}
+            Event::Borrow(id, life, partition, entry) if around.host(id).life == life => {
+                self.borrow(id, partition, entry)
+            }
+            Event::Node(..) | Event::Thaw(..) | Event::Borrow(..) => {}
+            Event::Operate => {
+                let may_lose_voter = self.may_lose_voter();
+                let operator = self.operator.as_mut().expect("it was scheduled by one");
+                operator.act(may_lose_voter, &mut self.around);
+            }
             Event::Client(event) => self.handle_client(event),
             Event::Storm => self.storm(),
             Event::Strike(id) => self.strike(id),
@@ -120,6 +132,17 @@ impl World {
     }
 
     fn review(&mut self) {
+        if let Some(operator) = &mut self.operator {
+            let around = &mut self.around;
+            operator.follow_up(around);
+            for node in &self.nodes {
+                if node.controller() == Some(node.id) {
+                    around.observe_voters(node);
+                    let delay = around.random.u64(..REVIEW_INTERVAL);
+                    around.tell(node.id, delay, Input::Balance);
+                }
+            }
+        }
         let shortfall = match !self.is_set_up {
             true => self.set_up(),
             false if self.around.is_stormy() => None,
@@ -142,16 +165,13 @@ impl World {
     fn set_up(&mut self) -> Option<String> {
         let around = &mut self.around;
         let (scenario, image) = (&around.scenario, &around.audit.image);
-        if image.nodes().len() < scenario.nodes.len() {
+        if image.nodes().len() < scenario.founders.len() {
             return Some("the cluster has not formed".to_owned());
         }
         let has_group = scenario.place_of(OFFSETS_TOPIC).is_some();
-        if image.topic_count() < scenario.topics.len() + usize::from(has_group) {
-            let changes = scenario.topics.iter().map(Topic::creation);
-            let changes = changes
-                .chain(has_group.then(Group::topic_creation))
-                .collect();
-            let through = pick(&mut around.random, &scenario.nodes);
+        let changes = scenario.creations();
+        if image.topic_count() < changes.len() {
+            let through = pick(&mut around.random, &scenario.founders);
             around.tell(through, 0, Input::Ask(changes));
             return Some("the topics have not been made".to_owned());
         }
@@ -163,6 +183,7 @@ impl World {
         }
         self.group = has_group.then(|| Group::new(around));
         self.workers = has_transactions.then(|| Workers::new(around));
+        self.operator = around.scenario.changes.map(|it| Operator::new(it, around));
         self.is_set_up = true;
         around.schedule(REVIEW_INTERVAL, Event::Storm);
         None
@@ -170,9 +191,11 @@ impl World {
 
     fn shortfall(&mut self) -> Option<String> {
         let audit = &self.around.audit;
-        let is_absent = |node: &&Node| !node.is_serving() || !audit.image.is_active(node.id);
-        if let Some(node) = self.nodes.iter().find(is_absent) {
-            return Some(format!("node {} is not active", node.id));
+        let is_absent =
+            |&id: &NodeId| !self.nodes[id.0 as usize].is_serving() || !audit.image.is_active(id);
+        let in_use = self.around.nodes_that_are(Presence::InUse);
+        if let Some(node) = in_use.into_iter().find(is_absent) {
+            return Some(format!("node {node} is not active"));
         }
         let of_partition = |partition| {
             let is_served = self.clients.get(partition).is_none_or(Clients::are_served);
@@ -184,6 +207,12 @@ impl World {
         let partitions = 0..self.around.scenario.topics.len();
         if let Some(shortfall) = partitions.into_iter().find_map(of_partition) {
             return Some(shortfall);
+        }
+        if let Some(operator) = &self.operator {
+            let of_cluster = || self.around.shortfall(&self.nodes);
+            if let Some(shortfall) = operator.shortfall(&self.around).or_else(of_cluster) {
+                return Some(shortfall);
+            }
         }
         let of_workers = || (self.workers.as_ref()?).shortfall(&self.nodes, &mut self.around);
         of_group.or_else(of_workers).map(str::to_owned)

@@ -4,16 +4,20 @@
 //! lineage: always if it asked for a sync, and otherwise until `min.insync.replicas` replicas have
 //! lost it with their power or their disk. Such a loss is *excused*.
 
+mod cluster;
+mod moves;
 mod replicas;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ringwake::internals::metadata::{Image, PartitionState};
 use ringwake::internals::partition::Acks;
 use ringwake::internals::protocol::batch::{Batch, Marker};
 use ringwake::internals::protocol::{LeaderEpoch, NodeId, Offset, ProducerId};
 
+pub use self::moves::candidates;
 use crate::groups::GroupAudit;
 use crate::node::{Ending, Entry, Log};
 use crate::scenario::Scenario;
@@ -30,12 +34,15 @@ pub struct Audit {
     fates: Vec<Fate>,
     /// Those that a replica may rightly not know: their batches were deleted, or excusably lost.
     forgotten_producers: BTreeSet<ProducerId>,
+    /// As the controller with the highest term last had them.
+    voters: (u64, Vec<NodeId>),
     /// A commit or an image has come since the candidates were last checked.
     has_news: bool,
 }
 
 #[derive(Default)]
 struct Partition {
+    /// The lowest minimum that it has had.
     copies: usize,
     /// By revision.
     states: BTreeMap<u32, PartitionState>,
@@ -52,11 +59,14 @@ struct Partition {
 /// What has become of one append.
 #[derive(Default)]
 struct Fate {
+    body: Bytes,
     asks_for_sync: bool,
     is_committed: bool,
     is_acknowledged: bool,
     lost_with_power: Vec<NodeId>,
     lost_with_disk: Vec<NodeId>,
+    /// They may have it still, but were ruled out of elections for damage.
+    written_off: Vec<NodeId>,
 }
 
 impl Fate {
@@ -86,8 +96,8 @@ impl Partition {
 
 impl Audit {
     pub fn new(scenario: &Scenario) -> Self {
-        let partition = |place| Partition {
-            copies: scenario.copies(place),
+        let partition = |_| Partition {
+            copies: usize::MAX,
             ..Partition::default()
         };
         Self {
@@ -98,6 +108,7 @@ impl Audit {
             partitions: (0..scenario.topics.len()).map(partition).collect(),
             fates: Vec::new(),
             forgotten_producers: BTreeSet::new(),
+            voters: (0, scenario.founders.clone()),
             has_news: false,
         }
     }
@@ -116,6 +127,19 @@ impl Audit {
         self.partitions[partition].states.values().next_back()
     }
 
+    /// Whether a batch is in the log of the newest leader.
+    pub fn is_current(&self, partition: usize, entry: &Entry) -> bool {
+        self.partitions[partition].has(entry)
+    }
+
+    /// A batch as it was appended.
+    pub fn batch(&self, entry: &Entry) -> Batch {
+        Batch {
+            header: entry.header,
+            body: self.fates[entry.append].body.clone(),
+        }
+    }
+
     pub fn may_have_forgotten(&self, producer: ProducerId) -> bool {
         self.forgotten_producers.contains(&producer)
     }
@@ -124,6 +148,7 @@ impl Audit {
     pub fn excuses(&self, partition: usize, entry: &Entry) -> bool {
         let (fate, partition) = (&self.fates[entry.append], &self.partitions[partition]);
         let losers = fate.lost_with_power.iter().chain(&fate.lost_with_disk);
+        let losers = losers.chain(&fate.written_off);
         !fate.asks_for_sync && BTreeSet::from_iter(losers).len() >= partition.copies
     }
 
@@ -190,8 +215,10 @@ impl Audit {
             marker: Marker::parse(batch),
             base: header.base_offset(),
             end: header.end_offset(),
+            is_damaged: false,
         };
         self.fates.push(Fate {
+            body: batch.body.clone(),
             asks_for_sync,
             ..Fate::default()
         });

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ringwake::internals::metadata::Image;
+use ringwake::internals::metadata::{Duty, Image};
 use ringwake::internals::protocol::NodeId;
 
 use super::Audit;
@@ -14,23 +14,28 @@ impl Surroundings {
     /// A node has applied an image. All must see the same state at the same revision.
     pub fn observe(&mut self, image: &Arc<Image>) {
         for place in 0..self.scenario.topics.len() {
-            let Some(topic) = image.topic(&self.scenario.topics[place].name) else {
+            let Some((_, state)) = self.scenario.topics[place].find(image) else {
                 continue;
             };
-            let (state, states) = (
-                &topic.partitions[0],
-                &mut self.audit.partitions[place].states,
-            );
+            let states = &mut self.audit.partitions[place].states;
             if let Some(known) = states.get(&state.revision) {
                 assert_eq!(known, state, "t{place}: nodes differ on one revision");
             } else {
+                let newest = states.values().next_back();
+                let before = newest.filter(|it| it.revision < state.revision).cloned();
                 states.insert(state.revision, state.clone());
                 self.audit.has_news = true;
                 self.note(format_args!("t{place} is now {state:?}"));
+                let copies = &mut self.audit.partitions[place].copies;
+                *copies = self.scenario.copies(place, state).min(*copies);
+                if let Some(before) = before {
+                    self.observe_revision(place, &before, state);
+                }
             }
         }
         if image.version() > self.audit.image.version() {
-            self.audit.image = image.clone();
+            let before = std::mem::replace(&mut self.audit.image, image.clone());
+            self.observe_nodes(&before, image);
         }
     }
 }
@@ -82,6 +87,16 @@ impl Audit {
         let Some((state, leader)) = self.state(place).and_then(|it| Some((it, it.leader?))) else {
             return Some("has no leader");
         };
+        if state.moving.is_some() {
+            return Some("is still moving");
+        }
+        if !state.ailing.is_empty() || state.nodes().any(|it| !replica(it).log.is_whole()) {
+            return Some("has a replica that ails");
+        }
+        let is_fit = |&node: &NodeId| self.image.duty(node) == Duty::Regular;
+        if !is_fit(&leader) && state.isr.iter().any(is_fit) {
+            return Some("is led by a node in maintenance");
+        }
         if state.isr.len() < state.replicas.len() {
             return Some("has not got a full ISR");
         }

@@ -19,9 +19,9 @@ use crate::node::{Node, Seat, Shard, Simulated};
 use crate::surroundings::Surroundings;
 use crate::transactions::Waiter;
 
-/// What the group shares out. No node needs to store it.
+/// What the group shares out. In a steady cluster no node stores it.
 pub const TOPIC: &str = "shared";
-const PARTITIONS: i32 = 5;
+pub const PARTITIONS: i32 = 5;
 
 pub type Groups = Coordinator<Asker>;
 

@@ -157,7 +157,9 @@ impl Shard {
     ) {
         let now = around.now;
         for (partition, feed, entries) in feeds {
-            let has_room = entries.is_empty() || !around.is_stormy() || !around.one_in(100);
+            let has_room = entries.is_empty()
+                || (self.has_room(partition, around)
+                    && !(around.is_stormy() && around.one_in(100)));
             let admit = |follower: &mut Follower, log: LogView<'_>| {
                 let is_admitted = follower.admit(&feed, log, now);
                 if is_admitted && !has_room {

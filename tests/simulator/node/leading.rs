@@ -9,8 +9,8 @@ use ringwake::internals::partition::{
     Acks, Append, Feed, Leader, LeaderAction, Policy, Proposal, Rejection, Subscribe, ToLeader,
     Urgency,
 };
-use ringwake::internals::protocol::NodeId;
 use ringwake::internals::protocol::batch::Marker;
+use ringwake::internals::protocol::{ErrorCode, NodeId};
 
 use super::log::Entry;
 use super::shard::{Replica, Role, Shard};
@@ -20,6 +20,7 @@ use crate::network::ConnectionId;
 use crate::surroundings::Surroundings;
 
 const PRODUCE_TIMEOUT: Duration = Duration::from_millis(800);
+const RETRY_AFTER_ERROR: Micros = 500 * MILLISECOND;
 const WATERMARK_DELAY: Micros = 20 * MILLISECOND;
 
 /// A request, and the batch in the log that it waits for. A stale marker may have none.
@@ -37,6 +38,7 @@ pub struct FollowerLink {
     subscribed: BTreeSet<usize>,
     due_now: Vec<usize>,
     due_soon: Vec<usize>,
+    due_paced: Vec<usize>,
 }
 
 impl Replica {
@@ -130,6 +132,8 @@ impl Shard {
 
     pub fn produce(&mut self, request: Produce, around: &mut Surroundings) {
         let (partition, acks, now) = (request.partition, request.acks, around.now);
+        let is_producers = matches!(request.origin, Origin::Idempotent { .. } | Origin::Heedless);
+        let has_room = !is_producers || self.has_room(partition, around);
         let Replica { role, log, .. } = &mut self.replicas[partition];
         let Role::Leading(leading) = role else {
             return request.turn_away(around);
@@ -158,6 +162,9 @@ impl Shard {
                     request.content
                 );
                 (offsets, entry)
+            }
+            Ok(None) if !has_room => {
+                return request.answer(ErrorCode::KAFKA_STORAGE_ERROR, epoch, around);
             }
             Ok(None) => {
                 batch.stamp(log.end, epoch);
@@ -192,6 +199,7 @@ impl Shard {
             subscribed: BTreeSet::new(),
             due_now: Vec::new(),
             due_soon: Vec::new(),
+            due_paced: Vec::new(),
         };
         self.followers.insert(connection, link);
     }
@@ -265,6 +273,21 @@ impl Shard {
         }
     }
 
+    pub(super) fn feed_paced(&mut self, connection: ConnectionId, around: &mut Surroundings) {
+        let Some(link) = self.followers.get_mut(&connection) else {
+            return;
+        };
+        for partition in std::mem::take(&mut link.due_paced) {
+            let feed = self.lead_on(partition, connection, around, Leader::poll_paced_feed);
+            if let Some(feed) = feed.flatten() {
+                around.audit.count("paced feeds");
+                let delay = around.disk_delay(self.node);
+                let read = ShardInput::ColdRead(connection, partition, feed);
+                around.tell_shard(self.node, delay, read);
+            }
+        }
+    }
+
     pub(super) fn finish_cold_read(
         &mut self,
         connection: ConnectionId,
@@ -292,7 +315,14 @@ impl Shard {
             false => around.random.usize(1..12),
         };
         let entries = log.from(feed.follows);
-        let entries = entries[..limit.min(entries.len())].to_vec();
+        let wanted = &entries[..limit.min(entries.len())];
+        let entries = log.read(wanted).to_vec();
+        if entries.is_empty() && !wanted.is_empty() {
+            around.audit.count("feeds held up by damage");
+            let again = ShardInput::ColdRead(connection, partition, feed);
+            around.tell_shard(self.node, RETRY_AFTER_ERROR, again);
+            return None;
+        }
         let follows = entries.first().map_or(feed.follows, |first| first.base);
         let end = entries.last().map_or(feed.follows, |last| last.end);
         let is_current = self.lead_on(partition, connection, around, |leader, follower| {
@@ -360,7 +390,15 @@ impl FollowerLink {
         around: &mut Surroundings,
     ) {
         let (due, delay, input) = match urgency {
-            Urgency::Now | Urgency::Paced => (
+            Urgency::Paced => {
+                let changes = around.scenario.changes.expect("a replica is being added");
+                (
+                    &mut self.due_paced,
+                    around.random.u64(..changes.move_pause),
+                    ShardInput::FeedPaced(connection),
+                )
+            }
+            Urgency::Now => (
                 &mut self.due_now,
                 around.task_delay(),
                 ShardInput::Feed(connection),

@@ -1,5 +1,6 @@
 //! Stands in for storage: one replica's log in memory, with the same marks, cuts and recovery.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fmt;
 
@@ -18,6 +19,14 @@ pub struct Entry {
     pub marker: Option<Marker>,
     pub base: Offset,
     pub end: Offset,
+    /// This copy of it is not what was written.
+    pub is_damaged: bool,
+}
+
+impl Entry {
+    pub fn check_intact(&self, what: &str) {
+        assert!(!self.is_damaged, "{self:?} is damaged, and is {what}");
+    }
 }
 
 impl fmt::Debug for Entry {
@@ -36,6 +45,8 @@ pub enum Edit {
     Trim(Offset),
     Truncate(Offset),
     Restart(Offset),
+    /// Accepts that the log's end is lost.
+    Reopen,
 }
 
 #[derive(Default)]
@@ -50,6 +61,15 @@ pub struct Log {
     pub is_storing: bool,
     pub cuts: u32,
     pub edits: VecDeque<Edit>,
+    /// Its drive has failed, and it holds nothing.
+    pub is_offline: bool,
+    /// A start found its last segment missing.
+    pub has_lost_its_end: bool,
+    /// No copy fits in place of its damaged batches, as after compaction.
+    pub is_beyond_mending: bool,
+    /// The damaged batches that have not been deleted.
+    pub flaws: Vec<Entry>,
+    pub are_flaws_known: Cell<bool>,
     /// An end, and the history as of then.
     checkpoint: (Offset, History),
 }
@@ -74,12 +94,57 @@ impl Log {
         &self.entries[self.place(from)..self.place(to.max(from))]
     }
 
+    /// What a read of these batches of the log returns. It stops at damage, which is then known.
+    pub fn read<'a>(&self, entries: &'a [Entry]) -> &'a [Entry] {
+        let Some(intact) = entries.iter().position(|it| it.is_damaged) else {
+            return entries;
+        };
+        self.are_flaws_known.set(true);
+        &entries[..intact]
+    }
+
+    /// As far as its node knows.
+    pub fn is_damaged(&self) -> bool {
+        self.are_flaws_known.get() || self.has_lost_its_end
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.flaws.is_empty() && !self.has_lost_its_end && !self.is_offline
+    }
+
+    pub fn damage(&mut self, entry: Entry) {
+        let place = self.place(entry.base);
+        self.entries[place].is_damaged = true;
+        self.flaws.push(entry);
+    }
+
+    /// Returns whether the copy was still needed.
+    pub fn mend(&mut self, copy: Entry) -> bool {
+        let is_needed = self.flaws.contains(&copy);
+        if is_needed {
+            let place = self.place(copy.base);
+            self.entries[place] = copy;
+            self.flaws.retain(|it| *it != copy);
+            self.review_flaws();
+        }
+        is_needed
+    }
+
+    /// Returns the batches that followed its checkpoint.
+    pub fn lose_end(&mut self) -> Vec<Entry> {
+        let lost = self.crash(self.checkpoint.0);
+        self.progress = self.progress.min(Progress::at(self.end));
+        self.has_lost_its_end = true;
+        lost
+    }
+
     pub fn holds(&self, entry: &Entry) -> bool {
         (self.from(entry.base).first()).is_some_and(|own| own.append == entry.append)
     }
 
     pub fn append(&mut self, entry: Entry) {
         assert_eq!(entry.base, self.end, "{entry:?} does not continue the log");
+        entry.check_intact("replicated");
         self.history.observe(&entry.header, entry.marker, 0);
         self.end = entry.end;
         self.entries.push(entry);
@@ -100,6 +165,7 @@ impl Log {
     pub fn trim(&mut self, start: Offset) {
         self.start = self.start.max(start.min(self.history.high_watermark));
         self.history.trim(self.start);
+        self.review_flaws();
     }
 
     /// Removes the batch that holds `offset` and all later ones.
@@ -121,6 +187,7 @@ impl Log {
         }
         (self.end, self.progress, self.sync_wanted) = (end, Progress::at(end), end);
         self.cuts += 1;
+        self.review_flaws();
     }
 
     pub fn restart(&mut self, offset: Offset) {
@@ -132,6 +199,7 @@ impl Log {
         (self.start, self.end, self.sync_wanted) = (offset, offset, offset);
         self.checkpoint();
         self.cuts += 1;
+        self.review_flaws();
     }
 
     /// The process is gone, and with it the batches that end above `kept`, which are returned.
@@ -144,6 +212,7 @@ impl Log {
         if self.start > self.end {
             self.restart(self.start);
         }
+        self.review_flaws();
         lost
     }
 
@@ -156,6 +225,14 @@ impl Log {
         history.trim(self.start);
         self.history = history;
         self.checkpoint();
+    }
+
+    fn review_flaws(&mut self) {
+        let (start, end) = (self.start, self.end);
+        self.flaws.retain(|it| start < it.end && it.end <= end);
+        if self.flaws.is_empty() {
+            (*self.are_flaws_known.get_mut(), self.is_beyond_mending) = (false, false);
+        }
     }
 
     fn place(&self, offset: Offset) -> usize {

@@ -2,6 +2,7 @@
 //! one shard. The wiring follows `src/broker/`, with a delay wherever that has an `await`.
 
 mod following;
+mod health;
 mod leading;
 mod log;
 mod seat;
@@ -11,19 +12,23 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ringwake::internals::controller::balance::{Usage, next_changes};
 use ringwake::internals::controller::{
-    self, Change, LogRecord, Member, MemberConfig, Registration, Request, Ticket, Write,
+    self, Change, Dismissal, LogRecord, Member, MemberConfig, MemberError, QuorumStatus,
+    Registration, Request, Ticket, Write,
 };
-use ringwake::internals::metadata::Image;
+use ringwake::internals::metadata::{BrokerSettings, Image};
 use ringwake::internals::protocol::{NodeId, Offset};
 
 pub use self::log::{Edit, Entry, Log};
 pub use self::seat::{Seat, Simulated};
 pub use self::shard::Shard;
 use crate::event::{Event, Input, MILLISECOND, Micros};
-use crate::surroundings::{Condition, Surroundings};
+use crate::scenario::pick;
+use crate::surroundings::{Condition, Presence, Surroundings};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
+const LONGEST_CARE_PAUSE: Micros = 200 * MILLISECOND;
 
 /// How a process ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +54,8 @@ struct Disk {
     controller_log: Vec<LogRecord>,
     is_cleanly_stopped: bool,
     may_have_lost_writes: bool,
+    /// It took the place of one that was lost.
+    is_replacement: bool,
 }
 
 struct Process {
@@ -60,6 +67,12 @@ struct Process {
     tickets: u64,
     /// The request that carries the leaders' proposals. One is out at a time.
     proposing: Option<Ticket>,
+    /// Likewise for the ailments, and for the balancer's wave.
+    reporting: Option<Ticket>,
+    balancing: Option<Ticket>,
+    /// The image's version and the usage with which the balancer last had nothing to do.
+    settled: Option<(u64, Usage)>,
+    is_care_due: bool,
     is_activated: bool,
     is_stopping: bool,
     /// What has arrived while it was paused.
@@ -105,10 +118,17 @@ impl Node {
         self.process.as_ref()?.member.controller()
     }
 
+    pub fn quorum(&self) -> Option<QuorumStatus> {
+        Some(self.process.as_ref()?.member.status())
+    }
+
     pub fn start(&mut self, around: &mut Surroundings) {
-        if self.process.is_some() {
+        if self.process.is_some() || around.host(self.id).presence != Presence::InUse {
             return;
         }
+        // The founders may be long gone by the time that a disk is replaced.
+        let is_joiner = !around.scenario.founders.contains(&self.id)
+            || (self.disk.is_replacement && around.scenario.changes.is_some());
         let settings = around.scenario.settings.clone();
         let config = MemberConfig {
             registration: Registration {
@@ -116,26 +136,40 @@ impl Node {
                 node: self.id,
                 host: format!("node{}", self.id),
                 port: 9092,
-                peer_address: Some(format!("node{}:9093", self.id)),
-                rack: None,
+                peer_address: Some(peer_address(self.id)),
+                rack: around.scenario.rack(self.id),
                 shards: 1,
                 shared_settings: settings.shared(),
             },
             directory_id: self.disk.directory_id,
             cluster_id: self.disk.cluster_id.clone(),
-            voters: around.scenario.nodes.clone(),
+            voters: match is_joiner {
+                true => Vec::new(),
+                false => around.scenario.founders.clone(),
+            },
             may_have_lost_writes: self.disk.may_have_lost_writes,
             settings,
             seed: around.random.u64(..),
         };
         let member = Member::new(config, self.disk.controller_log.clone(), around.now);
+        let mut member =
+            member.unwrap_or_else(|error| panic!("node {} cannot start: {error}", self.id));
+        if is_joiner && !self.has_joined() {
+            for seed in around.nodes_that_are(Presence::InUse) {
+                member.handle_address(seed, peer_address(seed), around.now);
+            }
+        }
         self.process = Some(Process {
-            member: member.unwrap_or_else(|error| panic!("node {} cannot start: {error}", self.id)),
+            member,
             alarm: None,
             writing: None,
             images: VecDeque::new(),
             tickets: 0,
             proposing: None,
+            reporting: None,
+            balancing: None,
+            settled: None,
+            is_care_due: false,
             is_activated: false,
             is_stopping: false,
             backlog: Vec::new(),
@@ -191,7 +225,10 @@ impl Node {
             Ending::Clean => self.disk.is_cleanly_stopped = true,
             Ending::Kill => {}
             Ending::PowerLoss => self.disk.may_have_lost_writes |= !self.disk.is_cleanly_stopped,
-            Ending::EmptiedDisk => self.disk = Disk::empty(around),
+            Ending::EmptiedDisk => {
+                self.disk = Disk::empty(around);
+                self.disk.is_replacement = true;
+            }
         }
 
         let is_silent = ending == Ending::PowerLoss;
@@ -249,16 +286,30 @@ impl Node {
             }
             Input::Recovered => {
                 let image = process.images.pop_front().expect("it has registered");
-                let log_ends = self.shard.recover(image, around);
-                process.member.handle_recovered(log_ends, Vec::new(), now);
+                let (log_ends, damaged) = self.shard.recover(image, around);
+                process.member.handle_recovered(log_ends, damaged, now);
                 process.schedule_adoption(self.id, around);
             }
             Input::Ask(changes) => drop(process.ask(changes, around)),
+            Input::Balance => process.balance(&self.shard, around),
+            Input::Care => {
+                process.is_care_due = false;
+                self.shard.care(process.reporting.is_some(), around);
+                if process.reporting.is_none()
+                    && let Some(report) = self.shard.report_ailments(around)
+                {
+                    process.reporting = Some(process.ask(vec![report], around));
+                }
+            }
             Input::Adopt => {
+                if around.scenario.changes.is_some() && around.random.bool() {
+                    process.images.drain(..process.images.len() - 1);
+                }
                 let image = process.images.pop_front().expect("one was applied");
                 self.shard.adopt(image, around);
                 process.schedule_adoption(self.id, around);
             }
+            Input::Wake => {}
             Input::Exit => return self.end(Ending::Clean, around),
             Input::Shard(input) => {
                 self.shard.handle(input, around);
@@ -266,6 +317,15 @@ impl Node {
             }
         }
         self.shard.attend_seats(around);
+        if around.scenario.changes.is_some()
+            && !process.is_care_due
+            && self.shard.needs_care(around)
+        {
+            process.is_care_due = true;
+            let longest = pick(&mut around.random, [MILLISECOND, LONGEST_CARE_PAUSE]);
+            let delay = around.delay(longest);
+            around.tell(self.id, delay, Input::Care);
+        }
         if concerns_member || !self.shard.proposals.is_empty() {
             self.drive_member(around);
         }
@@ -306,6 +366,32 @@ impl Process {
         let (ticket, deadline) = (Ticket(self.tickets), around.now + REQUEST_TIMEOUT);
         (self.member).handle_request(ticket, request, deadline, around.now);
         ticket
+    }
+
+    fn balance(&mut self, shard: &Shard, around: &mut Surroundings) {
+        let is_free = self.balancing.is_none() && self.member.controller() == Some(shard.node);
+        let Some(image) = shard.image.as_ref().filter(|_| is_free) else {
+            return;
+        };
+        let mut usage = Usage::default();
+        if around.is_stormy() && around.scenario.changes.is_some_and(|it| it.awaits_targets) {
+            usage.expected_back.extend(&around.scenario.nodes);
+        }
+        let view = (image.version(), usage);
+        if self.settled.as_ref() == Some(&view) {
+            return;
+        }
+        let settings = BrokerSettings::resolve(&around.scenario.settings, image);
+        let changes = next_changes(image, &view.1, &settings);
+        if changes.is_empty() {
+            self.settled = Some(view);
+            return;
+        }
+        around.note(format_args!("the balancer asks for {changes:?}"));
+        if (changes.iter()).any(|it| matches!(it, Change::Reassign { target: None, .. })) {
+            around.audit.count("cancellations by the balancer");
+        }
+        self.balancing = Some(self.ask(changes, around));
     }
 
     fn ring(&mut self, id: NodeId, around: &mut Surroundings) {
@@ -350,13 +436,24 @@ impl Process {
             Activated => (self.is_activated, disk.may_have_lost_writes) = (true, false),
             Answer(ticket, verdicts) => {
                 around.note(format_args!("node {id} is answered {verdicts:?}"));
-                self.proposing.take_if(|proposing| *proposing == ticket);
+                for open in [
+                    &mut self.proposing,
+                    &mut self.reporting,
+                    &mut self.balancing,
+                ] {
+                    open.take_if(|open| *open == ticket);
+                }
             }
             HandedOver => {
                 let delay = around.delay(10 * MILLISECOND);
                 around.tell(id, delay, Input::Exit);
             }
-            Removed => panic!("node {id} was removed, which no scenario asks for"),
+            Removed | Failed(MemberError::Dismissed(_, Dismissal::Removed)) => {
+                let host = around.host(id);
+                assert!(host.may_leave, "node {id} was removed unasked");
+                host.presence = Presence::Retired;
+                around.tell(id, 0, Input::Exit);
+            }
             Failed(error) => panic!("the member on node {id} has failed: {error}"),
         }
     }
@@ -367,4 +464,8 @@ impl Process {
             around.tell(id, delay, Input::Adopt);
         }
     }
+}
+
+fn peer_address(node: NodeId) -> String {
+    format!("node{node}:9093")
 }

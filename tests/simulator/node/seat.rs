@@ -106,7 +106,9 @@ impl Shard {
             image_version: 0,
             alarm: None,
         });
-        if seat.active.is_none() && self.is_settled(partition) {
+        let log = &self.replicas[partition].log;
+        let is_readable = || log.read(&log.entries).len() == log.entries.len();
+        if seat.active.is_none() && self.is_settled(partition) && is_readable() {
             seat.active = Some(self.load(partition, epoch, around));
         }
         self.run_seat(&mut seat, around);
@@ -124,6 +126,7 @@ impl Shard {
         let settings = BrokerSettings::resolve(&around.scenario.settings, &image);
         let mut machine = M::new(&settings, epoch, around.random.u64(..));
         for entry in &self.replicas[partition].log.entries {
+            entry.check_intact("replayed");
             let batch = Batch {
                 header: entry.header,
                 body: around.bodies[entry.content as usize].clone(),

@@ -12,7 +12,7 @@ use super::following::LeaderLink;
 use super::leading::{FollowerLink, Leading};
 use super::log::{Edit, Log};
 use super::seat::Seat;
-use crate::event::{Frame, Micros, ShardInput};
+use crate::event::{Frame, Micros, ShardInput, Tenancy};
 use crate::groups::Groups;
 use crate::network::ConnectionId;
 use crate::surroundings::Surroundings;
@@ -40,6 +40,7 @@ pub struct Replica {
     /// The controller's latest word. While the log is being cut, a new role waits here.
     pub(super) assignment: Option<(PartitionId, PartitionState, Policy)>,
     pub(super) is_cutting: bool,
+    pub tenancy: Tenancy,
     alarm: Option<Micros>,
 }
 
@@ -77,51 +78,67 @@ impl Shard {
         replicas.map(|replica| replica.log).collect()
     }
 
-    /// Returns each log's last epoch and end.
+    /// Returns each log's last epoch and end, and the logs that cannot tell.
     pub(super) fn recover(
         &mut self,
         image: Arc<Image>,
         around: &mut Surroundings,
-    ) -> Vec<(PartitionId, LeaderEpoch, Offset)> {
+    ) -> (Vec<(PartitionId, LeaderEpoch, Offset)>, Vec<PartitionId>) {
         self.replicas.iter_mut().for_each(|it| it.log.recover());
         self.adopt(image, around);
-        let log_end = |Replica {
-                           log, assignment, ..
-                       }: &Replica| {
-            Some((assignment.as_ref()?.0, log.history.epochs.latest(), log.end))
-        };
-        self.replicas.iter().filter_map(log_end).collect()
+        let (mut log_ends, mut damaged) = (Vec::new(), Vec::new());
+        for replica in &self.replicas {
+            let (Some((id, ..)), log) = (&replica.assignment, &replica.log) else {
+                continue;
+            };
+            match log.has_lost_its_end || log.is_offline {
+                true => damaged.push(*id),
+                false => log_ends.push((*id, log.history.epochs.latest(), log.end)),
+            }
+        }
+        (log_ends, damaged)
     }
 
     pub(super) fn adopt(&mut self, image: Arc<Image>, around: &mut Surroundings) {
         let settings = around.scenario.settings.clone();
         for partition in 0..self.replicas.len() {
-            let name = &around.scenario.topics[partition].name;
-            let Some(topic) = image.topic(name) else {
+            let sought = &around.scenario.topics[partition];
+            let Some((id, state)) = sought.find(&image) else {
                 continue;
             };
-            let before = self.image.as_ref().and_then(|image| image.topic(name));
-            let state = &topic.partitions[0];
-            if before == Some(topic) || state.replica_on(self.node).is_none() {
+            let replica = &mut self.replicas[partition];
+            if state.replica_on(self.node).is_none() {
+                if replica.assignment.is_some() || self.image.is_none() {
+                    self.discard(partition, around);
+                }
                 continue;
             }
+            let topic = image.topic(&sought.name).expect("just seen");
+            let before = self.image.as_ref().and_then(|it| it.topic(&sought.name));
             let is_configured_alike = before.is_some_and(|it| it.overrides == topic.overrides);
-            let replica = &mut self.replicas[partition];
-            let policy = match replica.assignment {
-                Some((.., policy)) if is_configured_alike => policy,
+            let policy = match &replica.assignment {
+                Some((_, known, _)) if is_configured_alike && known == state => continue,
+                Some((.., policy)) if is_configured_alike => *policy,
                 _ => Policy::new(
                     &BrokerSettings::resolve(&settings, &image),
                     &TopicSettings::resolve(&settings, &image, topic),
                 ),
             };
-            let id = PartitionId {
-                topic: topic.id,
-                index: 0,
-            };
             replica.assignment = Some((id, state.clone(), policy));
             self.assume(partition, around);
         }
         self.image = Some(image);
+    }
+
+    /// Ends a replica and drops its log. Returns what it was.
+    pub(super) fn discard(&mut self, partition: usize, around: &mut Surroundings) -> Replica {
+        self.lead(partition, around, |leader| leader.resign());
+        let replica = &mut self.replicas[partition];
+        let vacancy = Replica {
+            tenancy: replica.tenancy + 1,
+            ..Replica::default()
+        };
+        std::mem::replace(replica, vacancy)
     }
 
     pub(super) fn handle(&mut self, input: ShardInput, around: &mut Surroundings) {
@@ -131,13 +148,23 @@ impl Shard {
             ShardInput::Transaction(message) => message.arrive(self, around),
             ShardInput::SeatAlarm => {}
             ShardInput::Alarm(partition, at) => self.ring(partition, at, around),
-            ShardInput::Stored(partition, cuts, reached) => {
+            ShardInput::Stored(partition, tenancy, ..)
+            | ShardInput::Edited(partition, tenancy)
+            | ShardInput::Mended(partition, tenancy, _)
+                if tenancy != self.replicas[partition].tenancy => {}
+            ShardInput::Stored(partition, _, cuts, reached) => {
                 self.finish_storing(partition, cuts, reached, around)
             }
-            ShardInput::Edited(partition) => self.finish_edit(partition, around),
+            ShardInput::Edited(partition, _) => self.finish_edit(partition, around),
+            ShardInput::Mended(partition, _, copy) => {
+                if self.replicas[partition].log.mend(copy) {
+                    around.audit.count("mended batches");
+                }
+            }
             ShardInput::Dial(leader) => self.dial(leader, around),
             ShardInput::Report(leader) => self.report(leader, around),
             ShardInput::Feed(link) => self.feed(link, around),
+            ShardInput::FeedPaced(link) => self.feed_paced(link, around),
             ShardInput::PromoteDueSoon(link) => self.promote_due_soon(link, around),
             ShardInput::ColdRead(link, partition, feed) => {
                 self.finish_cold_read(link, partition, feed, around)
@@ -170,7 +197,8 @@ impl Shard {
         replica.is_cutting |= !matches!(edit, Edit::Trim(_));
         replica.log.edits.push_back(edit);
         let delay = around.disk_delay(self.node);
-        around.tell_shard(self.node, delay, ShardInput::Edited(partition));
+        let edited = ShardInput::Edited(partition, replica.tenancy);
+        around.tell_shard(self.node, delay, edited);
     }
 
     /// Starts whatever disk work and alarm the replica now needs.
@@ -192,7 +220,7 @@ impl Shard {
                 goal.synced = log.progress.synced;
             }
             let delay = around.disk_delay(self.node);
-            let stored = ShardInput::Stored(partition, log.cuts, goal);
+            let stored = ShardInput::Stored(partition, replica.tenancy, log.cuts, goal);
             around.tell_shard(self.node, delay, stored);
         }
     }
@@ -205,20 +233,22 @@ impl Shard {
             Role::Leading(leading) => Some(leading.rules.epoch()),
             Role::Following(_, follower) => Some(follower.epoch()),
         };
-        let now = around.now;
-        if state.leader.is_some() && epoch == Some(state.leader_epoch) {
+        let (now, log) = (around.now, &replica.log);
+        let is_able = |&it: &NodeId| !log.is_offline && (!log.has_lost_its_end || it == self.node);
+        let leader = state.leader.filter(is_able);
+        if leader.is_some() && epoch == Some(state.leader_epoch) {
             self.lead(partition, around, |it| it.handle_state(&state, policy, now));
             return;
         }
         self.lead(partition, around, |leader| leader.resign());
         let replica = &mut self.replicas[partition];
         replica.role = Role::Idle;
-        match state.leader.filter(|_| !replica.is_cutting) {
+        match leader.filter(|_| !replica.is_cutting) {
             Some(node) if node == self.node => {
                 self.start_leading(partition, &state, policy, around)
             }
             Some(node) => self.start_following(partition, node, state.leader_epoch, around),
-            None => {}
+            None => self.regain_end(partition, &state, around),
         }
     }
 
@@ -271,6 +301,10 @@ impl Shard {
             Edit::Restart(start) => {
                 around.audit.count("log restarts");
                 log.restart(start);
+            }
+            Edit::Reopen => {
+                around.audit.count("regained log ends");
+                log.has_lost_its_end = false;
             }
         }
         around.audit.note_cut(partition, log);

@@ -202,11 +202,8 @@ fn send_to_leader(topic: &str, message: Message, shard: &Shard, around: &mut Sur
 }
 
 fn id_of(partition: usize, around: &Surroundings) -> PartitionId {
-    let topic = (around.audit.image).topic(&around.scenario.topics[partition].name);
-    PartitionId {
-        topic: topic.expect("it has been made").id,
-        index: 0,
-    }
+    let found = around.scenario.topics[partition].find(&around.audit.image);
+    found.expect("it has been made").0
 }
 
 impl Waiter {

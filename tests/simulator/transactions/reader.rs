@@ -62,7 +62,7 @@ fn fetch_offset(number: Number, nodes: &[Node], around: &mut Surroundings) {
 }
 
 fn read(partition: usize, log: &Log, from: Offset, stable: Offset, around: &mut Surroundings) {
-    let mut entries = log.between(from, stable);
+    let mut entries = log.read(log.between(from, stable));
     while !entries.is_empty() {
         let (fetched, rest) = entries.split_at(around.random.usize(1..=entries.len()));
         take_fetch(partition, log, fetched, around);
@@ -76,6 +76,7 @@ fn take_fetch(partition: usize, log: &Log, fetched: &[Entry], around: &mut Surro
         header: entry.header,
         body: Bytes::new(),
     };
+    fetched.iter().for_each(|it| it.check_intact("served"));
     let batches: Vec<_> = fetched.iter().map(batch).collect();
     let listed = log.history.transactions.aborted.among(&batches);
     let (mut listed, mut aborted) = (listed.iter().peekable(), BTreeSet::new());
