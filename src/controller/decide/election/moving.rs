@@ -87,7 +87,11 @@ impl Election<'_> {
             false => new_minimum.min(isr.len()),
         };
         let for_safety = in_sync(&moving.origin).min(moving.target.len());
+        // Below the minimum, a replica outside the ISR may be all that backs up the leader.
+        let sure = || self.placed.nodes().filter(|&node| self.is_candidate(node));
+        let kept = sure().filter(|node| moving.target.contains(node)).count();
         moving.adding().all(|node| isr.contains(&node))
+            && kept >= new_minimum.min(sure().count())
             && in_sync(&moving.target) >= for_writes.max(for_safety)
     }
 

@@ -84,6 +84,17 @@ fn a_move_waits_rather_than_stop_writes_or_trade_a_good_copy_for_a_dead_one() {
 }
 
 #[test]
+fn a_move_does_not_drop_the_eligible_replica_that_backs_up_a_lone_leader() {
+    let mut controller = Controller::trio();
+    controller.fence(&[2, 3]);
+    controller.reassign(&[1, 2]);
+    assert_eq!(controller.state().eligible, nodes(&[3]));
+    controller.activate(2);
+    controller.catch_up();
+    assert_eq!(controller.replicas(), [1, 2]);
+}
+
+#[test]
 fn a_partition_below_its_minimum_replaces_dead_replicas_one_at_a_time() {
     let mut controller = Controller::with_partition(5, &[1, 2, 3]);
     controller.accept(set("min.insync.replicas", "3"));
