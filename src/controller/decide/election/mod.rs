@@ -5,6 +5,7 @@
 //!   watermark stands still then, so they go on holding everything below it (KIP-966).
 //! - Each election starts a new epoch, also when it is won by the last leader.
 //! - A replica that is damaged or offline is none of these, unless it leads or is the only one.
+//!   A damaged one also stays if it is the last that could lead.
 
 mod moving;
 mod succession;
@@ -131,6 +132,8 @@ impl<'a> Election<'a> {
             match ailment {
                 Ailment::Full => {}
                 Ailment::Damaged if self.roles.leader == Some(node) => {}
+                // It lacks only a range, which it can fetch. Any other may lack the latest records.
+                Ailment::Damaged if self.is_last_candidate(node) => {}
                 Ailment::Damaged => self.dismiss_damaged(node),
                 // With no copy to be filled from, it can only come back as it was.
                 Ailment::Offline if self.placed.replicas.len() == 1 => {
@@ -271,6 +274,11 @@ impl<'a> Election<'a> {
         self.roles.leader = Some(leader);
         self.roles.successor = None;
         self.roles.is_new_epoch = true;
+    }
+
+    fn is_last_candidate(&self, node: NodeId) -> bool {
+        let candidates = self.placed.nodes().filter(|&it| self.is_candidate(it));
+        candidates.eq([node])
     }
 
     /// Whether `node` was eligible or uncertain.

@@ -83,14 +83,32 @@ fn a_damaged_leader_goes_on_until_it_has_a_follower_to_hand_over_to() {
 }
 
 #[test]
-fn a_restart_clears_a_nodes_ailments_but_does_not_make_a_damaged_leader_eligible() {
-    let mut controller = Controller::with_partition(2, &[1, 2]);
-    controller.set_isr(&[1]);
+fn a_restart_clears_a_nodes_ailments_and_a_damaged_leader_gives_way_to_an_eligible_replica() {
+    let mut controller = Controller::trio();
+    controller.fence(&[2, 3]);
     controller.ail(1, Ailment::Damaged);
     let late = controller.report(1, Some(Ailment::Offline));
     controller.restart(Start::of(1));
     assert!(controller.leader().is_none() && controller.state().ailing.is_empty());
     controller.refuse(late, Reason::StaleIncarnation);
+    controller.activate(3);
+    assert_eq!(controller.leader(), Some(3));
+}
+
+#[test]
+fn a_damaged_leader_that_alone_has_the_latest_records_leads_again_unless_it_lost_its_end() {
+    let mut controller = Controller::with_partition(2, &[1, 2]);
+    controller.set_isr(&[1]);
+    controller.ail(1, Ailment::Damaged);
+    controller.fence(&[1]);
+    controller.activate(1);
+    assert_eq!(controller.leader(), Some(1));
+    controller.restart(Start::of(1));
+    assert_eq!(controller.leader(), Some(1));
+
+    controller.register(Start::of(1));
+    controller.activate_damaged(1);
+    assert_eq!(controller.leader(), None);
 }
 
 #[test]
