@@ -54,7 +54,7 @@ pub struct Changes {
     pub racks: i32,
     pub voters: usize,
     pub between_operations: Micros,
-    /// The longest wait between two feeds to a replica that is being added.
+    /// The longest wait between two feeds to a replica that is being added, in the storm.
     pub move_pause: Micros,
     /// The balancer expects every fenced node back while the storm lasts.
     pub awaits_targets: bool,

@@ -392,9 +392,13 @@ impl FollowerLink {
         let (due, delay, input) = match urgency {
             Urgency::Paced => {
                 let changes = around.scenario.changes.expect("a replica is being added");
+                let pause = match around.is_stormy() {
+                    true => around.random.u64(..changes.move_pause),
+                    false => around.task_delay(),
+                };
                 (
                     &mut self.due_paced,
-                    around.random.u64(..changes.move_pause),
+                    pause,
                     ShardInput::FeedPaced(connection),
                 )
             }
