@@ -128,10 +128,9 @@ impl State {
 
     /// Has the index take note of a batch that has been read, unless damage makes `after` inexact.
     pub fn observe_read(&mut self, before: Cursor, after: Cursor) {
-        let segment = self.segment(before.offset);
-        if segment.is_some_and(|segment| self.damage_of(segment).is_empty()) {
-            let segment = self.segment_mut(before.offset).expect("just seen");
-            segment.index.observe(before, after);
+        let place = self.place_of(before.offset).expect("files are shared");
+        if self.damage_of(&self.segments[place]).is_empty() {
+            self.segments[place].index.observe(before, after);
         }
     }
 

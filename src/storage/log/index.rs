@@ -97,11 +97,13 @@ impl Index {
 
     /// Whether no entry contradicts a batch that lies between two cursors.
     pub fn agrees(&self, before: Cursor, after: Cursor) -> bool {
-        let last = self.last_where(|entry| entry.position <= after.position);
-        last.is_none_or(|entry| {
-            entry.position <= before.position
-                || (entry.position, entry.offset) == (after.position, after.offset)
-        })
+        let by_position = self.last_where(|entry| entry.position <= after.position);
+        let by_offset = self.last_where(|entry| entry.offset <= after.offset);
+        by_position == by_offset
+            && by_position.is_none_or(|entry| {
+                entry.position <= before.position
+                    || (entry.position, entry.offset) == (after.position, after.offset)
+            })
     }
 
     /// Compares a complete index with its file, and counts what that lacks as unsaved. Returns false

@@ -4,8 +4,10 @@ use std::fs;
 use std::time::Duration;
 
 use bytes::Bytes;
+use ringwake::client::{ConfigChange, ConfigResource};
 use ringwake::internals::protocol::Batch;
 
+use super::repairing::files;
 use super::trio::{IDS, Trio, all_but};
 use super::*;
 use crate::harness::{Broker, eventually};
@@ -107,6 +109,39 @@ async fn a_follower_that_was_away_catches_up_across_gaps_and_brings_no_deleted_k
     for offset in [10, 11] {
         assert_eq!(soon(consumer.recv()).await.unwrap().offset(), offset);
     }
+}
+
+#[tokio::test]
+async fn a_replica_that_loses_a_tombstone_which_the_others_have_removed_is_filled_anew() {
+    let mut trio = eager_trio(&[
+        ("segment.ms", "1"),
+        ("min.cleanable.dirty.ratio", "0"),
+        ("delete.retention.ms", "0"),
+    ])
+    .await;
+    let (bootstrap, replicas) = (trio.bootstrap(), trio.replicas());
+    let away = replicas[2];
+    for record in [
+        ("deleted", Some("old")),
+        ("deleted", None),
+        ("kept", Some("new")),
+    ] {
+        write(&bootstrap, &[record]).await;
+    }
+    assert!(trio[away].stop().success());
+    let admin = trio[replicas[0]].client().await.admin();
+    let compact = [ConfigChange::set("cleanup.policy", "compact")];
+    (admin
+        .alter_configs(ConfigResource::Topic(TOPIC), compact)
+        .await)
+        .unwrap();
+    await_stored(&trio, &all_but(away), &[2]);
+
+    fs::remove_file(&files(&trio[away], "log")[1]).unwrap();
+    trio.heal();
+    await_stored(&trio, &IDS, &[2]);
+    trio.heal();
+    assert!(trio[away].log().contains("fetched anew from offset 0"));
 }
 
 #[tokio::test]

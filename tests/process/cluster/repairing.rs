@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use ringwake::client::{ConfigChange, ConfigResource};
 use ringwake::internals::protocol::messages::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use ringwake::internals::protocol::{Batch, ErrorCode, Offset};
 
@@ -23,7 +24,7 @@ async fn fill(bootstrap: &str, replicas: i16) {
     }
 }
 
-fn files(node: &Broker, extension: &str) -> Vec<PathBuf> {
+pub fn files(node: &Broker, extension: &str) -> Vec<PathBuf> {
     let list = |path: PathBuf| fs::read_dir(path).unwrap().map(|it| it.unwrap().path());
     let topic = list(node.data_directory().join("topics")).next().unwrap();
     let mut files: Vec<_> = list(topic.join("0")).collect();
@@ -66,9 +67,13 @@ fn stop(trio: &mut Trio, id: i32) {
 }
 
 /// A clean stop leaves everything in the segments, and nothing in memory.
-async fn filled_trio(flag: &str) -> (Trio, Vec<Batch>) {
+async fn filled_trio() -> (Trio, Vec<Batch>) {
     let mut trio = Trio::stopped();
-    (IDS.into_iter()).for_each(|id| trio[id].flags.push(format!("--set={flag}")));
+    (IDS.into_iter()).for_each(|id| {
+        trio[id]
+            .flags
+            .push("--set=log.scrub.bytes.per.second=0".into())
+    });
     trio.heal();
     fill(&trio.bootstrap(), 3).await;
     let mut batches = Vec::new();
@@ -81,8 +86,8 @@ async fn filled_trio(flag: &str) -> (Trio, Vec<Batch>) {
 }
 
 #[tokio::test]
-async fn a_consumer_that_meets_damage_sees_nothing_of_it_and_every_replica_heals() {
-    let (mut trio, batches) = filled_trio("log.scrub.bytes.per.second=0").await;
+async fn damage_heals_however_it_is_found_and_no_consumer_sees_it() {
+    let (mut trio, batches) = filled_trio().await;
     let (bootstrap, leader) = (trio.bootstrap(), trio.replicas()[0]);
     let segments = files(&trio[leader], "log");
     flip(&segments[0], 70);
@@ -109,12 +114,35 @@ async fn a_consumer_that_meets_damage_sees_nothing_of_it_and_every_replica_heals
     open(&segments[2]).set_len(1000).unwrap();
     write_numbers(&bootstrap, 0, RECORDS..RECORDS + 10).await;
     await_whole(&mut trio, &batches);
-    expect_numbers(&bootstrap, 0, 0..RECORDS + 10).await;
+
+    // Found by the scrubber, on all replicas at once.
+    let admin = trio[1].client().await.admin();
+    let eager = [("bytes.per.second", "100000000"), ("interval.ms", "200")];
+    let eager = eager.map(|(name, value)| ConfigChange::set(format!("log.scrub.{name}"), value));
+    let index = files(&trio[1], "index").remove(1);
+    let entries = fs::read(&index).unwrap();
+    flip(&index, 30);
+    for (id, position) in IDS.into_iter().zip([10, 400_000, 800_000]) {
+        flip(&files(&trio[id], "log")[0], position);
+    }
+    (admin.alter_configs(ConfigResource::Cluster, eager).await).unwrap();
+    await_whole(&mut trio, &batches);
+    eventually("the index to be rebuilt", || {
+        (fs::read(&index).ok()? == entries).then_some(())
+    });
+
+    // And in the segment that the leader is writing.
+    for path in &files(&trio[trio.replicas()[0]], "log")[2..] {
+        fs::remove_file(path).unwrap();
+    }
+    write_numbers(&bootstrap, 0, RECORDS + 10..RECORDS + 20).await;
+    await_whole(&mut trio, &batches);
+    expect_numbers(&bootstrap, 0, 0..RECORDS + 20).await;
 }
 
 #[tokio::test]
 async fn a_replica_that_was_repaired_offline_fetches_what_that_dropped() {
-    let (mut trio, batches) = filled_trio("log.scrub.bytes.per.second=0").await;
+    let (mut trio, batches) = filled_trio().await;
     let leader = trio.replicas()[0];
     stop(&mut trio, leader);
     flip(&files(&trio[leader], "log")[1], 70);
@@ -130,27 +158,6 @@ async fn a_replica_that_was_repaired_offline_fetches_what_that_dropped() {
 
     await_whole(&mut trio, &batches);
     assert!(files(&trio[leader], "dropped").is_empty());
-}
-
-#[tokio::test]
-async fn the_scrubber_finds_what_nobody_reads_even_on_all_replicas_at_once() {
-    let (mut trio, batches) = filled_trio("log.scrub.interval.ms=50").await;
-    let index = files(&trio[1], "index").remove(1);
-    let entries = fs::read(&index).unwrap();
-    flip(&index, 30);
-    for (id, position) in IDS.into_iter().zip([10, 400_000, 800_000]) {
-        flip(&files(&trio[id], "log")[0], position);
-    }
-    await_whole(&mut trio, &batches);
-    eventually("the index to be rebuilt", || {
-        (fs::read(&index).ok()? == entries).then_some(())
-    });
-
-    let (bootstrap, leader) = (trio.bootstrap(), trio.replicas()[0]);
-    fs::remove_file(&files(&trio[leader], "log")[2]).unwrap();
-    write_numbers(&bootstrap, 0, RECORDS..RECORDS + 10).await;
-    await_whole(&mut trio, &batches);
-    expect_numbers(&bootstrap, 0, 0..RECORDS + 10).await;
 }
 
 /// The error and the number of batches of a Fetch that does not wait.
