@@ -100,7 +100,11 @@ impl Model {
             14 => return controller.accept(configure(&[], true)),
             15 | 16 => {
                 let ailments = [Ailment::Full, Ailment::Damaged, Ailment::Offline];
-                controller.ail(node, ailments[random.usize(..3)]);
+                let ailment = ailments[random.usize(..3)];
+                controller.ail(node, ailment);
+                if ailment != Ailment::Full && !controller.replicas().contains(&node) {
+                    self.held.insert(NodeId(node), 0);
+                }
                 return self.excuse_unsynced_losses(&state);
             }
             _ => controller.report(node, None),
@@ -158,7 +162,11 @@ impl Model {
         if let Some(leader) = state.leader.filter(is_uncertain) {
             let sure = before.isr.iter().chain(&before.eligible);
             let known = sure.chain(before.uncertain.iter().map(|it| &it.node));
-            let known = known.filter(|node| !state.incomplete.contains(node));
+            let is_damaged = |node| {
+                state.incomplete.contains(&node)
+                    || (node != leader && before.ailment(node) == Some(Ailment::Damaged))
+            };
+            let known = known.filter(|&&node| !is_damaged(node));
             self.committed = known.map(|node| self.held[node]).max().unwrap();
             assert_eq!(self.held[&leader], self.committed);
         }
