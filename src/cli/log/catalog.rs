@@ -32,6 +32,10 @@ impl Catalog {
         Ok(catalog)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.images.is_empty()
+    }
+
     pub fn name_of(&self, topic: TopicId) -> Option<String> {
         let topic = self.images.iter().find_map(|it| it.topic_by_id(topic))?;
         Some(topic.name.to_string())

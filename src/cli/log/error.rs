@@ -41,10 +41,15 @@ pub(in crate::cli) enum LogError {
     )]
     PartOfDamagedDirectory { root: PathBuf },
     #[error(
-        "damage was found\n  start the node, and it fetches what other replicas have; for the rest, \
-         see `ringwake log repair`"
+        "damage was found\n  a node fetches what other replicas have once it starts; for the rest, \
+         and if it refuses to start, see `ringwake log repair`"
     )]
     Damaged,
+    #[error(
+        "the directory of {0} is missing, and nothing gives its topic's name\n  name all of the \
+         node's data directories, since one has the controller's log"
+    )]
+    Unnamed(String),
     #[error("nothing was changed\n  add --yes to repair as described")]
     NotConfirmed,
     #[error(

@@ -53,8 +53,17 @@ pub(super) async fn run(flags: Flags) -> Result<(), LogError> {
             say(format_args!("{}: no log needs repair", Printable(&path)))?;
             continue;
         }
+        for (log, found) in site.logs().zip(&findings) {
+            if log.topic.is_none() && !found.is_sound() {
+                return Err(LogError::Unnamed(title(log)));
+            }
+        }
         say_plan(&site, &findings, &catalog)?;
-        let lost = counted(findings.iter().map(Findings::lost_offsets).sum(), "offset");
+        let mut lost = counted(findings.iter().map(Findings::lost_offsets).sum(), "offset");
+        let mut damage = findings.iter().flat_map(|it| &it.damage);
+        if inventory(&site).is_partial || damage.any(|it| it.is_open_ended) {
+            lost += ", and any that nothing records";
+        }
         let path = Printable(&path);
         if !flags.yes {
             say(format_args!("{path}: a repair would drop {lost}"))?;
@@ -80,7 +89,7 @@ fn say_plan(site: &Site, findings: &[Findings], catalog: &Catalog) -> Result<(),
     let inventory = inventory(site);
     inventory.faults.iter().try_for_each(say)?;
     if inventory.is_partial {
-        say("  what only that file held is lost: any log here may lack its latest records")?;
+        say("  what only damaged files held is lost: any log here may lack its latest records")?;
     }
     let rebuilt = site.logs().filter(|log| log.trust == Trust::FilesAlone);
     if let rebuilt @ 1.. = rebuilt.count() {

@@ -114,7 +114,7 @@ impl Selection {
         for ((root, scopes), claim) in roots.into_iter().zip(claims) {
             let layout = Layout::new(&root);
             let inventory = Inventory::take(&DISK, &layout, |it| catalog.name_of(it)).await?;
-            let (chosen, extracts) = self.choose(&inventory, &scopes, purpose);
+            let (chosen, extracts) = self.choose(&inventory, &catalog, &scopes, purpose);
             sites.push(Site {
                 path: root,
                 inventory: Some(inventory),
@@ -155,12 +155,13 @@ impl Selection {
     fn choose(
         &self,
         inventory: &Inventory,
+        catalog: &Catalog,
         scopes: &[Scope],
         purpose: Purpose,
     ) -> (BTreeSet<PartitionId>, Vec<StoredLog>) {
         let (mut chosen, mut extracts) = (BTreeSet::new(), Vec::new());
         // A checkpoint may still list a topic that has been deleted since.
-        let exists = |log: &&StoredLog| log.topic.is_some() || log.checkpointed_bytes() == 0;
+        let exists = |log: &&StoredLog| log.topic.is_some() || catalog.is_empty();
         for log in (inventory.logs.iter().filter(exists)).filter(|log| self.admits(log)) {
             for &scope in scopes {
                 let is_chosen = match scope {
