@@ -4,6 +4,7 @@ mod compaction;
 mod crashes;
 mod damage;
 mod discarding;
+mod failing;
 mod formats;
 mod limits;
 mod mending;

@@ -6,6 +6,7 @@ mod cleaning;
 mod commands;
 mod coordinators;
 mod dev_cluster;
+mod drives;
 mod flags;
 mod forming;
 mod joining;
