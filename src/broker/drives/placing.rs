@@ -1,16 +1,17 @@
 //! Gives drives to new replicas, and to those whose drives have failed.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use futures_util::future::join_all;
 
 use super::rules::{Load, may_start_afresh, take_lightest};
-use super::watching::spread_failure;
+use super::watching::{MAX_SILENCE, silence, spread_failure};
 use super::{Drive, Drives, HOME, Placements, is_resident, survey};
 use crate::broker::shard::Shard;
 use crate::metadata::{Delta, Image};
 use crate::protocol::{NodeId, PartitionId};
-use crate::runtime::ShardId;
+use crate::runtime::{self, ShardId};
 use crate::storage::disk::DirectDisk;
 use crate::storage::{Roster, StorageError};
 
@@ -49,7 +50,12 @@ impl Drives {
             }
         }
         let others = self.healthy().filter(|&(place, _)| place != HOME);
-        let copies = others.map(async |(place, drive)| Some((place, save_on(drive).await.err()?)));
+        let deadline = Instant::now() + MAX_SILENCE;
+        let copies = others.map(async |(place, drive)| {
+            let saved = runtime::timeout_at(deadline, save_on(drive)).await;
+            let saved = saved.unwrap_or_else(|| Err(silence(drive.layout.root())));
+            Some((place, saved.err()?))
+        });
         Saved {
             is_in_force: true,
             failures: join_all(copies).await.into_iter().flatten().collect(),

@@ -15,6 +15,8 @@ use crate::runtime;
 use crate::storage::StorageError;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// A drive that answers nothing for this long has failed: its writes hold on to the shard's cache.
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(60);
 
 pub fn start(shard: &Rc<Shard>) {
     for drive in 0..shard.drives.count() {
@@ -44,11 +46,20 @@ pub fn start(shard: &Rc<Shard>) {
 pub fn tick(shard: &Shard) {
     let needed_relief: Vec<_> = shard.stores.iter().map(Store::needs_relief).collect();
     shard.stores.tick();
-    for (store, needed_relief) in shard.stores.iter().zip(needed_relief) {
+    for (drive, (store, needed_relief)) in shard.stores.iter().zip(needed_relief).enumerate() {
+        // The home may yet answer, and the node cannot go on without it.
+        if drive != HOME && store.stuck_ticks() >= MAX_SILENCE.as_secs() {
+            store.fail(silence(store.layout().root()));
+        }
         if store.needs_relief() != needed_relief {
             (store.logs().iter()).for_each(|log| shard.ailments.review(log.id()));
         }
     }
+}
+
+pub(super) fn silence(root: &Path) -> StorageError {
+    let cause = format!("it has not answered in {} s", MAX_SILENCE.as_secs());
+    StorageError::io("write to", root)(io::Error::new(io::ErrorKind::TimedOut, cause))
 }
 
 async fn run_store(shard: Rc<Shard>, drive: usize) {

@@ -28,8 +28,6 @@ pub(super) struct Journal<D: Disk> {
     turn: Mutex<()>,
     /// While notes wait for their turn, batches do not ask for one.
     notes_waiting: Cell<bool>,
-    /// The tick at which the round that is being written began.
-    pub writing_since: Cell<Option<u64>>,
 }
 
 struct Handles<D: Disk> {
@@ -89,7 +87,6 @@ impl<D: Disk> Journal<D> {
             queue: RefCell::default(),
             turn: Mutex::new(()),
             notes_waiting: Cell::new(false),
-            writing_since: Cell::new(None),
         }
     }
 
@@ -181,7 +178,8 @@ impl<D: Disk> Store<D> {
 
     pub(super) async fn sync_journal(&self) -> Result<(), StorageError> {
         self.note_drive_sync();
-        let synced = self.disk.sync(&self.journal_handles()?.file).await;
+        let handles = self.journal_handles()?;
+        let synced = self.watched(self.disk.sync(&handles.file)).await;
         synced.map_err(|error| self.fail(StorageError::io("sync", &self.journal.path)(error)))
     }
 
@@ -259,7 +257,6 @@ impl<D: Disk> Store<D> {
         let journal = &self.journal;
         let handles = self.journal_handles()?;
         let mut progress = journal.progress();
-        journal.writing_since.set(Some(self.ticks.get()));
         if let Some(Placed {
             position,
             mut buffer,
@@ -275,7 +272,7 @@ impl<D: Disk> Store<D> {
             if !through {
                 self.note_drive_write(buffer.as_mut().len());
             }
-            let written = self.disk.write(file, position, buffer).await;
+            let written = self.watched(self.disk.write(file, position, buffer)).await;
             written.map_err(|error| self.fail(StorageError::io("write", &journal.path)(error)))?;
             progress.written += 1;
             progress.synced += u64::from(through);
@@ -285,7 +282,6 @@ impl<D: Disk> Store<D> {
             progress.synced = progress.written;
         }
         journal.progress.set(progress);
-        journal.writing_since.set(None);
         Ok(())
     }
 }

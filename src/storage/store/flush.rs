@@ -117,7 +117,8 @@ impl<D: Disk> Store<D> {
         last_block.clear();
         last_block.extend_from_slice(&bytes[filled - filled % BLOCK_BYTES..filled]);
 
-        let written = self.disk.write(&file.handle, start, buffer).await;
+        let write = self.disk.write(&file.handle, start, buffer);
+        let written = self.watched(write).await;
         written.map_err(|error| self.fail(StorageError::io("write", &file.path)(error)))?;
         self.note_drive_write(length);
         file.last_block.set((start + filled as u64, last_block));
@@ -267,7 +268,7 @@ impl<D: Disk> Store<D> {
         for base in bases {
             let file = self.open_to_write(log, base, OpenMode::Existing).await?;
             self.note_drive_sync();
-            let synced = self.disk.sync(&file.handle).await;
+            let synced = self.watched(self.disk.sync(&file.handle)).await;
             synced.map_err(|error| self.fail(StorageError::io("sync", &file.path)(error)))?;
         }
         if directories.peek().is_some() {

@@ -27,6 +27,7 @@ mod set;
 mod space;
 mod staged;
 mod trickle;
+mod watchdog;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
@@ -96,6 +97,7 @@ pub struct Store<D: Disk> {
     scrubbing: scrub::Scrubbing,
     space: space::Space,
     trickle: trickle::Trickle,
+    watchdog: watchdog::Watchdog,
     /// These bound the buffers and file handles that IO in flight holds.
     write_slots: Semaphore,
     sync_slots: Semaphore,
@@ -132,6 +134,7 @@ impl<D: Disk> Store<D> {
             scrubbing: scrub::Scrubbing::default(),
             space: space::Space::default(),
             trickle: trickle::Trickle::default(),
+            watchdog: watchdog::Watchdog::default(),
             write_slots: Semaphore::new(2 * slots),
             sync_slots: Semaphore::new(32),
             read_slots: Semaphore::new(2 * slots),
@@ -271,7 +274,8 @@ impl<D: Disk> Store<D> {
         self.read_ahead.age(self.ticks.get());
         self.consider_checkpoint();
         self.retry_stalled();
-        self.review_relief();
+        self.review_fullness();
+        self.review_progress();
     }
 
     /// Acts on a completed write or sync, or on a new wish for one.

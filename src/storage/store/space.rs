@@ -15,8 +15,6 @@ const MAX_UNMEASURED_BYTES: u64 = 256 << 20;
 /// long. Otherwise leadership would swing with every segment that is deleted.
 const RELIEVING_BYTES: u64 = 64 << 20;
 const RELIEVING_TICKS: u64 = 30;
-/// A drive that takes this long over one round of the journal is failing.
-const STUCK_TICKS: u64 = 10;
 
 #[derive(Default)]
 pub(super) struct Space {
@@ -30,8 +28,6 @@ pub(super) struct Space {
     is_short: Cell<bool>,
     /// The last tick at which it was full, until it counts as relieved.
     full_at: Cell<Option<u64>>,
-    /// The same for a round that was stuck.
-    stuck_at: Cell<Option<u64>>,
 }
 
 impl Space {
@@ -49,10 +45,10 @@ impl<D: Disk> Store<D> {
     /// Whether its replicas should leave leading to others: it is full or stuck, or was just now.
     /// This changes only at a tick.
     pub fn needs_relief(&self) -> bool {
-        self.space.full_at.get().is_some() || self.space.stuck_at.get().is_some()
+        self.space.full_at.get().is_some() || self.watchdog.was_stuck_lately()
     }
 
-    pub(super) fn review_relief(&self) {
+    pub(super) fn review_fullness(&self) {
         let (space, now) = (&self.space, self.ticks.get());
         let is_recent = |tick: &u64| now - tick < RELIEVING_TICKS;
         let is_tight = space.spare_bytes() < RELIEVING_BYTES / u64::from(self.options.shards);
@@ -60,17 +56,6 @@ impl<D: Disk> Store<D> {
             true => Some(now),
             false => last.filter(|tick| is_tight && is_recent(tick)),
         });
-
-        let writing_since = self.journal.writing_since.get();
-        let is_stuck = writing_since.is_some_and(|tick| now - tick >= STUCK_TICKS);
-        if is_stuck && space.stuck_at.get().is_none() {
-            tracing::warn!(
-                "{} has not finished a write in {STUCK_TICKS} s, and may be failing; its replicas \
-                 hand over their leadership",
-                Printable(self.options.layout.root())
-            );
-        }
-        (space.stuck_at).update(|last| is_stuck.then_some(now).or(last.filter(is_recent)));
     }
 
     pub fn has_half_its_reserve(&self) -> bool {

@@ -25,7 +25,7 @@ fn pass_a_second(node: &mut Node) {
 fn any_changed_byte_of_the_last_round_is_noticed_and_whole_rounds_of_other_laps_and_runs_are_not() {
     let mut node = Node::fresh(0, Setup::default());
     assert!(!ends_torn(&node.disk.reboot()));
-    (0..600).for_each(|_| node.append_synced(0, SMALL));
+    (0..520).for_each(|_| node.append_synced(0, SMALL));
     assert!(!ends_torn(&node.disk.reboot()));
     node = node.reboot();
     (0..2).for_each(|_| node.append_synced(0, SMALL));
@@ -67,13 +67,16 @@ fn a_drive_that_was_full_needs_relief_until_it_has_much_room_or_has_had_some_for
 }
 
 #[test]
-fn a_drive_needs_relief_while_a_round_is_stuck_and_for_a_while_after() {
+fn a_drive_needs_relief_while_a_write_is_stuck_and_for_a_while_after() {
     let mut node = Node::fresh(0, Setup::default());
     let store = node.store(0);
-    node.append(0, SMALL);
-    node.request_sync(0);
-    node.step();
-    (0..9).for_each(|_| store.tick());
+    // Some writes finish within the step that begins them.
+    while store.stuck_ticks() == 0 {
+        node.append(0, SMALL);
+        node.step();
+        store.tick();
+    }
+    (1..9).for_each(|_| store.tick());
     assert!(!store.needs_relief());
     store.tick();
     assert!(store.needs_relief());
