@@ -53,7 +53,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a broker until SIGTERM or Ctrl-C
-    Start(start::Flags),
+    Start(Box<start::Flags>),
     /// Look at a cluster, shrink it, or move its partitions
     Cluster(cluster::Flags),
     /// Check, show or repair the logs of a stopped node
@@ -64,7 +64,7 @@ enum Command {
 /// Runs a command line. The first argument is the program's name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match parse(arguments.into_iter().collect()) {
-        Ok(Command::Start(flags)) => start::run(flags),
+        Ok(Command::Start(flags)) => start::run(*flags),
         Ok(Command::Cluster(flags)) => cluster::run(flags),
         Ok(Command::Log(command)) => log::run(command).map_err(Into::into),
         Err(usage) => {

@@ -103,7 +103,7 @@ mod tests {
         };
         let (disk, root) = (SimulatedDisk::new(0), Path::new("/"));
         assert!(block_on(roster.save(&disk, root)).unwrap());
-        let mut bytes = golden("drives-v1", &disk.contents(&root.join(FILE))[..256]);
+        let mut bytes = golden("drives-v1", &disk.contents(root.join(FILE))[..256]);
 
         let directory = tempfile::tempdir().unwrap();
         fs::write(directory.path().join(FILE), &bytes).unwrap();

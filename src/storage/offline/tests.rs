@@ -1,7 +1,7 @@
 //! Damage on a simulated disk: what a check finds, and what a node has after a repair.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures_lite::future::block_on;
 
@@ -49,7 +49,7 @@ fn flip(disk: &SimulatedDisk, path: &PathBuf, position: usize) {
     disk.overwrite(path, position as u64, &[!disk.contents(path)[position]]);
 }
 
-fn shorten(disk: &SimulatedDisk, path: &PathBuf, size: usize) {
+fn shorten(disk: &SimulatedDisk, path: &Path, size: usize) {
     let file = block_on(disk.open(path, OpenMode::Existing)).unwrap();
     block_on(disk.truncate(&file, size as u64)).unwrap();
     block_on(disk.sync(&file)).unwrap();
