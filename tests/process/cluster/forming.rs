@@ -71,11 +71,18 @@ async fn nodes_with_different_shard_counts_replicate_and_the_counts_may_change()
 }
 
 #[tokio::test]
-async fn a_follower_tells_producers_and_consumers_where_the_leader_is() {
+async fn a_node_that_cannot_serve_a_client_tells_it_where_the_leader_is() {
     let mut trio = Trio::start();
-    create_topic(&trio.bootstrap(), NewTopic::new(TOPIC)).await;
+    create_topic(
+        &trio.bootstrap(),
+        NewTopic::new(TOPIC).replication_factor(2),
+    )
+    .await;
     trio.heal();
-    let [leader, follower, _] = trio.replicas().try_into().unwrap();
+    let [leader, follower] = trio.replicas().try_into().unwrap();
+    // A follower serves consumers itself (KIP-392).
+    let bystander = IDS.into_iter().find(|&id| id != leader && id != follower);
+    let bystander = bystander.unwrap();
     let epoch = trio.partition(follower).leader_epoch;
 
     let produced = wire::produce(&trio[follower].address(), 0).unwrap();
@@ -87,7 +94,7 @@ async fn a_follower_tells_producers_and_consumers_where_the_leader_is() {
         }],
         ..Default::default()
     };
-    let fetched = wire::ask(&trio[follower].address(), 16, &fetch).unwrap();
+    let fetched = wire::ask(&trio[bystander].address(), 16, &fetch).unwrap();
     let write = &produced.responses[0].partition_responses[0];
     let read = &fetched.responses[0].partitions[0];
     for (error, hint, endpoints) in [
