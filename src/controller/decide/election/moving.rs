@@ -90,8 +90,10 @@ impl Election<'_> {
         // Below the minimum, a replica outside the ISR may be all that backs up the leader.
         let sure = || self.placed.nodes().filter(|&node| self.is_candidate(node));
         let kept = sure().filter(|node| moving.target.contains(node)).count();
+        // The records so far were acknowledged under the old minimum.
+        let promised = new_minimum.max(self.minimum().min(moving.target.len()));
         moving.adding().all(|node| isr.contains(&node))
-            && kept >= new_minimum.min(sure().count())
+            && kept >= promised.min(sure().count())
             && in_sync(&moving.target) >= for_writes.max(for_safety)
     }
 
