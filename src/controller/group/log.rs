@@ -128,6 +128,10 @@ impl Log {
         &self.charter
     }
 
+    pub fn committed(&self) -> u64 {
+        self.hard_state.commit
+    }
+
     /// The term of the last hard state that was handed out.
     pub fn current_term(&self) -> u64 {
         self.hard_state.term

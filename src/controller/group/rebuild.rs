@@ -22,6 +22,7 @@ pub struct Remains {
     pub image: Arc<Image>,
     /// The term of the last entry, whose index is the image's version.
     pub term: u64,
+    /// With those whose demotion may never have been committed: a restart would wait for them.
     pub voters: Vec<NodeId>,
     pub recoveries: u32,
     node: NodeId,
@@ -47,14 +48,18 @@ impl Remains {
             let records = match Payload::decode(entry.index, payload_of(entry))? {
                 Payload::V1(records) | Payload::WithReceiptV1((records, _)) => records,
                 Payload::MembershipV1((change, member)) => {
-                    voters.retain(|&it| it != member);
-                    voters.extend((change == MembershipChange::Promote).then_some(member));
+                    if change == MembershipChange::Promote {
+                        voters.push(member);
+                    } else if entry.index <= log.committed() {
+                        voters.retain(|&it| it != member);
+                    }
                     Vec::new()
                 }
             };
             (image, term) = (image.advanced(entry.index, records)?, entry.term);
         }
         voters.sort_unstable();
+        voters.dedup();
         Ok(Self {
             image: Arc::new(image),
             term,

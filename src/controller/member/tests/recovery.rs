@@ -3,6 +3,7 @@
 use super::network::Network;
 use crate::controller::decide::tests::{create, delete};
 use crate::controller::{Change, MemberError, Outcome, Remains};
+use crate::metadata::Duty;
 use crate::protocol::NodeId;
 
 fn rebuild(network: &mut Network, id: i32) {
@@ -71,4 +72,27 @@ fn old_voters_that_run_after_all_stop_and_then_rejoin_without_disturbing_the_new
     network.heal();
     network.run_until(|it| it.voters() == [1, 2, 3]);
     assert_eq!(network.member(1).status().term, term);
+}
+
+#[test]
+fn a_voter_that_dies_as_it_is_demoted_still_counts_so_that_the_other_can_be_rebuilt() {
+    let mut network = Network::new(2, 0);
+    network.heal();
+    let survivor = network.controller();
+    let (node, duty, force) = (NodeId(3 - survivor), Duty::Leaving, false);
+    let leaving = Change::SetDuty { node, duty, force };
+    network.ask(survivor, leaving).unwrap();
+    network.discard(node.0);
+    let version = network.member(survivor).image().version();
+    network.run_ms(500);
+    assert_eq!(network.voters(), [1, 2]);
+
+    let host = network.host(survivor);
+    let remains = Remains::read(host.stored.clone(), NodeId(survivor), host.directory_id).unwrap();
+    assert_eq!(
+        remains.image.version(),
+        version + 1,
+        "the demotion is stored"
+    );
+    assert_eq!(remains.voters, [NodeId(1), NodeId(2)]);
 }
