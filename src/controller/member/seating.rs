@@ -81,6 +81,7 @@ impl Member {
                 is_leader: id == group.id(),
                 rack: node.and_then(|node| node.rack.as_deref()),
                 duty: duty_of(group, id),
+                is_removed: has_left(group, id),
                 presence: match self.attendance.silence(id, now) {
                     _ if self.is_present(id, now) => Presence::Present,
                     silence if silence >= patience => Presence::Lost,

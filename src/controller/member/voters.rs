@@ -15,6 +15,7 @@ pub struct Standing<'a> {
     pub rack: Option<&'a str>,
     /// `Leaving` also for a node that has been removed.
     pub duty: Duty,
+    pub is_removed: bool,
     pub presence: Presence,
     /// It has the log, its node is known to the cluster, and it is not about to stop.
     pub is_able: bool,
@@ -58,10 +59,14 @@ pub fn next_step(members: &[Standing<'_>], wanted: usize) -> Option<VoterStep> {
     let spare = || voters.iter().filter(can_spare);
     let best = (ready.iter()).min_by_key(|it| (it.duty != Duty::Regular, crowd(it.rack), it.id));
 
+    // Without a replacement it keeps its vote to the end: the others may yet need it for a majority.
+    let is_surplus = voters.len() > wanted || voters.len() % 2 == 0;
+    let is_released = |it: &Standing<'_>| it.is_removed || (it.duty == Duty::Leaving && is_surplus);
+
     // Before its replacement votes, so that the majority does not come to need the newcomer.
     let is_replaced = best.is_some() || voters.len() > wanted;
     let mut absent = spare().filter(|it| !it.stays() && !it.is_present());
-    if let Some(voter) = absent.find(|it| is_replaced || it.duty == Duty::Leaving) {
+    if let Some(voter) = absent.find(|it| is_replaced || is_released(it)) {
         return Some(VoterStep::Demote(voter.id));
     }
     // An even count bears no more failures than the one below it.
@@ -69,7 +74,7 @@ pub fn next_step(members: &[Standing<'_>], wanted: usize) -> Option<VoterStep> {
     if let Some(learner) = best.filter(|_| staying < wanted && can_reach_odd) {
         return Some(VoterStep::Promote(learner.id));
     }
-    if let Some(voter) = spare().find(|it| it.duty == Duty::Leaving) {
+    if let Some(voter) = spare().find(|it| is_released(it)) {
         return Some(VoterStep::Demote(voter.id));
     }
     if staying > wanted {
@@ -88,7 +93,7 @@ mod tests {
     use super::*;
 
     /// A word for each member, with ids from 1, of which the first leads: `V` or `L`, its rack, and
-    /// `-` if it is leaving, `?` if away, `!` if lost, or `<` if behind.
+    /// `-` if it is leaving, `x` if removed, `?` if away, `!` if lost, or `<` if behind.
     fn members(text: &str) -> Vec<Standing<'_>> {
         let words = (1..).zip(text.split(' '));
         let members = words.map(|(id, word)| Standing {
@@ -96,7 +101,8 @@ mod tests {
             is_voter: word.starts_with('V'),
             is_leader: id == 1,
             rack: Some(&word[1..2]),
-            duty: match word.contains('-') {
+            is_removed: word.contains('x'),
+            duty: match word.contains(['-', 'x']) {
                 true => Duty::Leaving,
                 false => Duty::Regular,
             },
@@ -143,7 +149,12 @@ mod tests {
             ("Va Va Va!", 3, &[]),
             ("Va Va Va! La", 3, &[-3, 4]),
             ("Va Va Va- La", 3, &[4, -3]),
-            ("Va Va Va-?", 3, &[-3]),
+            ("Va Va Va-", 3, &[]),
+            ("Va Va Va-?", 3, &[]),
+            ("Va Va Vax", 3, &[-3]),
+            ("Va Va Vax?", 3, &[-3]),
+            ("Va Va Va-? La", 3, &[-3, 4]),
+            ("Va Va-", 3, &[-2]),
             ("Va Va? Va-", 3, &[]),
             ("Va- La", 3, &[2]),
             ("Va Va Va Lb Lc", 3, &[4, -3, 5, -2]),
@@ -160,7 +171,7 @@ mod tests {
             let mut text = String::from("Va");
             for _ in 0..random.usize(..9) {
                 text.push(' ');
-                for choices in ["VL", "abc", "...-", "....?!<"] {
+                for choices in ["VL", "abc", "....-x", "....?!<"] {
                     text.extend(choices.chars().nth(random.usize(..choices.len())));
                 }
             }

@@ -1,6 +1,9 @@
 //! A single node with data becomes a cluster by `--join`.
 
 use std::fs;
+use std::time::Duration;
+
+use ringwake::client::{Admin, ClusterStatus, ConfigChange, ConfigResource, GroupOffset};
 
 use super::*;
 use crate::harness::{Broker, Port, eventually, ringwake};
@@ -129,6 +132,99 @@ async fn the_only_voter_is_decommissioned_exits_and_is_refused_from_then_on() {
     second.start(&[&first.join_flag()]);
     write_numbers(&second.broker.address(), 0, 100..200).await;
     expect_numbers(&second.broker.address(), 0, 0..200).await;
+}
+
+const EAGER_BALANCER: &str = "--set=balancer.interval.ms=100";
+
+async fn await_status(admin: &Admin, holds: impl Fn(&ClusterStatus) -> bool) -> ClusterStatus {
+    soon(async {
+        loop {
+            match admin.cluster_status_without_drives().await {
+                Ok(status) if holds(&status) => return status,
+                _ => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_groups_offsets_and_an_open_transaction_outlive_the_single_node_they_began_on() {
+    let [mut first, mut second] = [(); 2].map(|()| Node::new());
+    first.start(&[
+        EAGER_BALANCER,
+        "--set=offsets.topic.num.partitions=2",
+        "--set=transaction.state.log.num.partitions=2",
+    ]);
+    create_topic(&first.broker.address(), NewTopic::new(TOPIC)).await;
+    write_numbers(&first.broker.address(), 0, 0..100).await;
+    let client = first.broker.client().await;
+    let (admin, offsets) = (client.admin(), [GroupOffset::new(TOPIC, 0, 42)]);
+    admin
+        .alter_group_offsets("billing", &offsets)
+        .await
+        .unwrap();
+    let producer = client.producer().transactional("teller").start();
+    let mut producer = producer.await.unwrap();
+    let transaction = producer.begin().await.unwrap();
+    let values = [100, 101].map(value_of);
+    let record = |at: usize| Record::new(TOPIC).partition(0).value(&values[at]);
+    soon(transaction.send(record(0)).await.unwrap())
+        .await
+        .unwrap();
+
+    second.start(&[&first.join_flag(), EAGER_BALANCER]);
+    await_status(&admin, |it| it.nodes.len() == 2).await;
+    admin.decommission(1).await.unwrap();
+    assert!(first.broker.wait().success());
+
+    transaction.send(record(1)).await.unwrap();
+    soon(transaction.commit()).await.unwrap();
+    let stored = admin.list_group_offsets("billing").await.unwrap();
+    assert_eq!(Vec::from_iter(stored.iter().map(|it| it.offset)), [42]);
+    expect_numbers(&second.broker.address(), 0, 0..102).await;
+}
+
+#[tokio::test]
+async fn a_decommission_goes_on_when_the_controller_dies_in_the_middle_of_its_moves() {
+    const PARTITIONS: i32 = 3;
+    const LIMIT: &str = "replica.move.bytes.per.second";
+    let mut nodes = [(); 3].map(|()| Node::new());
+    let flags = [EAGER_BALANCER, "--set=balancer.enable=false"];
+    nodes[0].start(&flags);
+    let join = nodes[0].join_flag();
+    for node in &mut nodes[1..] {
+        node.start(&[&join, flags[0], flags[1]]);
+    }
+    nodes[0].expect_nodes(&[1, 2, 3]);
+    nodes[0].expect_voters(3).await;
+    let address = nodes[1].broker.address();
+    let topic = NewTopic::new(TOPIC).partitions(PARTITIONS);
+    create_topic(&address, topic.replication_factor(2)).await;
+    for partition in 0..PARTITIONS {
+        write_numbers(&address, partition, 0..3000).await;
+    }
+    let admin = nodes[1].broker.client().await.admin();
+    let crawl = [ConfigChange::set(LIMIT, "1000")];
+    (admin.alter_configs(ConfigResource::Cluster, crawl).await).unwrap();
+    admin.decommission(3).await.unwrap();
+    let is_under_way = |it: &ClusterStatus| {
+        it.moving_partitions > 0 && it.controller.is_some_and(|controller| controller != 3)
+    };
+    let old = await_status(&admin, is_under_way).await.controller;
+
+    // The leaving node's vote makes the majority.
+    let victim = &mut nodes[old.unwrap() as usize - 1];
+    victim.broker.kill();
+    await_status(&admin, |it| is_under_way(it) && it.controller != old).await;
+    victim.start(&flags);
+    let no_limit = [ConfigChange::reset(LIMIT)];
+    (admin.alter_configs(ConfigResource::Cluster, no_limit).await).unwrap();
+    assert!(nodes[2].broker.wait().success());
+    await_status(&admin, |it| it.nodes.len() == 2 && it.is_healthy()).await;
+    for partition in 0..PARTITIONS {
+        expect_numbers(&address, partition, 0..3000).await;
+    }
 }
 
 #[test]

@@ -122,6 +122,16 @@ fn a_controller_in_maintenance_passes_its_place_on_and_keeps_its_vote() {
 }
 
 #[test]
+fn a_leaving_voter_with_no_replacement_helps_the_others_over_the_controllers_death() {
+    let mut network = Network::formed(0);
+    let [controller, leaving, other] = network.roles();
+    set_duty(&mut network, other, leaving, Duty::Leaving);
+    network.run_ms(2000);
+    network.kill(controller);
+    network.ask(other, create("t", 1, 1)).unwrap();
+}
+
+#[test]
 fn removed_nodes_stop_and_are_refused_and_the_last_one_has_no_timer() {
     let mut network = Network::formed(0);
     network.add(4, 1);
