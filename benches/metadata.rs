@@ -116,6 +116,7 @@ fn reassign(bencher: Bencher, topics: usize) {
             id,
             target: Some(state.nodes().take(2).chain(free.take(1)).collect()),
             mover: Mover::Balancer,
+            may_resize: false,
         }
     });
 }

@@ -17,7 +17,7 @@ struct Candidate<'a> {
 }
 
 /// The nodes of `count` more partitions of `topic`, each with its preferred leader first.
-/// There is no placement with fewer nodes than `replicas`, or with none that is active.
+/// There is no placement with fewer staying nodes than `replicas`, or with none that is active.
 pub fn spread(
     image: &Image,
     topic: Option<&Topic>,
@@ -32,8 +32,9 @@ pub fn spread(
     Some(placed.collect())
 }
 
-/// The active nodes on regular duty, and as many others as it takes to make `replicas`. If any others are needed,
-/// every partition is on every candidate, so each has an active replica.
+/// The active nodes on regular duty, and as many others as it takes to make `replicas`. If any
+/// others are needed, every partition is on every candidate, so each has an active replica.
+/// A leaving node is never one: that replica would have nowhere to go.
 fn candidates<'a>(image: &'a Image, topic: Option<&Topic>, replicas: usize) -> Vec<Candidate<'a>> {
     let mut loads = BTreeMap::<NodeId, Load>::new();
     for partition in topic.into_iter().flat_map(|topic| &topic.partitions) {
@@ -46,7 +47,7 @@ fn candidates<'a>(image: &'a Image, topic: Option<&Topic>, replicas: usize) -> V
         }
     }
     let (mut nodes, mut away): (Vec<_>, Vec<_>) = image
-        .nodes()
+        .staying_nodes()
         .partition(|it| image.is_active(it.id) && image.duty(it.id) == Duty::Regular);
     away.sort_by_key(|node| {
         let load = image.load(node.id);
@@ -74,11 +75,9 @@ fn candidates<'a>(image: &'a Image, topic: Option<&Topic>, replicas: usize) -> V
 
 /// Orders nodes by how unfit they are for a new replica.
 fn reluctance(image: &Image, node: NodeId) -> impl Ord + use<> {
-    let duty = image.duty(node);
     (
-        duty == Duty::Leaving,
         !image.is_active(node),
-        duty == Duty::Maintenance,
+        image.duty(node) == Duty::Maintenance,
     )
 }
 

@@ -146,7 +146,8 @@ pub enum Change {
     SetDuty {
         node: NodeId,
         duty: Duty,
-        /// Give up the records that only a leaving node which is down has.
+        /// With `Leaving`, give up the records that only a leaving node which is down has. With
+        /// another duty, call off a decommission.
         force: bool,
     },
     /// The node must be leaving, and hold no replicas.
@@ -162,6 +163,8 @@ pub enum Change {
         /// The preferred leader first. `None` cancels the move.
         target: Option<Vec<NodeId>>,
         mover: Mover,
+        /// Whether the target may have another number of replicas than the partition is to have.
+        may_resize: bool,
     },
     /// Starts a move, as an operator's that does not pin, for each partition that has another count.
     SetReplicationFactor {

@@ -117,7 +117,12 @@ impl Operator {
                 };
                 let target = Some(staying[..count].to_vec());
                 around.tempt_fate(node, partition);
-                vec![Change::Reassign { id, target, mover }]
+                vec![Change::Reassign {
+                    id,
+                    target,
+                    mover,
+                    may_resize: true,
+                }]
             }
             Job::Cancel => {
                 let (moves, target) = (image.moves(), None);
@@ -125,6 +130,7 @@ impl Operator {
                     id,
                     target: target.clone(),
                     mover,
+                    may_resize: true,
                 };
                 moves.map(cancel).collect()
             }
@@ -174,7 +180,7 @@ impl Operator {
             let duty = self.wishes[node.0 as usize];
             let force = may_force && is_stranded && dead.contains(&node);
             if force || image.duty(node) != duty {
-                changes.push(Change::SetDuty { node, duty, force });
+                changes.push(set_duty(node, duty, force));
             }
         }
         ask(changes, around);
@@ -195,8 +201,7 @@ impl Operator {
 
     fn wish(&mut self, node: NodeId, duty: Duty) -> Change {
         self.wishes[node.0 as usize] = duty;
-        let force = false;
-        Change::SetDuty { node, duty, force }
+        set_duty(node, duty, false)
     }
 }
 
@@ -209,6 +214,12 @@ pub fn can_do_without(node: NodeId, fewest: usize, around: &Surroundings) -> boo
     };
     let in_use = around.nodes_that_are(Presence::InUse);
     in_use.into_iter().filter(stays).count() >= fewest
+}
+
+/// Any duty but `Leaving` is forced, so that it calls a decommission off.
+fn set_duty(node: NodeId, duty: Duty, may_lose_records: bool) -> Change {
+    let force = may_lose_records || duty != Duty::Leaving;
+    Change::SetDuty { node, duty, force }
 }
 
 fn resize(topic: &str, replicas: usize) -> Change {

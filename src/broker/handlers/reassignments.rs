@@ -85,16 +85,7 @@ fn to_change(
     let unknown = |what| Reason::UnknownTopic.because(format!("there is no such {what}"));
     let index = asked.partition_index;
     let topic = image.topic(name).ok_or_else(|| unknown("topic"))?;
-    let state = topic.partition(index).ok_or_else(|| unknown("partition"))?;
-    if let Some(target) = &asked.replicas {
-        let present = state.destination().len();
-        if !may_resize && target.len() != present {
-            return Err(Reason::InvalidReplicationFactor.because(format!(
-                "the request forbids changing the replication factor from {present} to {}",
-                target.len()
-            )));
-        }
-    }
+    topic.partition(index).ok_or_else(|| unknown("partition"))?;
     Ok(Change::Reassign {
         id: PartitionId {
             topic: topic.id,
@@ -102,6 +93,7 @@ fn to_change(
         },
         target: asked.replicas.clone(),
         mover: Mover::Operator,
+        may_resize,
     })
 }
 

@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::{Step, Usage, Why, rearrange, swap};
 use crate::controller::{Change, MAX_CHANGES_PER_REQUEST};
 use crate::metadata::{Ailment, BrokerSettings, Duty, Image, Load, Mover, PartitionState};
-use crate::protocol::NodeId;
+use crate::protocol::{NodeId, PartitionId};
 
 /// Steps that copy nothing are not held to `balancer.max.moves`, but each ends in a hand-over.
 const MAX_FREE_STEPS: usize = 1000;
@@ -40,13 +40,18 @@ pub fn next_changes(image: &Image, usage: &Usage, settings: &BrokerSettings) -> 
     }
     steps.retain(|step| (image.partition(step.id)).is_some_and(|it| !is_doomed(image, usage, it)));
     wave.admit_all_that_fit(steps);
-    changes.extend(wave.steps.into_iter().map(|step| Change::Reassign {
-        id: step.id,
-        target: Some(step.to),
-        mover: Mover::Balancer,
-    }));
+    changes.extend((wave.steps.into_iter()).map(|step| reassignment(step.id, Some(step.to))));
     changes.truncate(MAX_CHANGES_PER_REQUEST);
     changes
+}
+
+fn reassignment(id: PartitionId, target: Option<Vec<NodeId>>) -> Change {
+    Change::Reassign {
+        id,
+        target,
+        mover: Mover::Balancer,
+        may_resize: true,
+    }
 }
 
 /// Removes the nodes that have been emptied, and calls off the moves that cannot end.
@@ -55,11 +60,7 @@ fn housekeeping(image: &Image, usage: &Usage) -> Vec<Change> {
         |&node: &NodeId| image.duty(node) == Duty::Leaving && image.load(node) == Load::default();
     let emptied = image.nodes().map(|node| node.id).filter(is_emptied);
     let doomed = image.moves().filter(|it| is_doomed(image, usage, it.1));
-    let cancellations = doomed.map(|(id, _)| Change::Reassign {
-        id,
-        target: None,
-        mover: Mover::Balancer,
-    });
+    let cancellations = doomed.map(|(id, _)| reassignment(id, None));
     let removals = emptied.map(|node| Change::RemoveNode { node });
     removals.chain(cancellations).collect()
 }
@@ -72,8 +73,9 @@ fn is_doomed(image: &Image, usage: &Usage, state: &PartitionState) -> bool {
         image.duty(node) != Duty::Leaving
             && (is_gone(node) || state.ailment(node) == Some(Ailment::Full))
     };
-    (state.moving.as_ref()).is_some_and(|it| it.mover == Mover::Balancer)
-        && filling(state).any(is_hopeless)
+    // Also one that is in sync: the lead is never passed to a full drive, so the move would not end.
+    (state.moving.as_ref())
+        .is_some_and(|it| it.mover == Mover::Balancer && it.adding().any(is_hopeless))
 }
 
 /// The replicas that a move has added and that are not yet in sync.

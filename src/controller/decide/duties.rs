@@ -19,6 +19,11 @@ impl Draft<'_> {
         // Also for a node that is leaving already: it may have died since.
         let stranded = match duty {
             Duty::Leaving => check_departure(&image, node, force)?,
+            // A script that restarts each node in turn must not undo a decommission on its way.
+            _ if self.image.duty(node) == Duty::Leaving && !force => {
+                let message = format!("node {node} is being decommissioned; call that off first");
+                return Err(Reason::InvalidRequest.because(message));
+            }
             Duty::Regular | Duty::Maintenance => Vec::new(),
         };
         if self.image.duty(node) != duty {

@@ -208,7 +208,12 @@ impl Draft<'_> {
             Change::AlterQuotas { entity, limits } => self.alter_quotas(entity, limits),
             Change::SetDuty { node, duty, force } => self.set_duty(*node, *duty, *force),
             Change::RemoveNode { node } => self.remove_node(*node),
-            Change::Reassign { id, target, mover } => self.reassign(*id, target.as_deref(), *mover),
+            Change::Reassign {
+                id,
+                target,
+                mover,
+                may_resize,
+            } => self.reassign(*id, target.as_deref(), *mover, *may_resize),
             Change::SetReplicationFactor { topic, replicas } => {
                 self.set_replication_factor(topic, *replicas)
             }

@@ -13,6 +13,7 @@ impl Draft<'_> {
         id: PartitionId,
         target: Option<&[NodeId]>,
         mover: Mover,
+        may_resize: bool,
     ) -> Verdict {
         self.stage(id, |election, slots| {
             let (image, state) = (election.image, election.state);
@@ -22,7 +23,15 @@ impl Draft<'_> {
             let Some(target) = target else {
                 return cancel(election, mover, slots);
             };
+            let present = state.destination().len();
+            if !may_resize && target.len() != present {
+                return Err(Reason::InvalidReplicationFactor.because(format!(
+                    "the request forbids changing the replication factor from {present} to {}",
+                    target.len()
+                )));
+            }
             check_nodes(image, target, |node| state.replica_on(node).is_some())?;
+            check_growth(election, target.len())?;
             election.retarget(target, mover, slots);
             if mover == Mover::Operator {
                 election.set_pinned(true);
@@ -94,6 +103,24 @@ pub(super) fn check_nodes(
     Ok(())
 }
 
+/// With more replicas than nodes that stay, a decommission could never end. Internal topics are
+/// shrunk to fit.
+fn check_growth(election: &Election<'_>, replicas: usize) -> Result<(), Refusal> {
+    let (image, id) = (election.image, election.id);
+    let staying = image.staying_nodes().count();
+    if replicas > staying.max(election.state.destination().len()) && !is_internal(image, id) {
+        return Err(Reason::InvalidReplicationFactor.because(format!(
+            "the partition would have {replicas} replicas, and the cluster is shrinking to \
+             {staying}; add a node, or call a decommission off"
+        )));
+    }
+    Ok(())
+}
+
+fn is_internal(image: &Image, id: PartitionId) -> bool {
+    (image.topic_by_id(id.topic)).is_some_and(|it| is_internal_topic(&it.name))
+}
+
 fn cancel(election: &mut Election<'_>, mover: Mover, slots: &mut Slots) -> Result<(), Refusal> {
     let state = election.state;
     let Some(moving) = &state.moving else {
@@ -107,6 +134,7 @@ fn cancel(election: &mut Election<'_>, mover: Mover, slots: &mut Slots) -> Resul
              replicas is in sync; wait for one, or assign the partition anew"
         )));
     }
+    check_growth(election, moving.origin.len())?;
     election.retarget(&moving.origin, mover, slots);
     election.set_pinned(moving.was_pinned);
     Ok(())
@@ -131,8 +159,7 @@ fn check_balancer_may(
     };
     let planned = state.destination().len();
     let settled = state.moving.as_ref().map_or(planned, |it| it.origin.len());
-    let is_internal = (image.topic_by_id(id.topic)).is_some_and(|it| is_internal_topic(&it.name));
-    let is_allowed = match is_internal {
+    let is_allowed = match is_internal(image, id) {
         true => target.len() >= planned.min(settled).min(image.staying_nodes().count()),
         false => target.len() == planned,
     };

@@ -56,7 +56,7 @@ impl Draft<'_> {
             &Layout::Even {
                 partitions,
                 replicas,
-            } => self.place_evenly(partitions, replicas)?,
+            } => self.place_evenly(partitions, self.fitted(&topic.name, replicas))?,
             Layout::Assigned(indexed) => self.place_as_assigned(indexed)?,
         };
 
@@ -150,6 +150,15 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// An internal topic starts as it would have shrunk, had it been there before nodes began to
+    /// leave. It still waits for nodes that have yet to arrive.
+    fn fitted(&self, name: &str, replicas: i16) -> i16 {
+        match is_internal_topic(name) && replicas <= self.image.nodes().len() as i16 {
+            true => replicas.min(self.image.staying_nodes().count() as i16),
+            false => replicas,
+        }
+    }
+
     fn place_evenly(&self, partitions: i32, replicas: i16) -> Result<Vec<Vec<NodeId>>, Refusal> {
         if replicas < 1 {
             let message = format!("the replication factor must be at least 1, not {replicas}");
@@ -170,7 +179,11 @@ impl Draft<'_> {
         replicas: usize,
     ) -> Result<Vec<Vec<NodeId>>, Refusal> {
         placement::spread(&self.image, topic, count, replicas).ok_or_else(|| {
-            let message = match self.image.nodes().len() {
+            let message = match self.image.staying_nodes().count() {
+                nodes if nodes < replicas.min(self.image.nodes().len()) => format!(
+                    "a replication factor of {replicas} needs as many nodes, \
+                     and the cluster is shrinking to {nodes}"
+                ),
                 nodes if nodes < replicas => format!(
                     "a replication factor of {replicas} needs as many nodes, \
                      and the cluster has {nodes}"

@@ -213,11 +213,35 @@ fn an_operators_move_is_left_alone_until_its_target_is_leaving() {
     world.add_topic("t", &[ids(&[1, 2])]);
     let id = world.partition_ids()[0];
     let (target, mover) = (Some(ids(&[1, 3])), Mover::Operator);
-    world.accept(vec![Change::Reassign { id, target, mover }]);
+    world.accept(vec![Change::Reassign {
+        id,
+        target,
+        mover,
+        may_resize: false,
+    }]);
     world.fence(3);
     assert_eq!(world.next_changes(), []);
     world.decommission(3);
     assert_eq!(world.run(&mut Rng::with_seed(0)), 0);
     assert!(world.image.partition(id).unwrap().nodes().eq(ids(&[1, 2])));
     assert_eq!(world.image.node(NodeId(3)), None);
+}
+
+#[test]
+fn a_decommission_finds_another_target_for_one_that_has_caught_up_and_is_then_full() {
+    let mut world = World::with_nodes(3);
+    world.add_topic("t", &[ids(&[1])]);
+    let id = world.partition_ids()[0];
+    world.decommission(1);
+    world.start_wave();
+    world.advance(id);
+    world.accept(vec![Change::ReportAilments {
+        node: NodeId(2),
+        incarnation: 1,
+        replicas: vec![(id, Some(Ailment::Full))],
+    }]);
+    world.usage.capacity_bytes.insert(NodeId(2), 0);
+    world.run(&mut Rng::with_seed(0));
+    assert!(world.image.partition(id).unwrap().nodes().eq(ids(&[3])));
+    assert_eq!(world.image.node(NodeId(1)), None);
 }

@@ -1,4 +1,4 @@
-use super::steps::{Start, duty, forced_departure, removal};
+use super::steps::{Start, duty, factor, forced_departure, recommission, removal};
 use super::*;
 use crate::metadata::{BrokerSettings, OFFSETS_TOPIC, RemovedNode};
 
@@ -40,7 +40,7 @@ fn a_node_in_maintenance_leads_only_for_as_long_as_no_other_can() {
 }
 
 #[test]
-fn new_replicas_go_to_nodes_in_maintenance_or_leaving_only_if_the_others_are_too_few() {
+fn new_replicas_go_to_nodes_in_maintenance_only_if_the_others_are_too_few() {
     let mut controller = Controller::with_nodes(4);
     controller.accept(duty(1, Duty::Leaving));
     controller.accept(duty(2, Duty::Maintenance));
@@ -78,7 +78,7 @@ fn a_node_may_not_leave_too_few_behind() {
             .message
             .contains("topic t has 3")
     );
-    controller.accept(duty(4, Duty::Regular));
+    controller.accept(recommission(4));
     controller.accept(duty(1, Duty::Leaving));
 
     Controller::with_nodes(1).refuse(duty(1, Duty::Leaving), Reason::TooFewNodes);
@@ -191,4 +191,38 @@ fn old_removals_are_forgotten_but_not_the_highest_id() {
         .advanced(0, [1, i32::MAX].map(removal))
         .unwrap();
     assert_eq!(image.unused_node_id(), NodeId(2));
+}
+
+#[test]
+fn only_a_recommission_calls_a_decommission_off() {
+    let mut controller = Controller::with_nodes(2);
+    controller.accept(duty(1, Duty::Leaving));
+    for other in [Duty::Maintenance, Duty::Regular] {
+        controller.refuse(duty(1, other), Reason::InvalidRequest);
+    }
+    controller.accept(recommission(1));
+    assert_eq!(controller.image.duty(NodeId(1)), Duty::Regular);
+}
+
+#[test]
+fn while_a_node_leaves_nothing_gets_more_replicas_than_nodes_will_remain() {
+    let mut controller = Controller::with_partition(3, &[1, 2, 3]);
+    controller.fence(&[2]);
+    controller.reassign(&[1, 2]);
+    controller.accept(duty(3, Duty::Leaving));
+    for change in [
+        create("wide", 1, 3),
+        factor(3),
+        controller.reassignment(Mover::Operator, Some(&[1, 2, 3])),
+        controller.reassignment(Mover::Operator, None),
+    ] {
+        controller.refuse(change, Reason::InvalidReplicationFactor);
+    }
+
+    let Change::CreateTopic(topic) = create(OFFSETS_TOPIC, 1, 3) else {
+        unreachable!()
+    };
+    controller.accept(Change::CreateInternalTopic(topic));
+    let offsets = controller.image.topic(OFFSETS_TOPIC).unwrap();
+    assert_eq!(offsets.replication_factor(), 2);
 }

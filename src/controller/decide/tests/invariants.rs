@@ -1,6 +1,6 @@
 //! Random histories of one partition, beside a model of how many records each replica holds.
 
-use super::steps::{Start, duty, factor, forced_departure, set};
+use super::steps::{Start, duty, factor, forced_departure, recommission, set};
 use super::*;
 use crate::metadata::NodeStatus;
 use crate::protocol::LeaderEpoch;
@@ -91,7 +91,7 @@ impl Model {
             6 => Change::Unpin { topic: "t".into() },
             7 => duty(node, Duty::Maintenance),
             8 => duty(node, Duty::Leaving),
-            9..12 => duty(node, Duty::Regular),
+            9..12 => recommission(node),
             12 => Change::ResumeHandOvers,
             13 => {
                 controller.ask(vec![forced_departure(node)], false);

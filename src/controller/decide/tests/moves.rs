@@ -204,7 +204,15 @@ fn bad_targets_and_factors_are_refused() {
             ..controller.id()
         };
         let (target, mover) = (Some(nodes(&[1])), Mover::Operator);
-        controller.refuse(Change::Reassign { id, target, mover }, Reason::UnknownTopic);
+        controller.refuse(
+            Change::Reassign {
+                id,
+                target,
+                mover,
+                may_resize: true,
+            },
+            Reason::UnknownTopic,
+        );
     }
     for replicas in [-1, 0, 3] {
         controller.refuse(factor(replicas), Reason::InvalidReplicationFactor);
@@ -275,4 +283,19 @@ fn a_new_replication_factor_spreads_over_racks_nodes_and_shards_and_keeps_the_le
         assert_eq!(spread(shards).0, 3);
         assert!(controller.partitions().map(|it| &it.leader).eq(&leaders));
     }
+}
+
+#[test]
+fn a_request_that_must_keep_the_replication_factor_is_held_to_the_latest_one() {
+    let mut controller = Controller::with_partition(3, &[1]);
+    let keeping = Change::Reassign {
+        id: controller.id(),
+        target: Some(nodes(&[2])),
+        mover: Mover::Operator,
+        may_resize: false,
+    };
+    controller.accept(factor(2));
+    controller.refuse(keeping.clone(), Reason::InvalidReplicationFactor);
+    controller.accept(factor(1));
+    controller.accept(keeping);
 }

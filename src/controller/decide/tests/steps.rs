@@ -55,6 +55,11 @@ pub fn forced_departure(node: i32) -> Change {
     Change::SetDuty { node, duty, force }
 }
 
+pub fn recommission(node: i32) -> Change {
+    let (node, duty, force) = (NodeId(node), Duty::Regular, true);
+    Change::SetDuty { node, duty, force }
+}
+
 pub fn removal(node: i32) -> Change {
     Change::RemoveNode { node: NodeId(node) }
 }
@@ -213,7 +218,12 @@ impl Controller {
     /// With no target, a cancellation.
     pub(super) fn reassignment(&self, mover: Mover, target: Option<&[i32]>) -> Change {
         let (id, target) = (self.id(), target.map(super::nodes));
-        Change::Reassign { id, target, mover }
+        Change::Reassign {
+            id,
+            target,
+            mover,
+            may_resize: true,
+        }
     }
 
     #[track_caller]
