@@ -85,8 +85,9 @@ impl World {
         {
             return;
         }
-        // Its own check is left out, so that damage reaches the borrower's.
-        let copy = log.from(wanted.start)[0];
+        // Its own check is left out, so that damage reaches the borrower's. Some is done on the way.
+        let mut copy = log.from(wanted.start)[0];
+        copy.is_damaged |= around.one_in(6);
         let mut batch = around.audit.batch(&copy);
         if copy.is_damaged {
             batch.body = batch.body.iter().map(|byte| !byte).collect();

@@ -251,7 +251,14 @@ impl Member {
             Ok(_) => now,
             Err(_) => now + RETRY_AFTER_REFUSAL,
         };
+        let is_removed = (self.image()).was_removed(self.node(), self.config.directory_id);
         match (step, verdict) {
+            // A leaving node can be removed at any time. It stops once its vote is not needed.
+            (Step::Register | Step::Activate, _) if is_removed => {
+                if matches!(self.lifecycle.phase, Phase::Waiting) {
+                    self.lifecycle.phase = Phase::Joining { may_ask_at };
+                }
+            }
             // This node's old self has yet to miss its session.
             (Step::Register, Err(refusal))
                 if refusal.reason == Reason::NodeIdTaken && !self.is_alone() =>
@@ -261,7 +268,6 @@ impl Member {
             (Step::Register | Step::Activate, Err(refusal)) => return Err(refusal.into()),
             (Step::Register, Ok(_)) => {
                 let image = self.image();
-                // A leaving node can be removed at any time.
                 let removed = MemberError::Dismissed(self.node(), Dismissal::Removed);
                 let known = image.node(self.node()).ok_or(removed)?;
                 let incarnation = known.incarnation;

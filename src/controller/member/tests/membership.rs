@@ -156,6 +156,25 @@ fn removed_nodes_stop_and_are_refused_and_the_last_one_has_no_timer() {
 }
 
 #[test]
+fn a_node_that_is_removed_at_any_step_of_its_start_is_told_just_that() {
+    for delay_ms in (0..100).step_by(10) {
+        let mut network = Network::formed(0);
+        let [controller, leaving, _] = network.roles();
+        set_duty(&mut network, controller, leaving, Duty::Leaving);
+        network.kill(leaving);
+        network.start(leaving);
+        network.run_ms(delay_ms);
+        let node = NodeId(leaving);
+        network.submit(controller, Change::RemoveNode { node });
+        network.run_until(|it| it.peek(leaving).is_removed || it.peek(leaving).failure.is_some());
+        if let Some(failure) = network.discard(leaving).failure {
+            let refusal = MemberError::Dismissed(node, Dismissal::Removed);
+            assert_eq!(failure, refusal, "after {delay_ms} ms");
+        }
+    }
+}
+
+#[test]
 fn the_id_of_a_running_node_is_refused_and_unseats_nobody() {
     let mut network = grown(4, 0);
     let before = network.member(1).image().version();
