@@ -129,6 +129,7 @@ impl World {
             // With an empty disk, a node that has just been removed would join again.
             Fault::EmptyDisk if may_be_lost && !around.host(id).may_leave => {
                 around.audit.count("emptied disks");
+                (0..around.scenario.topics.len()).for_each(|it| around.audit.note_harm(it, id));
                 node.end(Ending::EmptiedDisk, around);
             }
             Fault::Stop if is_running && node.is_serving() => node.stop(around),

@@ -35,6 +35,7 @@ impl World {
             let log = &mut self.nodes[node.0 as usize].shard.replicas[partition].log;
             log.damage(entry);
             log.is_beyond_mending = is_beyond_mending;
+            self.around.audit.note_harm(partition, node);
             (self.around).note(format_args!("node {node} t{partition}: {entry:?} rots"));
             self.around.tell(node, 0, Input::Wake);
         }
@@ -51,6 +52,7 @@ impl World {
         let log = &mut node.shard.replicas[partition].log;
         around.audit.lose(id, &log.lose_end(), Ending::EmptiedDisk);
         around.audit.note_cut(partition, log);
+        around.audit.note_harm(partition, id);
     }
 
     pub fn fail_drive(&mut self, node: NodeId) {

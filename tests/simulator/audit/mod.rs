@@ -44,6 +44,8 @@ pub struct Audit {
 struct Partition {
     /// The lowest minimum that it has had.
     copies: usize,
+    /// The nodes whose replica has been damaged or lost since they got it.
+    harmed: BTreeSet<NodeId>,
     /// By revision.
     states: BTreeMap<u32, PartitionState>,
     leaders: BTreeMap<LeaderEpoch, NodeId>,

@@ -25,8 +25,11 @@ impl Surroundings {
                 "t{place}: node {node} is in sync, though its replica cannot be read"
             );
         }
-        let is_written_off = |it: &NodeId| after.incomplete.contains(it);
         let is_dropped = |it: NodeId| after.replica_on(it).is_none();
+        let harmed = &mut self.audit.partitions[place].harmed;
+        // One revision can write a replica off and drop it, and then shows only the drop.
+        let ruins: Vec<_> = harmed.extract_if(.., |&it| is_dropped(it)).collect();
+        let is_written_off = |it: &NodeId| after.incomplete.contains(it) || ruins.contains(it);
         if after.revision == before.revision + 1 && candidates(before).any(is_dropped) {
             let had = candidates(before).filter(|it| !is_written_off(it)).count();
             let (has, needs) = (
@@ -55,6 +58,10 @@ impl Surroundings {
 }
 
 impl Audit {
+    pub fn note_harm(&mut self, place: usize, node: NodeId) {
+        self.partitions[place].harmed.insert(node);
+    }
+
     fn count_moves(&mut self, before: &PartitionState, after: &PartitionState) {
         let is_resting = |it| self.image.duty(it) == Duty::Maintenance;
         if before.leader.is_some_and(is_resting) && after.leader == before.successor {

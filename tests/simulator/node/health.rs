@@ -114,6 +114,7 @@ impl Shard {
     pub fn take_offline(&mut self, partition: usize, around: &mut Surroundings) {
         let lost = self.discard(partition, around);
         (around.audit).lose(self.node, &lost.log.entries, Ending::EmptiedDisk);
+        around.audit.note_harm(partition, self.node);
         let replica = &mut self.replicas[partition];
         (replica.assignment, replica.log.is_offline) = (lost.assignment, true);
     }
