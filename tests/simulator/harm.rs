@@ -161,7 +161,11 @@ impl World {
     fn may_lose_log(&self, partition: usize) -> bool {
         let (scenario, audit) = (&self.around.scenario, &self.around.audit);
         let state = audit.state(partition).expect("it has been made");
-        let is_whole = |it| self.node(it).has_joined() && self.log(it, partition).is_whole();
+        // A report on its way can still write off a replica that has been mended since.
+        let is_whole = |it| {
+            let node = self.node(it);
+            node.has_joined() && !node.is_reporting() && self.log(it, partition).is_whole()
+        };
         (scenario.changes.is_none() || self.allows(Harm::Loss))
             && scenario.copies(partition, state) > 1
             && candidates(state).count() > 1

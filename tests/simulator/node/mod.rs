@@ -110,6 +110,10 @@ impl Node {
         self.disk.cluster_id.is_some()
     }
 
+    pub fn is_reporting(&self) -> bool {
+        (self.process.as_ref()).is_some_and(|it| it.reporting.is_some())
+    }
+
     pub fn is_serving(&self) -> bool {
         (self.process.as_ref()).is_some_and(|it| it.is_activated && !it.is_stopping)
     }
