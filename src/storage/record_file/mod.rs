@@ -7,14 +7,20 @@
 //! An envelope's payload is the file's random salt (u64), the envelope's position (u64), and each
 //! record as a length (u32) and its bytes, all little-endian. The salt and the position keep a
 //! record's contents, or a block of some other file, from passing for an append.
+//!
+//! A file that has been cut short would look like an earlier state of itself, so a [`Floor`] beside
+//! it says how long it is at least.
 
+mod floor;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut, Bytes};
+use futures_lite::future::zip;
 
+use self::floor::Floor;
 use super::disk::{BLOCK_BYTES, Disk};
 use super::{StorageError, document, envelope};
 
@@ -39,7 +45,7 @@ impl<D: Disk> RecordFile<D> {
             return Ok((created, Vec::new()));
         };
 
-        let Scan { salt, end, records } = scan(path, &contents)?;
+        let Scan { salt, end, records } = checked_scan(disk, path, &contents).await?;
         if end < contents.len() {
             disk.truncate(&file, end as u64)
                 .await
@@ -53,8 +59,10 @@ impl<D: Disk> RecordFile<D> {
 
     /// The records of a file, if there is one, which is left as it is.
     pub async fn read(disk: &D, path: &Path) -> Result<Option<Vec<Bytes>>, StorageError> {
-        let found = document::read_whole(disk, path).await?;
-        (found.map(|(_, contents)| Ok(scan(path, &contents)?.records))).transpose()
+        let Some((_, contents)) = document::read_whole(disk, path).await? else {
+            return Ok(None);
+        };
+        Ok(Some(checked_scan(disk, path, &contents).await?.records))
     }
 
     /// Adds all of `records` or none, durably. It may be tried again if the disk was full; after a
@@ -73,7 +81,11 @@ impl<D: Disk> RecordFile<D> {
             .await
             .map_err(StorageError::io("extend", &self.path))?;
 
-        let written = self.write(&payload).await;
+        let floor = Floor {
+            salt: self.salt,
+            bytes: self.end,
+        };
+        let (written, ()) = zip(self.write(&payload), floor.note(&self.disk, &self.path)).await;
         written.inspect_err(|error| self.failure = Some(error.clone()))?;
         self.end += length;
         Ok(())
@@ -147,6 +159,24 @@ struct Scan {
     salt: u64,
     end: usize,
     records: Vec<Bytes>,
+}
+
+async fn checked_scan(
+    disk: &impl Disk,
+    path: &Path,
+    contents: &Bytes,
+) -> Result<Scan, StorageError> {
+    let intact = scan(path, contents)?;
+    match Floor::read(disk, path).await? {
+        Some(Floor { salt, bytes }) if salt == intact.salt && bytes > intact.end as u64 => {
+            let detail = format!(
+                "it ends at byte {}, though {bytes} bytes had been synced",
+                intact.end
+            );
+            Err(StorageError::corrupt(path, detail))
+        }
+        _ => Ok(intact),
+    }
 }
 
 fn scan(path: &Path, contents: &Bytes) -> Result<Scan, StorageError> {

@@ -101,6 +101,22 @@ fn damage_before_an_intact_append_is_corruption_and_is_not_cut() {
 }
 
 #[test]
+fn a_file_that_has_lost_more_than_its_last_append_is_corrupt() {
+    let disk = SimulatedDisk::new(1);
+    let file = file_with(&disk, &["first", "second", "third"]);
+    block_on(disk.truncate(&file.file, 3 * BLOCK)).unwrap();
+    assert_eq!(open(&disk).unwrap().1, ["first", "second"]);
+
+    block_on(disk.truncate(&file.file, 2 * BLOCK)).unwrap();
+    let error = open(&disk).err().unwrap().to_string();
+    assert!(error.contains("ends at byte 8192, though 12288"), "{error}");
+    block_on(RecordFile::read(&disk, PATH.as_ref())).unwrap_err();
+
+    disk.overwrite("/log.floor", 30, b"torn");
+    assert_eq!(open(&disk).unwrap().1, ["first"]);
+}
+
+#[test]
 fn damage_to_replaced_contents_is_never_taken_for_a_torn_tail() {
     let disk = SimulatedDisk::new(1);
     block_on(file_with(&disk, &[]).replace(&["snapshot"])).unwrap();
