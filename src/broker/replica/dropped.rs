@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::{Assignment, Cutting, Replica};
+use super::{Assignment, Replica};
 use crate::broker::shard::Shard;
 use crate::metadata::Ailment;
 use crate::runtime;
@@ -21,15 +21,8 @@ impl Replica {
         {
             return;
         }
-        self.cutting = Some(Box::new(Cutting {
-            next: Some((state.clone(), assignment.leader_shard, assignment.policy)),
-        }));
-        let (shard, log) = (shard.clone(), self.log.clone());
-        runtime::spawn(async move {
-            match shard.store_of(&log).cut_dropped(&log).await {
-                Ok(()) => (shard.replicas).tell(log.id(), |it| it.finish_cut(&shard, true)),
-                Err(error) => shard.complain(format_args!("cannot refill a replica: {error}")),
-            }
+        self.hold_for(shard, assignment, async |store, log| {
+            store.cut_dropped(log).await
         });
     }
 

@@ -1,12 +1,16 @@
 //! What ails a replica, and its part in getting well.
 
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-use super::{Assignment, Cutting, Replica};
-use crate::broker::shard::Shard;
+use super::{Assignment, Replica};
+use crate::broker::shard::{Shard, Store};
 use crate::metadata::Ailment;
 use crate::protocol::Offset;
 use crate::runtime;
+use crate::storage::{Log, StorageError};
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 impl Replica {
     /// What is wrong with it now. Whoever changes that has the shard's `ailments` review it.
@@ -49,18 +53,30 @@ impl Replica {
     /// it, since from then on nothing shows that it once held more.
     pub(super) fn regain_end(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>) {
         let (state, node) = (assignment.state, shard.cluster.node_id());
-        if self.cutting.is_some() || state.leader.is_none() || !state.incomplete.contains(&node) {
-            return;
+        if state.leader.is_some() && state.incomplete.contains(&node) {
+            self.hold_for(shard, assignment, async |store, log| {
+                store.reopen(log).await
+            });
         }
-        self.cutting = Some(Box::new(Cutting {
-            next: Some((state.clone(), assignment.leader_shard, assignment.policy)),
-        }));
+    }
+
+    /// Takes no role until `work` on its log has ended. It then looks at its latest assignment, so
+    /// work that has failed is begun again, unless the replica has a new log by then.
+    pub(super) fn hold_for(
+        &mut self,
+        shard: &Rc<Shard>,
+        assignment: &Assignment<'_>,
+        work: impl AsyncFnOnce(&Store, &Rc<Log>) -> Result<(), StorageError> + 'static,
+    ) {
+        self.hold();
+        self.assume(shard, assignment, Instant::now());
         let (shard, log) = (shard.clone(), self.log.clone());
         runtime::spawn(async move {
-            // It fails only along with the store.
-            if shard.store_of(&log).reopen(&log).await.is_ok() {
-                (shard.replicas).tell_owner(&log, |replica| replica.finish_cut(&shard, true));
+            if let Err(error) = work(shard.store_of(&log), &log).await {
+                shard.complain(format_args!("cannot refill a replica: {error}"));
+                runtime::sleep(PAUSE_AFTER_FAILURE).await;
             }
+            (shard.replicas).tell(log.id(), |replica| replica.release(&shard, &log));
         });
     }
 }
