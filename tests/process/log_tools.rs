@@ -143,3 +143,59 @@ async fn a_lone_nodes_damage_is_found_shown_and_dropped_and_the_rest_is_served()
     produce(&broker, 5..6).await;
     assert_eq!(consume(&broker, 5).await, [0, 2, 3, 4, 5]);
 }
+
+async fn stopped_with_orders() -> Broker {
+    let mut broker = Broker::start_with(&FLAGS);
+    let admin = broker.client().await.admin();
+    let topic = NewTopic::new("orders").partitions(1);
+    admin.create_topic(topic).await.unwrap();
+    produce(&broker, 0..3).await;
+    assert!(broker.stop().success());
+    broker
+}
+
+#[tokio::test]
+async fn a_repair_says_when_it_cannot_count_the_loss_or_cannot_name_the_topic() {
+    let mut broker = stopped_with_orders().await;
+    let data = broker.data_directory();
+    let journal = data.join("journals/0.journal");
+    fs::remove_file(&journal).unwrap();
+    broker.spawn();
+    assert_eq!(broker.wait().code(), Some(1));
+    assert!(broker.log().contains("see `ringwake log repair`"));
+    let uncounted = "drop 0 offsets, and perhaps later ones";
+    expect("repair", &data, 1, &[journal.to_str().unwrap(), uncounted]);
+    expect("repair --yes", &data, 0, &[]);
+    broker.restart();
+    assert_eq!(consume(&broker, 2).await, [0, 1, 2]);
+    assert!(broker.stop().success());
+
+    // Like a drive that is named without the home.
+    fs::remove_dir_all(damage(&data, 0).ancestors().nth(2).unwrap()).unwrap();
+    fs::remove_dir_all(data.join("controller")).unwrap();
+    expect("verify", &data, 1, &["offsets 0 to 2 are lost"]);
+    expect(
+        "repair --yes",
+        &data,
+        1,
+        &["nothing gives its topic's name"],
+    );
+}
+
+#[tokio::test]
+async fn a_controller_log_that_is_cut_short_is_refused_before_it_costs_a_topic() {
+    let mut broker = stopped_with_orders().await;
+    let (data, block) = (broker.data_directory(), 4096);
+    let path = data.join("controller/log");
+    let whole = fs::read(&path).unwrap();
+    let creation = whole.windows(6).position(|it| it == b"orders").unwrap();
+    fs::write(&path, &whole[..creation - creation % block]).unwrap();
+    expect("verify", &data, 1, &["bytes had been synced"]);
+    broker.spawn();
+    assert_eq!(broker.wait().code(), Some(1));
+    assert!(broker.log().contains("bytes had been synced"));
+
+    fs::write(&path, whole).unwrap();
+    broker.restart();
+    assert_eq!(consume(&broker, 2).await, [0, 1, 2]);
+}

@@ -134,7 +134,8 @@ impl Drives {
         match error {
             StorageError::Corrupt { .. } => format!(
                 "{error}\n  restore {root} from a backup. Or, if other nodes have replicas of its \
-                 partitions, move it aside and {refill}; they then fill it again"
+                 partitions, move it aside and {refill}; they then fill it again. If none \
+                 has, see `ringwake log repair`"
             ),
             _ if has_others && !error.is_disk_full() && !error.is_out_of_files() => format!(
                 "{error}\n  {}: {root} has the controller's log, which the node cannot run \

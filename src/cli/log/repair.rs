@@ -62,7 +62,7 @@ pub(super) async fn run(flags: Flags) -> Result<(), LogError> {
         let mut lost = counted(findings.iter().map(Findings::lost_offsets).sum(), "offset");
         let mut damage = findings.iter().flat_map(|it| &it.damage);
         if inventory(&site).is_partial || damage.any(|it| it.is_open_ended) {
-            lost += ", and any that nothing records";
+            lost += ", and perhaps later ones that no file tells of";
         }
         let path = Printable(&path);
         if !flags.yes {
