@@ -239,7 +239,7 @@ pub async fn open_for_clients(
 ) -> Result<(), StartError> {
     super::departures::discard_strays(&shard).await;
     // Before any later image lets a replica change its log.
-    let recovered = survey_logs(&shard).await;
+    let recovered = survey_logs(&shard, shared.marker.may_have_lost_writes()).await;
     let (publisher, serving) = (shard.clone(), quorum.clone());
     runtime::spawn(async move {
         let publish = async |image| images::publish(&publisher, image).await;
@@ -283,11 +283,13 @@ async fn create_if_absent(cluster: &Cluster, user: FirstUser) -> Result<(), Star
     Ok(())
 }
 
-async fn survey_logs(shard: &Shard) -> Recovered {
-    let surveys = shard.mailboxes.ask_all(async |shard: Rc<Shard>| {
+/// A power cut tears the logs of healthy replicas too, and the controller then goes by their ends.
+async fn survey_logs(shard: &Shard, has_host_restarted: bool) -> Recovered {
+    let surveys = shard.mailboxes.ask_all(async move |shard: Rc<Shard>| {
         let mut found = Recovered::default();
         for log in shard.stores.logs() {
-            if log.has_lost_its_end() || log.dropped_from().is_some() {
+            let is_broken = log.was_broken_off() && !has_host_restarted;
+            if is_broken || log.has_lost_its_end() || log.dropped_from().is_some() {
                 found.damaged.push(log.id());
             } else {
                 let epoch = log.history().epochs.latest();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::StorageError;
 use super::disk::{BLOCK_BYTES, Disk};
@@ -70,11 +70,30 @@ impl<'a, D: Disk> Scanner<'a, D> {
             .await?;
         let batch = Batch {
             header,
-            body: self.buffer.split_to(size).slice(HEADER_BYTES..),
+            body: self.buffer.slice(HEADER_BYTES..size),
         };
         batch.verify_crc().map_err(|error| self.damage(error))?;
+        self.buffer.advance(size);
         self.cursor = self.cursor.after(&header);
         Ok(Some(batch))
+    }
+
+    /// After an error: whether the file merely has not been written this far, or only up to a
+    /// block inside this batch. That is all that a killed process can leave.
+    pub async fn is_at_unwritten(&self) -> Result<bool, StorageError> {
+        let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        let block_bytes = BLOCK_BYTES as u64;
+        if !self.end_position.is_multiple_of(block_bytes) {
+            return Ok(false);
+        }
+        if self.buffer.get(..HEADER_BYTES).is_some_and(is_zero) {
+            return Ok(true);
+        }
+        let size = BatchHeader::parse(&self.buffer).map_or(HEADER_BYTES, |header| header.size());
+        let last = self.cursor.position + size as u64 - 1;
+        let block = (self.disk).read(self.file, last - last % block_bytes, BLOCK_BYTES);
+        let block = block.await.map_err(StorageError::io("read", self.path))?;
+        Ok(is_zero(&block))
     }
 
     /// Whether only the zeros that fill up the last block are known to follow the cursor.

@@ -232,6 +232,7 @@ impl Recovery {
                         id,
                         topic_name: topic.name.clone(),
                         roll,
+                        leader_epoch: state.leader_epoch,
                         replay: self.findings(drive).replays.remove(&id),
                     });
                 }

@@ -39,6 +39,12 @@ impl Log {
         last.is_some_and(|damage| damage.to.offset > state.start) || self.has_lost_its_end()
     }
 
+    /// Whether recovery cut off something past the checkpoint that no killed process would have left.
+    /// Unless the power has failed, the log may then lack batches that it had synced.
+    pub fn was_broken_off(&self) -> bool {
+        self.state().was_broken_off
+    }
+
     /// How many offsets lie in stretches that are known to be damaged.
     pub fn damaged_offsets(&self) -> i64 {
         let state = self.state();

@@ -93,6 +93,7 @@ pub(super) struct State {
     pub damage: Vec<Damage>,
     /// Where an offline repair began to put gaps in the place of records.
     pub dropped_from: Option<Offset>,
+    pub was_broken_off: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,6 +142,7 @@ impl Log {
             condition: Condition::Sound,
             damage: Vec::new(),
             dropped_from: None,
+            was_broken_off: false,
         };
         Self {
             id: snapshot.id,

@@ -1,5 +1,6 @@
 //! A log as a checkpoint records it, and the cuts and swaps that change one.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Cleaned, Cursor, Extent};
@@ -7,6 +8,7 @@ use crate::partition::{
     EpochStart, Epochs, History, ProducerBatch, Producers, SavedTransactions, Transactions,
 };
 use crate::protocol::{Offset, PartitionId};
+use crate::storage::layout::SegmentName;
 
 /// Everything in it is synced in the segments. Part of the checkpoint format.
 #[derive(Clone, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
@@ -92,6 +94,13 @@ impl Snapshot {
         self.transactions = history.transactions.save();
         self.high_watermark = history.high_watermark;
         self.purged_below = history.purged_below;
+    }
+
+    /// How many of its first segments have been removed since, going by the `files` that there are.
+    /// A crash can undo the removal of any of them.
+    pub fn removed_segments(&self, files: &BTreeSet<SegmentName>) -> usize {
+        let is_removed = |it: &Extent| it.end.offset <= self.start && !files.contains(&it.name());
+        (self.segments.iter().rposition(is_removed)).map_or(0, |last| last + 1)
     }
 
     /// Applies a swap made after the snapshot, of segments that are in it.

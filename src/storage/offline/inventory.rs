@@ -98,12 +98,10 @@ impl StoredLog {
 
     /// The segments that a checkpoint vouches for, but for those removed since.
     pub(super) fn extents(&self) -> &[Extent] {
-        let segments = &self.replay.snapshot.segments;
-        let is_removed =
-            |it: &Extent| it.end.offset <= self.start() && !self.files.contains(&it.name());
+        let snapshot = &self.replay.snapshot;
         match self.trust {
             Trust::FilesAlone => &[],
-            _ => &segments[segments.iter().rposition(is_removed).map_or(0, |it| it + 1)..],
+            _ => &snapshot.segments[snapshot.removed_segments(&self.files)..],
         }
     }
 }

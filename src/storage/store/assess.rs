@@ -9,7 +9,7 @@ use super::inspection::{Fault, Inspection};
 use crate::protocol::Offset;
 use crate::storage::StorageError;
 use crate::storage::disk::{Disk, OpenMode};
-use crate::storage::log::{Cursor, Damage, Log};
+use crate::storage::log::{Cursor, Damage, Log, Segment};
 
 impl<D: Disk> Store<D> {
     /// Reads the batches that lead to `offset` again, and records the first damage among them.
@@ -86,11 +86,20 @@ impl<D: Disk> Store<D> {
             Err(error) if error.is_not_found() => {}
             opened => return opened,
         }
-        self.suspect(log, base).await?;
-        self.restore_directory(log).await?;
+        self.survive_deletion(log).await?;
         let file = (self.files.open(&self.disk, log, base, OpenMode::Create)).await?;
         self.sync_directory(&log.directory).await?;
         Ok(file)
+    }
+
+    /// For a writer that misses a file or the directory: records every segment that is gone as
+    /// damaged, and makes sure that new ones can be made. The caller shares `log.files`.
+    pub(super) async fn survive_deletion(&self, log: &Log) -> Result<(), StorageError> {
+        let bases: Vec<_> = log.state().segments.iter().map(Segment::base).collect();
+        for base in bases {
+            self.suspect(log, base).await?;
+        }
+        self.restore_directory(log).await
     }
 
     /// Like `assess`, for a writer that has found a file wanting.

@@ -4,7 +4,6 @@
 //! therefore go only once no checkpoint or journal mentions them. What a crash leaves after that is
 //! at worst the beginning of the old log, which is as good as any follower that has fallen behind.
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -34,7 +33,7 @@ impl<D: Disk> Store<D> {
         moved_away: impl Fn(PartitionId) -> bool,
     ) -> Result<(), StorageError> {
         let topics = self.options.layout.topics();
-        for name in self.names_in(&topics).await? {
+        for name in self.list(&topics).await? {
             if let Some(topic) = layout::topic_of(&name) {
                 self.discard_strays_of(&topics.join(name), topic, &moved_away)
                     .await?;
@@ -54,16 +53,9 @@ impl<D: Disk> Store<D> {
             let id = PartitionId { topic, index };
             moved_away(id).then(|| (directory.join(name), id))
         };
-        let names = self.names_in(directory).await?;
+        let names = self.list(directory).await?;
         let strays: Vec<_> = names.into_iter().filter_map(stray).collect();
         for_each(&strays, |(path, id)| self.throw_partition(path, *id)).await
-    }
-
-    async fn names_in(&self, directory: &Path) -> Result<Vec<String>, StorageError> {
-        match self.disk.list(directory).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            listed => listed.map_err(StorageError::io("list", directory)),
-        }
     }
 
     async fn throw_partition(&self, directory: &Path, id: PartitionId) -> Result<(), StorageError> {

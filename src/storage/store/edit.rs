@@ -2,7 +2,6 @@
 //! the journal, so that recovery can finish what a crash interrupts.
 
 use std::cell::Cell;
-use std::io::ErrorKind;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
@@ -221,7 +220,7 @@ impl<D: Disk> Store<D> {
             self.discard_segment(log, segment.extent).await?;
         }
         // After a cut their names may be used again, and a crash must not put the old files there.
-        self.sync_directory(&log.directory).await?;
+        self.sync_removals(log).await?;
         drop(files);
         self.start_measuring();
         self.save_indexes(log).await
@@ -280,9 +279,9 @@ impl<D: Disk> Store<D> {
 
     /// A directory that is gone has nothing to bring back.
     async fn sync_removals(&self, log: &Log) -> Result<(), StorageError> {
-        match self.disk.sync_directory(&log.directory).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            synced => synced.map_err(StorageError::io("sync", &log.directory)),
+        match self.sync_directory(&log.directory).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            synced => synced,
         }
     }
 

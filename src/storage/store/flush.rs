@@ -272,10 +272,11 @@ impl<D: Disk> Store<D> {
             synced.map_err(|error| self.fail(StorageError::io("sync", &file.path)(error)))?;
         }
         if directories.peek().is_some() {
-            join_all(directories.map(|path| self.sync_directory(path)))
-                .await
-                .into_iter()
-                .collect::<Result<(), _>>()?;
+            let synced = join_all(directories.map(|path| self.sync_directory(path))).await;
+            match synced.into_iter().collect::<Result<(), _>>() {
+                Err(error) if error.is_not_found() => self.survive_deletion(log).await?,
+                synced => synced?,
+            }
         }
         self.record_synced(log, progress.written);
         Ok(())
@@ -298,9 +299,9 @@ impl<D: Disk> Store<D> {
             .sync_directory(path)
             .await
             .map_err(StorageError::io("sync", path));
-        // Out of handles, the sync was never tried.
+        // Without a handle, the sync was never tried.
         synced.map_err(|error| {
-            if error.is_out_of_files() {
+            if error.is_out_of_files() || error.is_not_found() {
                 error
             } else {
                 self.fail(error)

@@ -15,7 +15,7 @@ use super::files::SegmentFile;
 use super::maintenance::for_each;
 use super::{Store, StoreOptions};
 use crate::partition::Progress;
-use crate::protocol::{Offset, PartitionId, TopicId};
+use crate::protocol::{LeaderEpoch, Offset, PartitionId, TopicId};
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 use crate::storage::layout::{INDEX_SUFFIX, SEGMENT_SUFFIX, SegmentName};
 use crate::storage::log::{
@@ -31,8 +31,18 @@ pub struct Resident {
     pub id: PartitionId,
     pub topic_name: Arc<str>,
     pub roll: RollPolicy,
+    /// The partition's current one. No CRC covers a batch's epoch, but none can be later than this.
+    pub leader_epoch: LeaderEpoch,
     /// `None` if no checkpoint or journal mentions it. It may still have segments.
     pub replay: Option<Replay>,
+}
+
+/// What the batches that are found past a snapshot must lie within.
+#[derive(Clone, Copy)]
+struct Bounds {
+    /// Where a cut that was interrupted ends the log.
+    end: Option<Offset>,
+    epoch: LeaderEpoch,
 }
 
 /// Removes the directory of every topic that no longer `exists`. No store may hold its logs.
@@ -113,6 +123,7 @@ impl<D: Disk> Store<D> {
             id,
             topic_name,
             roll,
+            leader_epoch,
             replay,
         } = resident;
         let mut replay = replay.unwrap_or_else(|| Replay::empty(id));
@@ -126,12 +137,7 @@ impl<D: Disk> Store<D> {
 
         let snapshot = &mut replay.snapshot;
         let start = snapshot.start;
-        // Segments below the start may have been removed since, and a crash can undo any removal.
-        let is_removed =
-            |segment: &Extent| segment.end.offset <= start && !files.contains(&segment.name());
-        if let Some(last_removed) = snapshot.segments.iter().rposition(is_removed) {
-            snapshot.segments.drain(..=last_removed);
-        }
+        snapshot.segments.drain(..snapshot.removed_segments(&files));
         let log = Rc::new(Log::new(self.options.drive, directory, snapshot));
         self.logs.borrow_mut().insert(id, log.clone());
         let dropped_from = names.iter().find_map(|name| layout::dropped_from(name));
@@ -157,8 +163,11 @@ impl<D: Disk> Store<D> {
         }
 
         let checkpointed = log.end();
-        self.find_end(&log, &files, replay.unfinished_cut, now_ms)
-            .await?;
+        let bounds = Bounds {
+            end: replay.unfinished_cut,
+            epoch: leader_epoch,
+        };
+        self.find_end(&log, &files, bounds, now_ms).await?;
         {
             let mut state = log.state_mut();
             if state.end > checkpointed {
@@ -246,33 +255,35 @@ impl<D: Disk> Store<D> {
         Ok(!is_short)
     }
 
-    /// Takes into the log every batch in the files that continues it, up to `limit`. The files
-    /// that do not continue it are removed.
+    /// Takes into the log every batch in the files that continues it. The files that
+    /// do not continue it are removed.
     async fn find_end(
         &self,
         log: &Log,
         files: &BTreeSet<SegmentName>,
-        limit: Option<Offset>,
+        bounds: Bounds,
         now_ms: i64,
     ) -> Result<(), StorageError> {
         let checkpointed = log.end();
         if !log.state().segments.is_empty() {
-            self.scan_last_segment(log, limit, now_ms).await?;
+            self.scan_last_segment(log, bounds, now_ms).await?;
         }
         for &name in files.range(SegmentName::appended(checkpointed)..) {
             let base = name.base;
             if name == SegmentName::appended(log.end()) {
                 log.state_mut().segments.push(Segment::empty(base, now_ms));
-                self.scan_last_segment(log, limit, now_ms).await?;
+                self.scan_last_segment(log, bounds, now_ms).await?;
                 if log.end() > base {
                     continue;
                 }
                 log.state_mut().segments.pop();
+            } else if name == SegmentName::appended(base) && bounds.end.is_none() {
+                note_broken_end(log, &layout::segment(&log.directory, name));
             }
             self.remove_segment(log, name).await?;
         }
         let last = log.state().segments.last().map(|last| last.extent.name());
-        if let (Some(name), Some(_)) = (last, limit) {
+        if let (Some(name), Some(_)) = (last, bounds.end) {
             self.remove_index(log, name).await?;
         }
         Ok(())
@@ -281,7 +292,7 @@ impl<D: Disk> Store<D> {
     async fn scan_last_segment(
         &self,
         log: &Log,
-        limit: Option<Offset>,
+        bounds: Bounds,
         now_ms: i64,
     ) -> Result<(), StorageError> {
         let extent = log
@@ -293,13 +304,16 @@ impl<D: Disk> Store<D> {
         let (file, size) = self.open_measured(log, extent.base).await?;
         let mut scanner = Scanner::new(&self.disk, &file.handle, &file.path, extent.end, size);
         let mut read_bytes = BLOCK_BYTES;
-        while limit.is_none_or(|limit| log.end() < limit) {
+        while bounds.end.is_none_or(|end| log.end() < end) {
+            let epochs = log.history().epochs.latest()..=bounds.epoch;
             let batch = match scanner.next(read_bytes).await {
-                Ok(Some(batch)) if batch.header.leader_epoch() >= log.history().epochs.latest() => {
-                    batch
+                Ok(Some(batch)) if epochs.contains(&batch.header.leader_epoch()) => batch,
+                Ok(None) => break,
+                Err(StorageError::Corrupt { .. }) if scanner.is_at_unwritten().await? => break,
+                Ok(Some(_)) | Err(StorageError::Corrupt { .. }) => {
+                    note_broken_end(log, &file.path);
+                    break;
                 }
-                // Past the snapshot, damage is a write that never completed.
-                Ok(_) | Err(StorageError::Corrupt { .. }) => break,
                 Err(error) => return Err(error),
             };
             log.state_mut().adopt(&batch, now_ms);
@@ -322,6 +336,16 @@ impl<D: Disk> Store<D> {
         }
         Ok(())
     }
+}
+
+fn note_broken_end(log: &Log, dropped: &Path) {
+    log.state_mut().was_broken_off = true;
+    tracing::warn!(
+        "what {} holds from offset {} on is cut off, as it is damaged or torn by a power cut; \
+         what the journal or a leader has of it is put back",
+        Printable(dropped),
+        log.end()
+    );
 }
 
 fn segment_names(file_names: &[String], suffix: &str) -> BTreeSet<SegmentName> {

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::node::{LARGE, Node, SMALL, Setup, layout};
-use crate::protocol::Offset;
+use crate::protocol::batch::sample::Sample;
+use crate::protocol::{LeaderEpoch, Offset};
 use crate::storage::StorageError;
 use crate::storage::disk::SimulatedDisk;
 
@@ -48,6 +49,20 @@ fn a_changed_offset_length_epoch_or_record_fails_the_reads_of_that_batch_alone()
         );
         assert_eq!(node.read(0, Offset(0), 1).unwrap().len(), 1);
     }
+}
+
+#[test]
+fn an_epoch_that_has_not_begun_is_not_taken_from_a_batch_past_the_checkpoint() {
+    let mut node = Node::fresh(0, Setup::default());
+    node.append_synced(0, LARGE);
+    (node.disk).overwrite(&files(&node.disk, "log")[0], 12, &[1]);
+    let mut node = restart(&node.disk).unwrap();
+    assert_eq!(node.log(0).end(), Offset(0));
+
+    // It would have had every later batch count as damaged.
+    node.append_batch(0, Sample::at(Offset(0)).epoch(LeaderEpoch(1)).batch());
+    node.sync(0);
+    node.reboot();
 }
 
 #[test]

@@ -253,6 +253,49 @@ fn a_deleted_directory_is_filled_again() {
     assert!(restart(&node).read_all(0).unwrap()[..48] == batches());
 }
 
+#[test]
+fn a_directory_that_is_deleted_before_a_new_segment_is_synced_does_not_stop_the_store() {
+    let (mut node, mut donor) = (patient(), donor());
+    let larger = Sample::at(Offset(BATCHES)).value(vec![0; 150 << 10]);
+    let larger = larger.epoch(LeaderEpoch(4)).batch();
+    for replica in [&mut node, &mut donor] {
+        replica.append_batch(0, larger.clone());
+        let log = replica.log(0).clone();
+        replica.run_until(|| log.progress().written == log.end());
+    }
+    assert_eq!(node.segment_files().len(), 4);
+    node.disk.delete(node.segment_files()[0].parent().unwrap());
+    node.checkpoint().unwrap();
+    assert_eq!(node.log(0).damaged_offsets(), BATCHES + 1);
+
+    mend(&mut node, gifts_of(&mut donor)).unwrap();
+    assert!(restart(&node).read_all(0).unwrap() == [batches(), vec![larger]].concat());
+}
+
+#[test]
+fn harm_past_the_checkpoint_is_told_from_a_write_that_a_kill_has_cut_short() {
+    let mut node = Node::fresh(0, Setup::default());
+    (0..2).for_each(|_| node.append_synced(0, LARGE));
+    for (harm, segment, is_broken) in [
+        (Harm::Flip(7), 1, true),
+        (Harm::Flip(12), 1, true),
+        (Harm::Flip(900), 1, true),
+        (Harm::Truncate(5), 1, true),
+        (Harm::Delete, 0, true),
+        (Harm::Zero(0, 8192), 0, true),
+        (Harm::Truncate(8192), 1, false),
+        (Harm::Zero(8192, 128 << 10), 1, false),
+        (Harm::Zero(0, 136 << 10), 1, false),
+    ] {
+        let disk = node.disk.reboot();
+        harm.inflict(&disk, &node.segment_files()[segment]);
+        let node = Node::start(disk, Setup::default(), false).unwrap();
+        let found = (node.log(0).end().0, node.log(0).was_broken_off());
+        assert_eq!(found, (segment as i64, is_broken), "{harm:?}");
+    }
+    assert!(!restart(&node).log(0).was_broken_off());
+}
+
 fn damaged_at_offset_two() -> Node {
     let mut node = patient();
     Harm::flip(2, 900).on(&node, 0);

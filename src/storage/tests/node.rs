@@ -21,6 +21,8 @@ pub const PARTITIONS: usize = 4;
 pub const SMALL: usize = 300;
 /// Enough to go straight to a segment.
 pub const LARGE: usize = 130 << 10;
+/// No test gets this far.
+const LATEST_EPOCH: LeaderEpoch = LeaderEpoch(1 << 20);
 
 #[derive(Clone)]
 pub struct Setup {
@@ -373,6 +375,7 @@ async fn recover(
             id: id(setup, index),
             topic_name: "topic".into(),
             roll: roll(setup),
+            leader_epoch: LATEST_EPOCH,
             replay: replays.remove(&id(setup, index)),
         });
         let options = StoreOptions {

@@ -154,10 +154,34 @@ async fn a_replica_that_was_repaired_offline_fetches_what_that_dropped() {
         output.status.success() && said.contains("warning: if another node"),
         "{said}"
     );
-    assert_eq!(files(&trio[leader], "dropped").len(), 1);
+    let [marker] = &files(&trio[leader], "dropped")[..] else {
+        panic!("there is not one marker");
+    };
 
+    // A first attempt that fails is not the last.
+    fs::remove_file(marker).unwrap();
+    fs::create_dir(marker).unwrap();
+    trio[leader].restart();
+    eventually("the refill to fail", || {
+        trio[leader].log().contains("cannot refill").then_some(())
+    });
+    fs::remove_dir(marker).unwrap();
     await_whole(&mut trio, &batches);
     assert!(files(&trio[leader], "dropped").is_empty());
+}
+
+#[tokio::test]
+async fn a_replica_that_is_damaged_past_its_checkpoint_does_not_lead_after_all_were_killed() {
+    let mut trio = Trio::start();
+    let topic = NewTopic::new(TOPIC).replication_factor(3);
+    create_topic(&trio.bootstrap(), topic).await;
+    // Batches this large go round the journal.
+    write_numbers(&trio.bootstrap(), 0, 0..RECORDS).await;
+    let leader = trio.replicas()[0];
+    IDS.into_iter().for_each(|id| trio[id].kill());
+    flip(&files(&trio[leader], "log")[0], 70);
+    trio.heal();
+    expect_numbers(&trio.bootstrap(), 0, 0..RECORDS).await;
 }
 
 /// The error and the number of batches of a Fetch that does not wait.
