@@ -96,6 +96,10 @@ impl ConnectionError {
 
 impl ConnectionFlags {
     pub(super) async fn admin(&self) -> Result<Admin, ConnectionError> {
+        Ok(self.client().await?.admin())
+    }
+
+    pub(super) async fn client(&self) -> Result<Client, ConnectionError> {
         let mut builder = Client::builder(&self.bootstrap).client_id("ringwake-cli");
         if let Some(tls) = self.encryption() {
             builder = builder.tls(tls);
@@ -103,14 +107,11 @@ impl ConnectionFlags {
         if let Some(user) = &self.sasl_user {
             builder = builder.sasl(self.login(user)?);
         }
-        match builder.connect().await {
-            Ok(client) => Ok(client.admin()),
-            Err(error) => Err(match error.kind() {
-                ErrorKind::InvalidArgument => ConnectionError::Unusable(error),
-                ErrorKind::Tls | ErrorKind::Authentication => ConnectionError::ShutOut(error),
-                _ => ConnectionError::Unreachable(error),
-            }),
-        }
+        builder.connect().await.map_err(|error| match error.kind() {
+            ErrorKind::InvalidArgument => ConnectionError::Unusable(error),
+            ErrorKind::Tls | ErrorKind::Authentication => ConnectionError::ShutOut(error),
+            _ => ConnectionError::Unreachable(error),
+        })
     }
 
     fn encryption(&self) -> Option<Tls> {

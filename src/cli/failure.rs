@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::address::Address;
 use super::cluster::OperationError;
+use super::command::CommandError;
 use super::dev_cluster::DevClusterError;
 use super::join::JoinError;
 use super::listeners::ListenerError;
@@ -78,6 +79,8 @@ pub(super) enum Failure {
     #[error(transparent)]
     DevCluster(#[from] DevClusterError),
     #[error(transparent)]
+    Command(#[from] CommandError),
+    #[error(transparent)]
     Operation(#[from] OperationError),
     #[error(transparent)]
     Log(#[from] LogError),
@@ -98,6 +101,7 @@ impl Failure {
 
     pub(super) fn exit_code(&self) -> ExitCode {
         match self {
+            Self::Command(error) => error.exit_code(),
             Self::Operation(error) => error.exit_code(),
             Self::Cluster(ClusterError::Secret { .. } | ClusterError::NoFreePort)
             | Self::Security(SecurityError::Password { .. }) => ExitCode::FAILURE,

@@ -6,6 +6,7 @@
 mod address;
 mod banner;
 mod cluster;
+mod command;
 mod connection;
 mod dev_cluster;
 mod failure;

@@ -5,6 +5,7 @@
 pub mod certificates;
 mod client;
 mod cluster;
+pub mod commands;
 pub mod harness;
 mod log_tools;
 mod requests;

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use super::assignment_file::FileError;
+use crate::cli::command::CommandError;
 use crate::cli::connection::ConnectionError;
 use crate::cli::output::OutputError;
 use crate::client::{self, ErrorKind};
@@ -12,16 +13,12 @@ const GOES_ON: &str =
 
 #[derive(Debug, thiserror::Error)]
 pub(in crate::cli) enum OperationError {
-    #[error("{0}")]
-    Arguments(&'static str),
+    #[error(transparent)]
+    Command(#[from] CommandError),
     #[error(transparent)]
     File(#[from] FileError),
-    #[error(transparent)]
-    Connection(#[from] ConnectionError),
-    #[error(transparent)]
-    Output(#[from] OutputError),
-    #[error("{0}{remedy}", remedy = remedy(.0))]
-    Client(#[from] client::Error),
+    #[error("{0}\n  give --bootstrap a Ringwake node of this release or a later one")]
+    NotRingwake(client::Error),
     #[error("{refused} of {asked} partitions were refused\n  the others were changed as asked")]
     PartlyRefused { refused: usize, asked: usize },
     #[error("{0}\n  `ringwake cluster status` shows how things stand")]
@@ -39,8 +36,8 @@ pub(in crate::cli) enum OperationError {
 impl OperationError {
     pub(in crate::cli) fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
-            Self::Arguments(_) | Self::File(_) => 2,
-            Self::Connection(error) if error.is_in_arguments() => 2,
+            Self::Command(error) => return error.exit_code(),
+            Self::File(_) => 2,
             Self::Unfinished | Self::Unhealthy => 3,
             Self::Interrupted => 130,
             _ => 1,
@@ -48,18 +45,23 @@ impl OperationError {
     }
 }
 
-/// The controller's own refusals come with theirs.
-fn remedy(error: &client::Error) -> &'static str {
-    match error.kind() {
-        ErrorKind::NotAuthorized => "\n  log in as a user with that right; see docs/acls.md",
-        ErrorKind::UnknownNode => "\n  `ringwake cluster status` lists the nodes",
-        ErrorKind::NotMoving => "\n  `ringwake cluster reassign --list` shows what is moving",
-        ErrorKind::Unsupported => {
-            "\n  give --bootstrap a Ringwake node of this release or a later one"
+impl From<client::Error> for OperationError {
+    fn from(error: client::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unsupported => Self::NotRingwake(error),
+            _ => Self::Command(error.into()),
         }
-        ErrorKind::TimedOut => {
-            "\n  check with `ringwake cluster status` that the cluster has a controller"
-        }
-        _ => "",
+    }
+}
+
+impl From<ConnectionError> for OperationError {
+    fn from(error: ConnectionError) -> Self {
+        Self::Command(error.into())
+    }
+}
+
+impl From<OutputError> for OperationError {
+    fn from(error: OutputError) -> Self {
+        Self::Command(error.into())
     }
 }

@@ -16,6 +16,7 @@ mod wait;
 use clap::{Args, Subcommand};
 
 pub(super) use self::error::OperationError;
+use super::command::block_on;
 use super::failure::Failure;
 use super::recover;
 
@@ -57,16 +58,6 @@ pub(super) fn run(flags: Flags) -> Result<(), Failure> {
         Command::Reassign(flags) => block_on(reassign::run(flags)),
         Command::Recover(flags) => Ok(recover::run(flags)?),
     }
-}
-
-fn block_on(command: impl Future<Output = Result<(), OperationError>>) -> Result<(), Failure> {
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().build();
-    let runtime = runtime.map_err(Failure::system("start the client"))?;
-    let outcome = runtime.block_on(command);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    Ok(outcome?)
 }
 
 /// Node ids as `--to` takes them.

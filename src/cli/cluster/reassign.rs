@@ -9,6 +9,7 @@ use super::assignment_file::{self, Assignment};
 use super::moves::{Job, Sizes};
 use super::wait::{WaitFlags, until_done};
 use super::{OperationError, listed};
+use crate::cli::command::CommandError;
 use crate::cli::connection::ConnectionFlags;
 use crate::cli::output::{counted, remark, say, say_json};
 use crate::cli::size::Size;
@@ -106,7 +107,7 @@ enum Selection {
 
 impl Flags {
     fn action(&self) -> Result<Action, OperationError> {
-        let mistake = |text| Err(OperationError::Arguments(text));
+        let mistake = |text: &str| Err(CommandError::usage(text).into());
         if self.json && !self.list {
             return mistake("only --list prints JSON\n  leave --json out");
         }
