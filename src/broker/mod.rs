@@ -14,6 +14,7 @@ mod connection;
 mod coordinator;
 mod departures;
 mod drives;
+mod handle;
 pub mod handlers;
 mod images;
 mod listener;
@@ -32,8 +33,9 @@ mod start;
 mod watch;
 
 pub use access::Policy;
+pub use handle::Handle;
 pub use listener::ClientListener;
-pub use start::{FirstUser, Health, Options, PeerOptions, Running, StartError, start};
+pub use start::{FirstUser, Options, PeerOptions, Running, StartError, start};
 
 /// The wall clock, as record timestamps count it.
 fn now_ms() -> i64 {

@@ -8,7 +8,7 @@ use futures_lite::future::block_on;
 
 use super::access::Policy;
 use super::boot::{Boot, Booted, boot, open_for_clients};
-use super::drives;
+use super::handle::Handle;
 use super::listener::ClientListener;
 use super::quorum::{ControllerHandle, QuorumError};
 use super::shard::{Mailboxes, Shard};
@@ -132,8 +132,8 @@ impl Running {
         self.shared.controller()
     }
 
-    pub fn health(&self) -> Health {
-        Health {
+    pub fn handle(&self) -> Handle {
+        Handle {
             mailboxes: self.mailboxes.clone(),
             controller: self.shared.controller().clone(),
         }
@@ -168,22 +168,5 @@ impl Running {
             self.shared.marker.mark_stopped()?;
         }
         Ok(())
-    }
-}
-
-/// Asks a node how it is, from any thread or runtime.
-#[derive(Clone)]
-pub struct Health {
-    mailboxes: Mailboxes,
-    controller: ControllerHandle,
-}
-
-impl Health {
-    pub async fn check(&self) -> Result<(), String> {
-        let check = async |shard: Rc<Shard>| drives::trouble(&shard);
-        for trouble in self.mailboxes.ask_all(check).await {
-            trouble.ok_or("the node is stopping")?.map_or(Ok(()), Err)?;
-        }
-        self.controller.trouble().await.map_or(Ok(()), Err)
     }
 }

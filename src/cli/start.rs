@@ -5,7 +5,6 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -187,8 +186,8 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     let stop = sender.clone();
     signals::on_stop(move || drop(stop.send(Event::Stop)))
         .map_err(Failure::system("catch signals"))?;
-    let phase = Phase::starting();
-    let _http = http::Server::start(http_listener, phase.routes(), security.http_tls)
+    let node = http::Node::starting();
+    let _http = http::Server::start(http_listener, http::routes(&node), security.http_tls)
         .map_err(Failure::system("start the HTTP server"))?;
 
     let home = options.drives.home().root().to_owned();
@@ -218,12 +217,12 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
             }
         })?;
     }
-    phase.enter(Ok(broker.health()));
+    node.serve(broker.handle());
     // A broker goes on serving even if nobody reads its output.
     io::stdout().write_all(banner.to_string().as_bytes()).ok();
 
     events.recv().ok();
-    phase.enter(Err("stopping"));
+    node.stop();
     info!("stopping; a second signal exits at once");
     broker.stop()?;
     info!("stopped cleanly");
@@ -357,28 +356,4 @@ fn prepare(
         peers,
     };
     Ok((options, http_listener, banner))
-}
-
-/// What the health check reports: the broker's own answer, or why there is no broker to ask.
-struct Phase(Arc<Mutex<Result<broker::Health, &'static str>>>);
-
-impl Phase {
-    fn starting() -> Self {
-        Self(Arc::new(Mutex::new(Err("starting"))))
-    }
-
-    fn enter(&self, phase: Result<broker::Health, &'static str>) {
-        *self.0.lock().expect("nothing panics under this lock") = phase;
-    }
-
-    fn routes(&self) -> axum::Router {
-        let phase = Arc::clone(&self.0);
-        http::routes(move || {
-            let phase = phase
-                .lock()
-                .expect("nothing panics under this lock")
-                .clone();
-            async move { phase?.check().await }
-        })
-    }
 }

@@ -10,13 +10,12 @@ use axum::routing::get;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Answers each request with a fresh call of `check`.
-pub fn routes<F>(check: impl Fn() -> F + Clone + Send + Sync + 'static) -> Router
+pub(super) fn routes<F, S>(check: impl Fn() -> F + Clone + Send + Sync + 'static) -> Router<S>
 where
+    S: Clone + Send + Sync + 'static,
     F: Future<Output = Result<(), String>> + Send + 'static,
 {
-    Router::new()
-        .route("/health", get(move || answer(check())))
-        .fallback((StatusCode::NOT_FOUND, "not found; try /health\n"))
+    Router::new().route("/health", get(move || answer(check())))
 }
 
 async fn answer(check: impl Future<Output = Result<(), String>>) -> (StatusCode, String) {

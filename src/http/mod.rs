@@ -1,11 +1,31 @@
-//! The HTTP port: `GET /health`.
+//! The HTTP port: health, metrics, the REST proxy and the console.
 //!
 //! It has a thread of its own, so it takes no time from shards and answers even when one is stuck.
 
+#[allow(dead_code, reason = "no route asks who is calling yet")]
+mod caller;
 mod health;
+mod node;
+mod rejection;
 mod server;
 #[cfg(test)]
 mod tests;
 
-pub use health::routes;
-pub use server::Server;
+use axum::Router;
+use axum::http::StatusCode;
+
+pub use self::node::Node;
+use self::rejection::Rejection;
+pub use self::server::Server;
+
+pub fn routes(node: &Node) -> Router {
+    let checked = node.clone();
+    let health = health::routes(move || {
+        let broker = checked.broker();
+        async move { broker?.check().await }
+    });
+    Router::new()
+        .merge(health)
+        .fallback(Rejection::new(StatusCode::NOT_FOUND, "HTTP 404 Not Found"))
+        .with_state(node.clone())
+}

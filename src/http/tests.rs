@@ -2,8 +2,9 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
+use super::Server;
+use super::health::routes;
 use super::server::{MAX_CONNECTIONS, MAX_HEADER_BYTES};
-use super::{Server, routes};
 use crate::runtime::net::Listener;
 use crate::security::tls::test_authority::Authority;
 use crate::security::tls::{ServerTls, server_name};
