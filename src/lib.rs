@@ -16,6 +16,8 @@ mod controller;
 #[cfg(feature = "broker")]
 mod coordination;
 #[cfg(feature = "broker")]
+mod example_broker;
+#[cfg(feature = "broker")]
 mod group;
 #[cfg(feature = "broker")]
 mod http;
@@ -42,6 +44,13 @@ pub mod internals {
             })*
         };
     }
+
+    #[cfg(feature = "broker")]
+    pub use crate::example_broker::with_broker;
+
+    /// The client alone has no broker, so its examples are only compiled.
+    #[cfg(not(feature = "broker"))]
+    pub fn with_broker(_: impl AsyncFnOnce(&str) -> crate::client::Result<()>) {}
 
     expose!(protocol, security);
     #[cfg(feature = "broker")]

@@ -21,6 +21,20 @@ pub(super) struct Settings {
 }
 
 /// Sets up a [`Client`]. Made by [`Client::builder`].
+///
+/// ```
+/// use ringwake::client::Client;
+///
+/// # ringwake::internals::with_broker(async |bootstrap| {
+/// let client = Client::builder(bootstrap)
+///     .client_id("billing")
+///     .operation_timeout(std::time::Duration::from_secs(10))
+///     .wait_for_brokers(true)
+///     .connect()
+///     .await?;
+/// assert!(client.admin().list_topics().await?.is_empty());
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientBuilder {

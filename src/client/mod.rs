@@ -3,11 +3,11 @@
 //! A [`Client`] knows how to reach a cluster, and makes [`Producer`]s,
 //! [`TransactionalProducer`]s, [`Consumer`]s and [`Admin`] handles.
 //!
-//! ```no_run
+//! ```
 //! use ringwake::client::{Client, Position, Record};
 //!
-//! # async fn hello() -> ringwake::client::Result<()> {
-//! let client = Client::connect("127.0.0.1:9092").await?;
+//! # ringwake::internals::with_broker(async |bootstrap| {
+//! let client = Client::connect(bootstrap).await?; // such as "127.0.0.1:9092"
 //!
 //! let producer = client.producer().build()?;
 //! let delivery = producer.send(Record::new("greetings").value("hello")).await?;
@@ -16,8 +16,7 @@
 //! let mut consumer = client.consumer().build()?;
 //! consumer.assign_topic("greetings", Position::Earliest).await?;
 //! assert_eq!(consumer.recv().await?.value(), Some(&b"hello"[..]));
-//! # Ok(())
-//! # }
+//! # Ok(()) });
 //! ```
 
 #![warn(missing_docs)]

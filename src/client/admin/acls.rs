@@ -86,14 +86,17 @@ impl Admin {
     /// Adds these ACLs. One that exists already is no error, so after a failure, which may leave
     /// some of them added, the call can be repeated.
     ///
-    /// ```no_run
-    /// # use ringwake::client::{Acl, AclOperation, Admin, ResourceType};
-    /// # async fn grant(admin: Admin) -> ringwake::client::Result<()> {
-    /// admin.create_acls([
-    ///     Acl::allow("User:billing", AclOperation::Read, ResourceType::Topic, "orders-").prefixed(),
-    ///     Acl::allow("User:billing", AclOperation::Read, ResourceType::Group, "billing"),
-    /// ]).await
-    /// # }
+    /// ```
+    /// use ringwake::client::{Acl, AclOperation, ResourceType};
+    ///
+    /// # ringwake::internals::with_broker(async |bootstrap| {
+    /// # let client = ringwake::client::Client::connect(bootstrap).await?;
+    /// let read = |kind, name| Acl::allow("User:billing", AclOperation::Read, kind, name);
+    /// client.admin().create_acls([
+    ///     read(ResourceType::Topic, "orders-").prefixed(),
+    ///     read(ResourceType::Group, "billing"),
+    /// ]).await?;
+    /// # Ok(()) });
     /// ```
     pub async fn create_acls(&self, acls: impl IntoIterator<Item = Acl>) -> Result<()> {
         let creations: Vec<_> = acls.into_iter().map(creation).collect::<Result<_>>()?;

@@ -51,6 +51,22 @@ use crate::protocol::{ErrorCode, NodeId, Request};
 /// the call began, and is now as asked.
 ///
 /// A change to users, ACLs or quotas reaches the other brokers a moment after its call returns.
+///
+/// ```
+/// use ringwake::client::{ErrorKind, NewTopic};
+///
+/// # ringwake::internals::with_broker(async |bootstrap| {
+/// # let client = ringwake::client::Client::connect(bootstrap).await?;
+/// let admin = client.admin();
+/// let orders = NewTopic::new("orders").partitions(3).config("retention.ms", "3600000");
+/// admin.create_topic(orders).await?;
+/// admin.grow_topic("orders", 6).await?;
+/// assert_eq!(admin.describe_topic("orders").await?.partitions.len(), 6);
+///
+/// let error = admin.describe_topic("odrers").await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::UnknownTopic);
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Debug)]
 pub struct Admin {
     cluster: Arc<Cluster>,

@@ -56,12 +56,15 @@ impl QuotaEntity {
 impl Admin {
     /// Sets one of the entity's limits, and leaves its others as they are.
     ///
-    /// ```no_run
-    /// # use ringwake::client::{Admin, QuotaEntity, QuotaKind};
-    /// # async fn limit(admin: Admin) -> ringwake::client::Result<()> {
-    /// let billing = QuotaEntity::for_user("billing");
-    /// admin.set_quota(&billing, QuotaKind::ProducerByteRate, 10e6).await
-    /// # }
+    /// ```
+    /// use ringwake::client::{QuotaEntity, QuotaKind};
+    ///
+    /// # ringwake::internals::with_broker(async |bootstrap| {
+    /// # let client = ringwake::client::Client::connect(bootstrap).await?;
+    /// let (admin, billing) = (client.admin(), QuotaEntity::for_user("billing"));
+    /// admin.set_quota(&billing, QuotaKind::ProducerByteRate, 10e6).await?;
+    /// assert_eq!(admin.list_quotas().await?[0].value, 10e6);
+    /// # Ok(()) });
     /// ```
     pub async fn set_quota(&self, entity: &QuotaEntity, kind: QuotaKind, value: f64) -> Result<()> {
         if !(value.is_finite() && value > 0.0) {

@@ -71,6 +71,26 @@ pub enum Position {
 /// on several at once, use [`next_partition`](Self::next_partition).
 ///
 /// Every method is cancel-safe, and dropping the consumer never blocks.
+///
+/// ```
+/// use ringwake::client::OffsetReset;
+///
+/// # ringwake::internals::with_broker(async |bootstrap| {
+/// # let client = ringwake::client::Client::connect(bootstrap).await?;
+/// # use ringwake::client::Record;
+/// # client.producer().build()?.send(Record::new("orders").value("tea")).await?.await?;
+/// let consumer = client.consumer().group("billing");
+/// let mut consumer = consumer.offset_reset(OffsetReset::Earliest).build()?;
+/// consumer.subscribe(["orders"])?;
+///
+/// let order = consumer.recv().await?;
+/// assert_eq!(order.value(), Some(&b"tea"[..]));
+/// consumer.mark_done();
+/// consumer.close().await?; // commits, and leaves the group
+///
+/// assert_eq!(client.admin().group_lag("billing").await?[0].lag, 0);
+/// # Ok(()) });
+/// ```
 pub struct Consumer {
     cluster: Arc<Cluster>,
     settings: Settings,

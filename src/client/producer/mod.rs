@@ -45,6 +45,26 @@ const BYTES_BETWEEN_YIELDS: usize = 128 << 10;
 ///
 /// Dropping the last clone never blocks: what was sent goes on being delivered for as long as the
 /// runtime lives. Use [`close`](Self::close) to wait for that.
+///
+/// ```
+/// use ringwake::client::{Compression, Record};
+///
+/// # ringwake::internals::with_broker(async |bootstrap| {
+/// # let client = ringwake::client::Client::connect(bootstrap).await?;
+/// let producer = client.producer().compression(Compression::Zstd).build()?;
+///
+/// // Sent before any is awaited, so that they can share a batch.
+/// let mut deliveries = Vec::new();
+/// for order in ["tea", "cake"] {
+///     let record = Record::new("orders").key("table-7").value(order).header("paid", "no");
+///     deliveries.push(producer.send(record).await?);
+/// }
+/// for (offset, delivery) in (0..).zip(deliveries) {
+///     assert_eq!(delivery.await?.offset, Some(offset));
+/// }
+/// producer.close().await?;
+/// # Ok(()) });
+/// ```
 #[derive(Clone)]
 pub struct Producer(Arc<Handle>);
 

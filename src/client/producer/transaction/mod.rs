@@ -90,15 +90,17 @@ impl TransactionalBuilder {
 
 /// Writes records in transactions, one at a time. Every error has a [`remedy`](Error::remedy).
 ///
-/// ```no_run
-/// # use ringwake::client::{Client, Record};
-/// # async fn transfer(client: Client) -> ringwake::client::Result<()> {
+/// ```
+/// use ringwake::client::Record;
+///
+/// # ringwake::internals::with_broker(async |bootstrap| {
+/// # let client = ringwake::client::Client::connect(bootstrap).await?;
 /// let mut producer = client.producer().transactional("teller-1").start().await?;
 /// let transaction = producer.begin().await?;
 /// transaction.send(Record::new("debits").key("ann").value("5")).await?;
 /// transaction.send(Record::new("credits").key("bob").value("5")).await?;
-/// transaction.commit().await
-/// # }
+/// transaction.commit().await?;
+/// # Ok(()) });
 /// ```
 #[derive(Debug)]
 pub struct TransactionalProducer {
@@ -129,6 +131,25 @@ impl TransactionalProducer {
     /// A consumer that has no group, commits automatically or reads by streams is refused with
     /// [`InvalidArgument`](crate::client::ErrorKind::InvalidArgument). It is left where it was, and
     /// does not receive its records again.
+    ///
+    /// ```
+    /// use ringwake::client::{OffsetReset, Record};
+    ///
+    /// # ringwake::internals::with_broker(async |bootstrap| {
+    /// # let client = ringwake::client::Client::connect(bootstrap).await?;
+    /// # client.producer().build()?.send(Record::new("words").value("hey")).await?.await?;
+    /// let consumer = client.consumer().group("shouters").read_committed(true);
+    /// let mut consumer = consumer.offset_reset(OffsetReset::Earliest).auto_commit(None).build()?;
+    /// consumer.subscribe(["words"])?;
+    /// let mut producer = client.producer().transactional("shouter-1").start().await?;
+    ///
+    /// let word = consumer.recv().await?;
+    /// let shout = word.value().unwrap_or_default().to_ascii_uppercase();
+    /// let transaction = producer.begin_with(&mut consumer).await?;
+    /// transaction.send(Record::new("shouts").value(&shout)).await?;
+    /// transaction.commit().await?;
+    /// # Ok(()) });
+    /// ```
     pub async fn begin_with<'a>(
         &'a mut self,
         consumer: &'a mut Consumer,
