@@ -20,6 +20,8 @@ mod example_broker;
 #[cfg(feature = "broker")]
 mod group;
 #[cfg(feature = "broker")]
+mod host;
+#[cfg(feature = "broker")]
 mod http;
 #[cfg(feature = "broker")]
 mod metadata;

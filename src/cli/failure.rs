@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use super::address::Address;
 use super::cluster::OperationError;
 use super::command::CommandError;
+use super::cores::CoresError;
 use super::dev_cluster::DevClusterError;
 use super::join::JoinError;
 use super::listeners::ListenerError;
@@ -14,6 +15,7 @@ use super::membership::ClusterError;
 use super::recover::RecoverError;
 use super::security::SecurityError;
 use super::size::Size;
+use super::tune::HostError;
 use crate::broker::StartError;
 use crate::metadata::SettingError;
 use crate::runtime::LaunchError;
@@ -87,6 +89,10 @@ pub(super) enum Failure {
     #[error(transparent)]
     Recover(#[from] RecoverError),
     #[error(transparent)]
+    Cores(#[from] CoresError),
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
     Launch(#[from] LaunchError),
     #[error(transparent)]
     DataDirectory(#[from] DataDirectoryError),
@@ -103,10 +109,12 @@ impl Failure {
         match self {
             Self::Command(error) => error.exit_code(),
             Self::Operation(error) => error.exit_code(),
+            Self::Host(error) => error.exit_code(),
             Self::Cluster(ClusterError::Secret { .. } | ClusterError::NoFreePort)
             | Self::Security(SecurityError::Password { .. }) => ExitCode::FAILURE,
             Self::Setting(_)
             | Self::MemoryFlagTooSmall { .. }
+            | Self::Cores(_)
             | Self::Listener(_)
             | Self::Security(_)
             | Self::Cluster(_)

@@ -13,7 +13,7 @@ const FILES_PER_SHARD: u64 = 16;
 pub(super) fn raise(shards: usize) -> Result<u64, Failure> {
     raise_to_hard_limit(Resource::Memlock);
     let limit = raise_to_hard_limit(Resource::Nofile);
-    let needed = FILES_PER_NODE + FILES_PER_SHARD * shards as u64;
+    let needed = files_needed(shards);
     if limit < needed {
         return Err(Failure::TooFewFiles {
             limit,
@@ -22,6 +22,10 @@ pub(super) fn raise(shards: usize) -> Result<u64, Failure> {
         });
     }
     Ok(limit)
+}
+
+pub(super) fn files_needed(shards: usize) -> u64 {
+    FILES_PER_NODE + FILES_PER_SHARD * shards as u64
 }
 
 fn raise_to_hard_limit(resource: Resource) -> u64 {

@@ -8,7 +8,9 @@ mod banner;
 mod cluster;
 mod command;
 mod connection;
+mod cores;
 mod dev_cluster;
+mod doctor;
 mod failure;
 mod join;
 mod limits;
@@ -23,10 +25,12 @@ mod progress;
 mod recover;
 mod removal;
 mod security;
+mod service;
 mod signals;
 mod size;
 mod start;
 mod table;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -60,6 +64,10 @@ enum Command {
     /// Check, show or repair the logs of a stopped node
     #[command(subcommand)]
     Log(log::Command),
+    /// Check whether this host suits a node, measure its drives, and say what to change
+    Doctor(doctor::Flags),
+    /// Show, apply or undo the kernel settings that suit a node
+    Tune(tune::Flags),
 }
 
 /// Runs a command line. The first argument is the program's name.
@@ -68,6 +76,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(Command::Start(flags)) => start::run(*flags),
         Ok(Command::Cluster(flags)) => cluster::run(flags),
         Ok(Command::Log(command)) => log::run(command).map_err(Into::into),
+        Ok(Command::Doctor(flags)) => doctor::run(flags).map_err(Into::into),
+        Ok(Command::Tune(flags)) => tune::run(flags).map_err(Into::into),
         Err(usage) => {
             usage.print().ok();
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });

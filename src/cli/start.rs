@@ -21,7 +21,8 @@ use super::membership::{ClusterFlags, Membership};
 use super::ports::{listen, listen_for_clients, listen_on_default_http_port};
 use super::security::{Security, SecurityFlags};
 use super::size::Size;
-use super::{dev_cluster, join, limits, memory, peer_port, removal, signals};
+use super::{cores, dev_cluster, join, limits, memory, peer_port, removal, service, signals};
+use crate::host::CpuList;
 use crate::metadata::{BrokerSettings, Endpoint, Image, NodeSettings};
 use crate::peer::{ANY_NODE, Credentials, is_loopback};
 use crate::protocol::NodeId;
@@ -88,10 +89,15 @@ pub(super) struct Flags {
     pub(super) http_listen: Option<Address>,
 
     /// Threads that own partitions, each pinned to a core unless there are more shards than cores
-    /// or other nodes on this host [default: the cores it may use]
+    /// or other nodes on this host [default: one for each CPU it may use, or from 8 physical cores
+    /// on, for each core]
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     #[arg(value_parser = value_parser!(u16).range(1..=i64::from(MAX_SHARDS)))]
     pub(super) shards: Option<u16>,
+
+    /// The CPUs to pin the shards to, such as 2-7,10-15. Each gets one unless --shards is given
+    #[arg(long, value_name = "LIST", conflicts_with = "dev_cluster")]
+    cpus: Option<CpuList>,
 
     /// The cap on buffers and caches, such as 512MiB or 4GiB, taken as needed. At least 16MiB for
     /// each shard [default: a quarter of RAM or of the cgroup's limit]
@@ -190,6 +196,7 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     let _http = http::Server::start(http_listener, http::routes(&node), security.http_tls)
         .map_err(Failure::system("start the HTTP server"))?;
 
+    service::starting(wait_notice.as_deref());
     let home = options.drives.home().root().to_owned();
     let broker = match options.peers {
         // It waits for nobody, so a signal can wait for it.
@@ -218,11 +225,13 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
         })?;
     }
     node.serve(broker.handle());
+    service::ready();
     // A broker goes on serving even if nobody reads its output.
     io::stdout().write_all(banner.to_string().as_bytes()).ok();
 
     events.recv().ok();
     node.stop();
+    service::stopping();
     info!("stopping; a second signal exits at once");
     broker.stop()?;
     info!("stopped cleanly");
@@ -277,8 +286,7 @@ fn prepare(
     has_joined: bool,
 ) -> Result<(broker::Options, Listener, Banner), Failure> {
     let settings = NodeSettings::parse(flags.set)?;
-    let every_core = || runtime::usable_cores().min(MAX_SHARDS.into());
-    let shards = flags.shards.map_or_else(every_core, usize::from);
+    let shards = cores::claim(flags.cpus.as_ref(), flags.shards)?;
     let available = memory::available(Path::new("/"));
     let memory = memory::choose(flags.memory, available, shards)?;
     let max_open_files = limits::raise(shards)?;

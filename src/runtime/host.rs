@@ -1,17 +1,24 @@
 //! What shards need of the host, and what to tell the operator when it is missing.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io, thread};
 
+use core_affinity::{CoreId, set_for_current};
 use glommio::{GlommioError, ReactorErrorKind};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
+use rustix::thread::CpuSet;
+
+use crate::host::{CpuList, Root, Topology};
 
 /// glommio refuses to start below this.
 const MIN_LOCKED_BYTES: u64 = 512 * 1024;
 
 /// Like the affinity that it qualifies, it holds for the whole process.
 static SHARES_CORES: AtomicBool = AtomicBool::new(false);
+/// Likewise.
+static CHOSEN_CORES: OnceLock<CpuList> = OnceLock::new();
 
 /// Says that other brokers run on this host. Shards launched afterwards neither pin, which would
 /// put every broker's first shard on the same core, nor spin.
@@ -24,14 +31,55 @@ pub fn usable_cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// The cores that shards may be pinned to.
-pub(super) fn own_cores() -> Vec<usize> {
+/// The cores of this thread's affinity.
+pub fn allowed_cores() -> CpuList {
     let allowed = core_affinity::get_core_ids().unwrap_or_default();
-    // A quota buys time on any core. Pinning would crowd all such containers onto the first few.
-    if allowed.len() > usable_cores() || SHARES_CORES.load(Ordering::Relaxed) {
-        return Vec::new();
-    }
     allowed.into_iter().map(|core| core.id).collect()
+}
+
+pub fn default_shards() -> usize {
+    let topology = Topology::read(&Root::real(), &allowed_cores());
+    topology.default_shards().min(usable_cores())
+}
+
+/// Has the shards that are launched afterwards pinned to `cores`, whatever else runs on the host.
+/// The first choice holds. Fails with those of them that this process cannot run on.
+pub fn pin_shards_to(cores: &CpuList) -> Result<(), CpuList> {
+    // Only trying tells, since a core set aside with `isolcpus` is outside the affinity. It is done
+    // on a thread that ends, so that no other inherits the narrow affinity.
+    let is_refused = |&id: &usize| id >= CpuSet::MAX_CPU || !set_for_current(CoreId { id });
+    let try_each = || cores.ids().iter().copied().filter(is_refused).collect();
+    let refused: CpuList = thread::scope(|scope| scope.spawn(try_each).join())
+        .expect("setting an affinity does not panic");
+    if !refused.ids().is_empty() {
+        return Err(refused);
+    }
+    CHOSEN_CORES.set(cores.clone()).ok();
+    Ok(())
+}
+
+/// The cores that shards may be pinned to, best first.
+pub(super) fn own_cores() -> Vec<usize> {
+    let allowed = allowed_cores();
+    let cores = match CHOSEN_CORES.get() {
+        Some(chosen) => chosen,
+        None if is_sharing(&allowed) => return Vec::new(),
+        None => &allowed,
+    };
+    Topology::read(&Root::real(), cores).ranked()
+}
+
+/// Whether this many shards leave a core to clients and the kernel.
+pub(super) fn has_core_to_spare(shards: usize) -> bool {
+    let allowed = allowed_cores();
+    let chosen = CHOSEN_CORES.get().map_or(&[][..], CpuList::ids);
+    let all: CpuList = allowed.ids().iter().chain(chosen).copied().collect();
+    !is_sharing(&allowed) && shards < all.ids().len()
+}
+
+/// A quota buys time on any core. Pinning would crowd all such containers onto the first few.
+fn is_sharing(allowed: &CpuList) -> bool {
+    allowed.ids().len() > usable_cores() || SHARES_CORES.load(Ordering::Relaxed)
 }
 
 /// Checks that this process may use io_uring. glommio's own check keeps no error code.

@@ -7,7 +7,7 @@ use std::{fmt, process};
 
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement};
 
-use super::host::{LaunchError, check_io_uring, own_cores};
+use super::host::{LaunchError, check_io_uring, has_core_to_spare, own_cores};
 use super::shard::{Descriptors, Shard};
 use super::task::NEVER;
 
@@ -50,6 +50,9 @@ impl Shards {
 
 /// Runs `main` on each of `count` shards, pinned to a core each if there are enough.
 /// A panic on any of them aborts the process.
+///
+/// A shard is pinned before it makes its rings or buffers, so Linux takes their pages from the
+/// NUMA node of its core.
 pub fn launch<F: Future<Output = ()>>(
     count: usize,
     main: impl Fn(ShardId) -> F + Clone + Send + 'static,
@@ -59,7 +62,7 @@ pub fn launch<F: Future<Output = ()>>(
     glommio::early_init();
     let cores = own_cores();
     // Spinning takes time from clients and the kernel unless they have a core to themselves.
-    let spins = count < cores.len();
+    let spins = has_core_to_spare(count);
 
     let mut threads = Vec::new();
     let mut starters = Vec::new();

@@ -19,7 +19,10 @@ mod task;
 mod tests;
 
 pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
-pub use host::{LaunchError, check_io_uring, share_cores, usable_cores};
+pub use host::{
+    LaunchError, allowed_cores, check_io_uring, default_shards, pin_shards_to, share_cores,
+    usable_cores,
+};
 pub use launch::{ShardId, Shards, block_on, launch};
 pub(crate) use lend::lend;
 pub(crate) use log_limit::LogLimit;

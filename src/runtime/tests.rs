@@ -266,9 +266,10 @@ fn shards_are_pinned_to_a_core_each_unless_there_are_too_many() {
         cores
     };
     let all = core_affinity::get_core_ids().unwrap();
-    let pinned = host::own_cores().len().min(2);
-    let one_each: Vec<_> = all[..pinned].iter().map(|core| vec![*core]).collect();
-    assert_eq!(cores_of(pinned), one_each);
+    let best = host::own_cores().into_iter().take(2);
+    let mut one_each: Vec<_> = best.map(|id| vec![core_affinity::CoreId { id }]).collect();
+    one_each.sort();
+    assert_eq!(cores_of(one_each.len()), one_each);
     // Rings take locked memory, so this half is left to small machines.
     if all.len() <= 8 {
         assert_eq!(cores_of(all.len() + 1), vec![all.clone(); all.len() + 1]);

@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 pub mod commands;
 pub mod harness;
+mod host;
 mod log_tools;
 mod requests;
 mod start;
