@@ -4,6 +4,7 @@
 
 #[allow(dead_code, reason = "no route asks who is calling yet")]
 mod caller;
+mod console;
 mod health;
 mod node;
 mod rejection;
@@ -26,6 +27,7 @@ pub fn routes(node: &Node) -> Router {
     });
     Router::new()
         .merge(health)
+        .merge(console::routes())
         .fallback(Rejection::new(StatusCode::NOT_FOUND, "HTTP 404 Not Found"))
         .with_state(node.clone())
 }
