@@ -212,6 +212,7 @@ pub async fn boot(shared: &Boot, id: ShardId) -> Result<Booted, StartError> {
         read_pace: Default::default(),
         connections: listener::Connections::new(shared.decoy_key(&origin.image)),
         mailboxes: shared.mailboxes.clone(),
+        metrics: Default::default(),
         lifecycle: Default::default(),
     });
     images::adopt(

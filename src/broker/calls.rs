@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::coordinator::{clear_here, mark_here};
+use super::metrics::high_watermarks_here;
 use super::repair;
 use super::shard::Shard;
 use crate::peer::calls::{Answer, Call};
@@ -156,6 +157,9 @@ async fn answer(shard: &Rc<Shard>, call: Call) -> Option<Answer> {
             let verdicts = verdicts.into_iter().map(|it| it.map_err(|code| code.0));
             Some(Answer::Cleared(verdicts.collect()))
         }
+        Call::HighWatermarks(ids) => Some(Answer::HighWatermarks(
+            high_watermarks_here(shard, &ids).await,
+        )),
         Call::Survey => Some(Answer::Surveyed(super::drives::survey(shard).await)),
     }
 }

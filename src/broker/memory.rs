@@ -13,6 +13,8 @@ use crate::runtime::memory::{Budget, BufferPool};
 const BYTES_PER_PRODUCER: usize = 512;
 
 pub struct Memory {
+    /// The shard's whole part.
+    pub limit_bytes: usize,
     /// Requests, from their first byte until they are answered.
     pub requests: Rc<Budget>,
     /// Held by the one request that may exceed its budget, so that some request always finishes.
@@ -36,6 +38,7 @@ impl Memory {
     pub fn new(shard_bytes: usize) -> Self {
         let sixteenth = shard_bytes / 16;
         Self {
+            limit_bytes: shard_bytes,
             requests: Budget::new(3 * sixteenth),
             overdraft: Arc::default(),
             replies: Budget::new(5 * sixteenth / 2),

@@ -19,6 +19,7 @@ pub mod handlers;
 mod images;
 mod listener;
 mod memory;
+pub mod metrics;
 pub mod quorum;
 mod read_pace;
 mod repair;

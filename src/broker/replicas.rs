@@ -91,6 +91,10 @@ impl Replicas {
         self.is_retired.get()
     }
 
+    pub fn count(&self) -> usize {
+        self.by_id.borrow().len()
+    }
+
     /// Counts each producer once for every partition that remembers it.
     pub fn producer_count(&self) -> usize {
         self.by_id

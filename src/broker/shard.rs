@@ -13,6 +13,7 @@ use super::departures::Departures;
 use super::drives::{self, Drives};
 use super::listener::Connections;
 use super::memory::Memory;
+use super::metrics::Recorder;
 use super::now_ms;
 use super::read_pace::ReadPace;
 use super::repair::Repairs;
@@ -57,6 +58,7 @@ pub struct Shard {
     pub read_pace: RefCell<ReadPace>,
     pub connections: Connections,
     pub mailboxes: Mailboxes,
+    pub metrics: Rc<Recorder>,
     pub lifecycle: Lifecycle,
 }
 
@@ -135,6 +137,9 @@ impl Shard {
             (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);
             if self.id.0 == 0 && tick % TICKS_BETWEEN_SWEEPS == 0 {
                 self.buckets.sweep(Instant::now());
+            }
+            if tick % TICKS_BETWEEN_SWEEPS == 0 {
+                self.metrics.forget_deleted_topics(&self.cluster.image());
             }
             let expiration_ms = settings.producer_id_expiration_ms;
             if tick % (expiration_ms / 2000).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {

@@ -15,6 +15,7 @@ mod offsets;
 mod one_group;
 mod output;
 mod producers;
+mod progress;
 mod replay;
 mod request;
 mod stored;
@@ -23,5 +24,6 @@ mod tests;
 mod timers;
 
 pub use coordinator::Coordinator;
+pub use progress::OffsetPage;
 pub use request::{Caller, Request, Response};
 pub use stored::BadEntry;

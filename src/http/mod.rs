@@ -6,6 +6,7 @@
 mod caller;
 mod console;
 mod health;
+mod metrics;
 mod node;
 mod rejection;
 mod server;
@@ -28,6 +29,7 @@ pub fn routes(node: &Node) -> Router {
     Router::new()
         .merge(health)
         .merge(console::routes())
+        .merge(metrics::routes())
         .fallback(Rejection::new(StatusCode::NOT_FOUND, "HTTP 404 Not Found"))
         .with_state(node.clone())
 }

@@ -112,6 +112,13 @@ impl PartitionState {
         Some(found.1)
     }
 
+    /// Whether it has a leader, and a replica out of sync that a move is not just filling.
+    pub fn is_under_replicated(&self) -> bool {
+        let is_new = |node| (self.moving.iter()).any(|it| !it.origin.contains(&node));
+        let is_missed = |node| !self.isr.contains(&node) && !is_new(node);
+        self.leader.is_some() && self.nodes().any(is_missed)
+    }
+
     /// How many replicas must be in sync for anything to be committed, where `configured` is the
     /// topic's `min.insync.replicas` unless that is left at its default.
     ///

@@ -22,6 +22,8 @@ pub enum Call {
     Survey,
     /// To any replica: its batches from the first offset, up to the second at most.
     Donate(PartitionId, Offset, Offset),
+    /// To the leader of these partitions.
+    HighWatermarks(Vec<PartitionId>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub enum Answer {
     Surveyed(Vec<DriveReport>),
     /// `None` if it does not have the first of them intact.
     Donated(Option<Donation>),
+    /// For each partition, `None` unless it leads it and is sure.
+    HighWatermarks(Vec<Option<Offset>>),
 }
 
 /// One of a node's data directories.

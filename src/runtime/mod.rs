@@ -4,6 +4,7 @@
 //! worked around in one place. docs/runtime.md lists them.
 
 mod deadline;
+mod histogram;
 mod host;
 mod launch;
 mod lend;
@@ -19,6 +20,7 @@ mod task;
 mod tests;
 
 pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
+pub use histogram::Histogram;
 pub use host::{
     LaunchError, allowed_cores, check_io_uring, default_shards, pin_shards_to, share_cores,
     usable_cores,
@@ -28,4 +30,4 @@ pub(crate) use lend::lend;
 pub(crate) use log_limit::LogLimit;
 pub use mailbox::{Receiver, ReplyReceiver, ReplySender, Sender, mailbox, reply};
 pub use signal::Signal;
-pub use task::{Priority, compute, spawn, spawn_in, unblock, yield_if_needed};
+pub use task::{Priority, busy_time, compute, spawn, spawn_in, unblock, yield_if_needed};

@@ -69,6 +69,11 @@ pub async fn yield_if_needed() {
     }
 }
 
+/// How long this shard has worked, without the time that it has spun or slept for want of work.
+pub fn busy_time() -> Duration {
+    Shard::with(|shard| shard.scheduler.busy.get())
+}
+
 /// Runs a call that may block on one of this shard's helper threads.
 pub async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
     glommio::executor().spawn_blocking(call).await
@@ -93,6 +98,8 @@ pub(super) struct Scheduler {
     /// When each priority's slice of this turn ends, if it has begun.
     slice_ends: [Cell<Option<Instant>>; 3],
     running: Cell<Priority>,
+    /// The length of all past turns.
+    busy: Cell<Duration>,
     /// Waiting for this to be writable is waiting for the reactor to run.
     always_writable: PollableFd<OwnedFd>,
 }
@@ -111,6 +118,7 @@ impl Scheduler {
             ],
             slice_ends: Default::default(),
             running: Cell::new(Priority::Normal),
+            busy: Cell::default(),
             computing: Arc::default(),
             always_writable: PollableFd::new(always_writable).expect("wrapping cannot fail"),
         }
@@ -145,11 +153,9 @@ impl Scheduler {
 
     fn slice_is_spent(&self, priority: Priority) -> bool {
         // glommio adds to this total after each turn, and reading it resets it.
-        let is_new_turn = !glommio::executor()
-            .executor_stats()
-            .total_runtime()
-            .is_zero();
-        if is_new_turn {
+        let past_turns = glommio::executor().executor_stats().total_runtime();
+        if !past_turns.is_zero() {
+            self.busy.update(|busy| busy + past_turns);
             self.slice_ends.iter().for_each(|end| end.set(None));
         }
         let now = Instant::now();

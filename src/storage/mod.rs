@@ -36,7 +36,7 @@ pub use log::{Lease, Log, Patch, ReadLimit, RetentionPolicy, RollPolicy};
 pub use record_file::RecordFile;
 pub use replay::Replay;
 pub use store::{
-    Donors, MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, Stores, Unmended,
+    DiskActivity, Donors, MAX_WINDOW_BYTES, Pacer, Resident, Store, StoreOptions, Stores, Unmended,
     remove_deleted_topics,
 };
 pub use trash::{Sweeper, Trash, set_aside};

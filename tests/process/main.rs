@@ -9,5 +9,6 @@ pub mod commands;
 pub mod harness;
 mod host;
 mod log_tools;
+mod metrics;
 mod requests;
 mod start;

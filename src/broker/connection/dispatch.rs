@@ -11,6 +11,7 @@ use super::envelope::Envelope;
 use super::reader::{Admission, Inbound};
 use super::{Connection, Hangup, Pending, table};
 use crate::broker::handlers;
+use crate::broker::metrics::{Span, Stopwatch};
 use crate::broker::shard::Shard;
 use crate::group::Caller;
 use crate::protocol::messages::fetch::{FetchRequest, FetchResponse, OPENING_EPOCH};
@@ -40,10 +41,12 @@ pub(super) async fn dispatch(
     let Inbound { frame, admission } = inbound;
     let bytes = frame.len();
     let (header, body) = decode_request_header(frame)?;
+    let stopwatch = Stopwatch::start(header.key);
     let throttle = &connection.throttle;
     if throttle.applies(shard, &connection.session, &header) {
         let admitting = throttle.admit(shard, traffic(header.key, bytes), &admission);
         if let Err(overloaded) = Box::pin(admitting).await {
+            shard.metrics.count_throttled_request();
             return match header.key {
                 ApiKey::Fetch => put_off_fetch(connection, &header, body),
                 // Were only a Produce refused, those pipelined behind it could overtake its retry.
@@ -55,8 +58,10 @@ pub(super) async fn dispatch(
     if header.key != ApiKey::Produce {
         let (shard, connection) = (shard.clone(), connection.clone());
         let reply = async move {
-            let frame = run_alone(&shard, &connection, header, body, admission).await?;
+            let frame = run_alone(&shard, &connection, header, body, admission, &stopwatch).await?;
+            stopwatch.mark(&shard.metrics, Span::Whole);
             if let (Some(frame), Some(delay)) = (&frame, connection.throttle.delay()) {
+                shard.metrics.count_throttled_request();
                 Box::pin(envelope.hold(&shard, &connection, frame, delay)).await;
             }
             Ok(frame)
@@ -68,15 +73,27 @@ pub(super) async fn dispatch(
     let request: ProduceRequest = throttle.time(|| decode_request(&header, body))?;
     let wants_reply = request.acks != 0;
     let producing = {
-        let work = handlers::produce(shard, session, header.version, request, admission.bytes());
+        let (held_bytes, received) = (admission.bytes(), stopwatch.started());
+        let work = handlers::produce(
+            shard,
+            session,
+            header.version,
+            request,
+            held_bytes,
+            received,
+        );
         throttle.meter(pin!(work)).await.ok_or(Hangup::Uncleared)?
     };
     // Now and not with the reply, since the next request is read before that.
     let delay = throttle.settle(0);
+    if delay.is_some() {
+        shard.metrics.count_throttled_request();
+    }
     let then = Then::Read(producing.best_shard);
     let (shard, connection) = (shard.clone(), connection.clone());
     let reply = async move {
         let mut response = producing.response(&shard, &connection.session).await;
+        stopwatch.mark(&shard.metrics, Span::Whole);
         drop(admission);
         if wants_reply {
             let frame = envelope.seal::<ProduceRequest>(&mut response, delay);
@@ -138,11 +155,13 @@ async fn run_alone(
     header: RequestHeader,
     body: Bytes,
     admission: Admission,
+    stopwatch: &Stopwatch,
 ) -> Result<Option<Frame>, Hangup> {
     if header.key != ApiKey::Fetch {
         // The reply's size is not known yet, but it is not made while there is no room at all.
         drop(shard.memory.replies.reserve(1).await);
     }
+    stopwatch.mark(&shard.metrics, Span::Queue);
     if matches!(header.key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
         // It waits for other members, whose requests need memory too.
         let reply = enter_rebalance(shard, connection, header, body)?;
@@ -166,6 +185,7 @@ async fn run_alone(
             header.version,
             request,
             !admission.is_overdrawn(),
+            stopwatch,
         )
         .await
     });

@@ -50,6 +50,9 @@ pub enum Hangup {
 
 impl Hangup {
     pub fn report(&self, shard: &Shard, stream: &Stream) {
+        if matches!(self, Self::Refused(..)) {
+            shard.metrics.count_refused_login();
+        }
         if !matches!(self, Self::Gone(_)) {
             shard.complain(format_args!(
                 "closed the connection of {}: {self}",

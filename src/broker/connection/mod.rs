@@ -19,6 +19,7 @@ mod writer;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -122,7 +123,8 @@ impl Connection {
                 .inspect_err(|hangup| hangup.report(shard, &self.stream))
                 .ok()
         };
-        zip(reading, self.write_replies(shard)).await.0
+        let serving = pin!(zip(reading, self.write_replies(shard)));
+        shard.metrics.count_connection(serving).await.0
     }
 
     /// Takes the connection off this shard.

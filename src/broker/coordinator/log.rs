@@ -124,7 +124,7 @@ fn append(shard: &Rc<Shard>, replica: &mut Replica, batch: Batch) -> Result<(), 
     let delivery = Delivery {
         acks: Acks::All,
         deadline: now + Duration::from_secs(60),
-        receipt: Receipt::new(1, runtime::reply().0),
+        receipt: Receipt::new(1, runtime::reply().0, None),
         lease: shard.stores.lease(batch.size() + Lease::BYTES_PER_BATCH),
         now,
         now_ms: now_ms(),

@@ -109,7 +109,7 @@ fn append(
     let delivery = Delivery {
         acks: Acks::All,
         deadline,
-        receipt: Receipt::new(partitions.len(), reply),
+        receipt: Receipt::new(partitions.len(), reply, None),
         lease: shard.stores.lease(bytes),
         now: Instant::now(),
         now_ms: now_ms(),

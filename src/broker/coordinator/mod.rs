@@ -78,6 +78,14 @@ impl Coordinators {
         self.groups.adopt(shard, image);
         self.transactions.adopt(shard, image);
     }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes.get()
+    }
+
+    pub fn group_seats(&self) -> Vec<Rc<Seat<Groups>>> {
+        self.groups.0.borrow().values().cloned().collect()
+    }
 }
 
 pub struct Seats<M: Machine>(RefCell<HashMap<PartitionId, Rc<Seat<M>>>>);

@@ -89,6 +89,14 @@ impl<M: Hosted> Seat<M> {
         }
     }
 
+    /// Looks at the coordinator, if it is active. It may show writes that are not yet committed.
+    pub fn inspect<T>(&self, look: impl FnOnce(&M) -> T) -> Option<T> {
+        match &*self.state.borrow() {
+            State::Active(active) => Some(look(active.machine())),
+            _ => None,
+        }
+    }
+
     fn admit(&self, shard: &Shard, request: &M::Request) -> Result<(), ErrorCode> {
         let is_led = self.log.check_led(shard).is_ok();
         match &*self.state.borrow() {

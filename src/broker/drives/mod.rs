@@ -16,7 +16,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 pub use self::placing::place_new_replicas;
 pub use self::recovery::{Recovery, StoreShare};
-pub use self::survey::survey;
+pub use self::survey::{survey, survey_space};
 pub use self::watching::{start, tick};
 use super::replica::Replica;
 use super::shard::{Shard, Store};

@@ -16,8 +16,17 @@ type Replicas = Vec<(PartitionId, u64, i64)>;
 /// Every drive of this node, with the replicas of all shards in the order of their ids. One that
 /// no `--data-dir` names is listed for as long as it has replicas.
 pub async fn survey(shard: &Rc<Shard>) -> Vec<DriveReport> {
+    describe(shard, replicas_by_drive(shard).await).await
+}
+
+/// The same without the replicas, which takes far less.
+pub async fn survey_space(shard: &Shard) -> Vec<DriveReport> {
+    describe(shard, vec![Replicas::new(); shard.drives.count()]).await
+}
+
+async fn describe(shard: &Shard, replicas_by_drive: Vec<Replicas>) -> Vec<DriveReport> {
     let offline = (shard.drives).offline_replicas(&shard.cluster.image(), shard.cluster.node_id());
-    let drives = shard.drives.all.iter().zip(replicas_by_drive(shard).await);
+    let drives = shard.drives.all.iter().zip(replicas_by_drive);
     let mut reports = Vec::new();
     for (place, (drive, mut replicas)) in drives.enumerate() {
         if !drive.is_given && offline.iter().all(|&(_, other)| other != place) {

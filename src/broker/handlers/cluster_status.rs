@@ -108,12 +108,9 @@ fn describe_drive(drive: DriveReport) -> StatusDrive {
 }
 
 fn count_partition(totals: &mut DescribeClusterStatusResponse, state: &PartitionState) {
-    let is_new = |node| (state.moving.iter()).any(|it| !it.origin.contains(&node));
-    let is_missed = |node| !state.isr.contains(&node) && !is_new(node);
-    let is_short = state.replicas.iter().any(|replica| is_missed(replica.node));
     totals.partitions += 1;
     totals.offline_partitions += i32::from(state.leader.is_none());
-    totals.under_replicated_partitions += i32::from(state.leader.is_some() && is_short);
+    totals.under_replicated_partitions += i32::from(state.is_under_replicated());
     totals.moving_partitions += i32::from(state.moving.is_some());
 }
 

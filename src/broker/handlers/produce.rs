@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::hints::LeaderHints;
 use super::transactional_writes::Clearances;
 use crate::broker::access::pace_checks;
+use crate::broker::metrics::AppendTimer;
 use crate::broker::now_ms;
 use crate::broker::replica::{Appended, Delivery, Receipt};
 use crate::broker::routing::{ByShard, Share};
@@ -21,8 +22,8 @@ use crate::protocol::messages::produce::{
     TopicProduceResponse,
 };
 use crate::protocol::{
-    Batch, BatchError, BatchRules, Compression, ErrorCode, MAX_FRAME_BYTES, Offset, PartitionId,
-    Str, TimestampType, batch,
+    ApiKey, Batch, BatchError, BatchRules, Compression, ErrorCode, MAX_FRAME_BYTES, Offset,
+    PartitionId, Str, TimestampType, batch,
 };
 use crate::runtime::{self, ReplyReceiver, ReplySender, ShardId};
 use crate::security::acl::Resource;
@@ -57,6 +58,7 @@ pub async fn produce(
     version: i16,
     request: ProduceRequest,
     frame_bytes: usize,
+    received: Instant,
 ) -> Option<Producing> {
     let acks = match request.acks {
         -1 => Ok(Acks::All),
@@ -67,6 +69,7 @@ pub async fn produce(
         acks: acks.unwrap_or(Acks::Leader),
         timeout: Duration::from_millis(request.timeout_ms.max(0) as u64),
         frame_bytes,
+        received,
         now_ms: now_ms(),
     };
     let cluster = &shard.cluster;
@@ -139,6 +142,16 @@ impl Producing {
                 outcomes.await.unwrap_or_default(),
             );
         }
+        for partition in self
+            .response
+            .responses
+            .iter()
+            .flat_map(|it| &it.partition_responses)
+        {
+            shard
+                .metrics
+                .count_outcome(ApiKey::Produce, partition.error_code);
+        }
         hint_at_leaders(shard, session, self.version, &mut self.response);
         self.response
     }
@@ -150,6 +163,7 @@ struct Terms {
     acks: Acks,
     timeout: Duration,
     frame_bytes: usize,
+    received: Instant,
     now_ms: i64,
 }
 
@@ -302,10 +316,11 @@ fn append(
     let bytes = batches.iter().map(|(_, batch)| batch.size()).sum();
     shard.read_pace.borrow_mut().handle_write(bytes);
     let now = Instant::now();
+    let timer = AppendTimer::start(&shard.metrics, terms.acks, terms.received, now);
     let delivery = Delivery {
         acks: terms.acks,
         deadline: now + terms.timeout,
-        receipt: Receipt::new(batches.len(), reply),
+        receipt: Receipt::new(batches.len(), reply, Some(timer)),
         lease: shard
             .stores
             .lease(held_bytes + batches.len() * Lease::BYTES_PER_BATCH),

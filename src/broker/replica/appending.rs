@@ -40,6 +40,7 @@ impl Replica {
                 if stamps_time {
                     batch.set_log_append_time(delivery.now_ms);
                 }
+                shard.metrics.count_produced(self.log.id().topic, &batch);
                 let offsets = self.store(shard, batch, leader.epoch(), delivery);
                 (offsets, delivery.now_ms)
             }

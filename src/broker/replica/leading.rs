@@ -116,7 +116,10 @@ impl Replica {
         let is_current = self.lead_on(shard, link, |leader| {
             leader.handle_fed(link.node, feed.subscription, end)
         })?;
-        is_current.then_some(Feed { follows, ..feed })
+        is_current.then(|| {
+            shard.metrics.count_replicated(batches);
+            Feed { follows, ..feed }
+        })
     }
 
     /// Gives the leader an event, if this replica leads, and does what it then asks for.

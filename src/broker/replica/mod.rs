@@ -180,7 +180,8 @@ impl Replica {
         let (start, progress) = (self.log.start(), self.log.progress());
         match &mut self.role {
             Role::Idle => {}
-            Role::Leading(_) => {
+            Role::Leading(leading) => {
+                (leading.rules.stored_by(progress)).for_each(|waiter| waiter.handle_stored(now));
                 self.lead(shard, |leader| leader.handle_progress(start, progress, now));
             }
             Role::Following(following) => {

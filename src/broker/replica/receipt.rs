@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
+use crate::broker::metrics::AppendTimer;
 use crate::partition::Acks;
 use crate::protocol::{ErrorCode, Offset};
 use crate::runtime::ReplySender;
@@ -21,13 +22,20 @@ pub struct Appended {
 pub struct Receipt {
     outcomes: RefCell<Vec<Result<Appended, ErrorCode>>>,
     reply: Option<ReplySender<Vec<Result<Appended, ErrorCode>>>>,
+    /// Only producers' batches are timed.
+    timer: Option<AppendTimer>,
 }
 
 impl Receipt {
-    pub fn new(batches: usize, reply: ReplySender<Vec<Result<Appended, ErrorCode>>>) -> Rc<Self> {
+    pub fn new(
+        batches: usize,
+        reply: ReplySender<Vec<Result<Appended, ErrorCode>>>,
+        timer: Option<AppendTimer>,
+    ) -> Rc<Self> {
         Rc::new(Self {
             outcomes: RefCell::new(vec![Err(ErrorCode::NOT_LEADER_OR_FOLLOWER); batches]),
             reply: Some(reply),
+            timer,
         })
     }
 
@@ -41,6 +49,9 @@ impl Drop for Receipt {
         if let Some(reply) = self.reply.take() {
             reply.send(self.outcomes.take());
         }
+        if let Some(timer) = &self.timer {
+            timer.stop();
+        }
     }
 }
 
@@ -51,6 +62,13 @@ pub struct Waiter {
 }
 
 impl Waiter {
+    /// This node's disk has its batch.
+    pub(super) fn handle_stored(&self, now: Instant) {
+        if let Some(timer) = &self.receipt.timer {
+            timer.handle_stored(now);
+        }
+    }
+
     pub(super) fn answer(self, code: ErrorCode) {
         let outcome = if code.is_error() {
             Err(code)

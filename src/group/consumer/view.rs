@@ -20,6 +20,10 @@ impl ConsumerGroup {
         self.members.is_empty()
     }
 
+    pub fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
     /// Whether a member subscribes to a topic of this name, or would if there were one.
     pub fn wants(&self, topic: &str) -> bool {
         self.subscriptions.covers(topic)

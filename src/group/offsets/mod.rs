@@ -4,10 +4,12 @@ mod pending;
 mod requests;
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use pending::Pending;
 pub use requests::{as_commit, commit_reply, fetch_refusal};
 
+use super::OffsetPage;
 use super::context::Context;
 use super::stored::{OffsetKey, OffsetValue};
 use crate::metadata::TRANSACTIONS_TOPIC;
@@ -60,6 +62,20 @@ impl Offsets {
 
     fn get(&self, topic: &str, partition: i32) -> Option<&Committed> {
         self.topics.get(topic)?.get(&partition)
+    }
+
+    /// Up to `count` of those that follow `last`, all of one topic.
+    pub fn page_after(&self, last: Option<&OffsetPage>, count: usize) -> Option<OffsetPage> {
+        let first_topic = last.map_or(Unbounded, |page| Included(&*page.topic));
+        let mut topics = self.topics.range::<str, _>((first_topic, Unbounded));
+        topics.find_map(|(topic, partitions)| {
+            let resumed = last.filter(|page| page.topic == *topic);
+            let seen = resumed.and_then(|page| page.offsets.last());
+            let rest = partitions.range((seen.map_or(Unbounded, |it| Excluded(it.0)), Unbounded));
+            let offsets = Vec::from_iter(rest.take(count).map(|(&at, it)| (at, it.offset)));
+            let topic = topic.clone();
+            (!offsets.is_empty()).then_some(OffsetPage { topic, offsets })
+        })
     }
 
     /// Takes the log's next record for an offset. That of a transaction has its `producer`.

@@ -270,3 +270,22 @@ fn a_subscription_that_claims_version_1_and_has_the_fields_of_version_0_is_under
     assert_eq!(delete(&mut host, "unread"), OK);
     assert_eq!(host.beat(first_beat("upgraded")).error_code, OK);
 }
+
+#[test]
+fn pages_of_offsets_cover_every_topic_and_partition_once() {
+    let mut host = Host::new(3);
+    host.grow("payments", 1);
+    for (topic, index) in [(TOPIC, 0), (TOPIC, 1), (TOPIC, 2), ("payments", 0)] {
+        host.ask(Request::Commit(commit(topic, index, 7)), 8);
+    }
+    let next = |last: Option<&_>| host.coordinator.offsets_after(GROUP, last, 2);
+    let pages = Vec::from_iter(std::iter::successors(next(None), |last| next(Some(last))));
+    let pages = Vec::from_iter(pages.iter().map(|page| (&*page.topic, &page.offsets[..])));
+    let at = |index| (index, Offset(7));
+    let expected = [
+        (TOPIC, &[at(0), at(1)][..]),
+        (TOPIC, &[at(2)]),
+        ("payments", &[at(0)]),
+    ];
+    assert_eq!(pages, expected);
+}

@@ -282,6 +282,13 @@ impl<W> Leader<W> {
         self.drive_followers(now);
     }
 
+    /// Those who will no longer wait for this node's disk once it has reached `progress`.
+    pub fn stored_by(&self, progress: Progress) -> impl Iterator<Item = &W> {
+        let is_news =
+            move |it: &&Waiting<W>| it.is_stored(progress) && !it.is_stored(self.progress);
+        self.waiting.iter().filter(is_news).map(|it| &it.waiter)
+    }
+
     /// More has been written or synced, or the start has moved.
     pub fn handle_progress(&mut self, start: Offset, progress: Progress, now: Instant) {
         (self.start, self.progress) = (start, progress);

@@ -16,7 +16,7 @@ use crate::storage::log::{Lease, Log};
 const KEPT_TICKS: usize = 30;
 
 pub(super) struct Cache {
-    budget: Rc<Budget>,
+    pub budget: Rc<Budget>,
     /// The logs whose tails may hold something.
     logs: RefCell<Vec<Rc<Log>>>,
     leased_bytes: Cell<u64>,

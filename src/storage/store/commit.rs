@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use async_lock::Mutex;
 
+use super::activity::Operation;
 use super::{Store, StoreOptions, UNSYNCED_DIRECT_BYTES};
 use crate::protocol::PartitionId;
 use crate::storage::StorageError;
@@ -179,7 +180,8 @@ impl<D: Disk> Store<D> {
     pub(super) async fn sync_journal(&self) -> Result<(), StorageError> {
         self.note_drive_sync();
         let handles = self.journal_handles()?;
-        let synced = self.watched(self.disk.sync(&handles.file)).await;
+        let sync = self.disk.sync(&handles.file);
+        let synced = self.watched(Operation::Sync, sync).await;
         synced.map_err(|error| self.fail(StorageError::io("sync", &self.journal.path)(error)))
     }
 
@@ -264,15 +266,15 @@ impl<D: Disk> Store<D> {
         {
             // Writing through makes this round durable, but says nothing of earlier ones.
             let through = sync && progress.synced == progress.written;
-            let file = if through {
-                &handles.write_through
+            let bytes = buffer.as_mut().len();
+            let (file, operation) = if through {
+                (&handles.write_through, Operation::WriteThrough { bytes })
             } else {
-                &handles.file
+                self.note_drive_write(bytes);
+                (&handles.file, Operation::Write { bytes })
             };
-            if !through {
-                self.note_drive_write(buffer.as_mut().len());
-            }
-            let written = self.watched(self.disk.write(file, position, buffer)).await;
+            let write = self.disk.write(file, position, buffer);
+            let written = self.watched(operation, write).await;
             written.map_err(|error| self.fail(StorageError::io("write", &journal.path)(error)))?;
             progress.written += 1;
             progress.synced += u64::from(through);

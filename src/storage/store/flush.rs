@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
+use super::activity::Operation;
 use super::files::SegmentFile;
 use super::{Job, Store, flush_bytes};
 use crate::protocol::Offset;
@@ -118,7 +119,9 @@ impl<D: Disk> Store<D> {
         last_block.extend_from_slice(&bytes[filled - filled % BLOCK_BYTES..filled]);
 
         let write = self.disk.write(&file.handle, start, buffer);
-        let written = self.watched(write).await;
+        let written = self
+            .watched(Operation::Write { bytes: length }, write)
+            .await;
         written.map_err(|error| self.fail(StorageError::io("write", &file.path)(error)))?;
         self.note_drive_write(length);
         file.last_block.set((start + filled as u64, last_block));
@@ -268,7 +271,8 @@ impl<D: Disk> Store<D> {
         for base in bases {
             let file = self.open_to_write(log, base, OpenMode::Existing).await?;
             self.note_drive_sync();
-            let synced = self.watched(self.disk.sync(&file.handle)).await;
+            let sync = self.disk.sync(&file.handle);
+            let synced = self.watched(Operation::Sync, sync).await;
             synced.map_err(|error| self.fail(StorageError::io("sync", &file.path)(error)))?;
         }
         if directories.peek().is_some() {

@@ -4,6 +4,7 @@
 //! log has little pending, and straight to the segment where it has much. Callers learn of that
 //! through [`Store::progressed`].
 
+mod activity;
 mod assess;
 mod cache;
 mod clean;
@@ -39,6 +40,7 @@ use futures_lite::FutureExt as _;
 use futures_util::StreamExt as _;
 use futures_util::stream::FuturesUnordered;
 
+pub use activity::DiskActivity;
 pub use clean::Pacer;
 pub use mend::{Donors, Unmended};
 pub use read::MAX_WINDOW_BYTES;

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::Store;
 use crate::protocol::PartitionId;
+use crate::runtime::memory::Budget;
 use crate::storage::StorageError;
 use crate::storage::disk::Disk;
 use crate::storage::log::{Lease, Log};
@@ -45,6 +46,11 @@ impl<D: Disk> Stores<D> {
     pub fn lease(&self, bytes: usize) -> Lease {
         let want_checkpoints = || self.healthy().for_each(Store::want_checkpoint);
         self.0[0].cache.lease(bytes, want_checkpoints)
+    }
+
+    /// The memory for recent batches.
+    pub fn cache_budget(&self) -> &Budget {
+        &self.0[0].cache.budget
     }
 
     /// Leaves out the logs of failed drives, as does the next.

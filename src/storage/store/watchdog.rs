@@ -1,8 +1,10 @@
 //! Notices a drive that neither finishes its writes nor fails them.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::time::Instant;
 
 use super::Store;
+use super::activity::{DiskActivity, Operation};
 use crate::storage::Printable;
 use crate::storage::disk::Disk;
 
@@ -17,6 +19,7 @@ pub(super) struct Watchdog {
     /// The tick at which one last finished, or at which the drive stopped being idle.
     progressed_at: Cell<u64>,
     stuck_at: Cell<Option<u64>>,
+    activity: RefCell<DiskActivity>,
 }
 
 impl Watchdog {
@@ -34,13 +37,20 @@ impl<D: Disk> Store<D> {
         }
     }
 
+    /// Its writes and syncs so far.
+    pub fn activity(&self) -> DiskActivity {
+        self.watchdog.activity.borrow().clone()
+    }
+
     /// Awaits a write or a sync.
-    pub(super) async fn watched<T>(&self, operation: impl Future<Output = T>) -> T {
+    pub(super) async fn watched<T>(&self, operation: Operation, io: impl Future<Output = T>) -> T {
         let watchdog = &self.watchdog;
         if watchdog.in_flight.replace(watchdog.in_flight.get() + 1) == 0 {
             watchdog.progressed_at.set(self.ticks.get());
         }
-        let outcome = operation.await;
+        let since = Instant::now();
+        let outcome = io.await;
+        (watchdog.activity.borrow_mut()).record(operation, since.elapsed());
         watchdog.in_flight.update(|count| count - 1);
         watchdog.progressed_at.set(self.ticks.get());
         outcome

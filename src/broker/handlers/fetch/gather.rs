@@ -1,6 +1,7 @@
 //! Asks the owners for a Fetch's partitions, applies its limit across them, and waits while there
 //! is too little. After a wait it asks only about the partitions that have something.
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use super::read::{self, Fetched, Outcome, Reach, Reads, Wanted, bytes};
+use crate::broker::metrics::Stopwatch;
 use crate::broker::routing::{ByShard, Route};
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
@@ -21,7 +23,8 @@ const MAX_WAIT: Duration = Duration::from_secs(600);
 const MIN_GRANT_BYTES: usize = 256 << 10;
 
 /// What a request asks of its partitions together.
-pub struct Terms {
+pub struct Terms<'a> {
+    stopwatch: &'a Stopwatch,
     deadline: Option<Instant>,
     isolation: Isolation,
     reach: Reach,
@@ -31,11 +34,18 @@ pub struct Terms {
     is_standing: bool,
 }
 
-impl Terms {
-    pub fn new(shard: &Shard, request: &FetchRequest, reach: Reach, may_wait: bool) -> Self {
+impl<'a> Terms<'a> {
+    pub fn new(
+        shard: &Shard,
+        request: &FetchRequest,
+        reach: Reach,
+        may_wait: bool,
+        stopwatch: &'a Stopwatch,
+    ) -> Self {
         let wait = Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
         let max_bytes = bytes(request.max_bytes).min(shard.cluster.settings().fetch_max_bytes);
         Self {
+            stopwatch,
             deadline: (may_wait && !wait.is_zero()).then(|| Instant::now() + wait),
             isolation: Isolation::from_level(request.isolation_level),
             reach,
@@ -80,7 +90,7 @@ impl Item {
 /// by what `newcomer` makes of any other slot that changes.
 pub async fn gather(
     shard: &Rc<Shard>,
-    terms: Terms,
+    terms: Terms<'_>,
     items: &mut Vec<Item>,
     watch: Option<&Arc<Watch>>,
     newcomer: impl Fn(Slot) -> Option<Item>,
@@ -108,7 +118,11 @@ pub async fn gather(
             item.outcome
                 .take_if(|outcome| outcome.as_ref().is_ok_and(is_unsettled));
         }
-        runtime::timeout_at(wake_at, watch.wait_for(terms.min_bytes - found_bytes)).await;
+        let waiting = pin!(runtime::timeout_at(
+            wake_at,
+            watch.wait_for(terms.min_bytes - found_bytes)
+        ));
+        terms.stopwatch.pause_for(&shard.metrics, waiting).await;
         let mut changed: HashSet<_> = watch.take_changed().into_iter().collect();
         for item in items.iter_mut().filter(|item| changed.remove(&item.slot)) {
             item.outcome = None;
@@ -123,7 +137,7 @@ pub async fn gather(
 /// Reads the items that need it, with one message to each owner.
 async fn ask_owners(
     shard: &Rc<Shard>,
-    terms: &Terms,
+    terms: &Terms<'_>,
     may_wait: bool,
     items: &mut [Item],
     watch: Option<&Arc<Watch>>,

@@ -13,10 +13,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use self::gather::{Item, Terms, gather};
-use self::read::Reach;
+use self::read::{Outcome, Reach};
 use self::reply::Reply;
 use self::session::{Session, Topic};
 use crate::broker::access::pace_checks;
+use crate::broker::metrics::Stopwatch;
+use crate::broker::routing::Route;
 use crate::broker::session::Session as Client;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Slot, Tag, Watch};
@@ -27,7 +29,7 @@ use crate::protocol::messages::fetch::{
     FIRST_VERSION_WITH_IDS, FIRST_VERSION_WITH_RACK, FetchRequest, FetchResponse, NO_SESSION,
     OPENING_EPOCH, SESSIONLESS_EPOCH,
 };
-use crate::protocol::{ErrorCode, TopicId};
+use crate::protocol::{ApiKey, ErrorCode, TopicId};
 use crate::runtime::memory::Charge;
 
 /// A connection's fetch session, if it has one. It ends with the connection.
@@ -50,8 +52,10 @@ pub async fn fetch(
     version: i16,
     request: FetchRequest,
     may_wait: bool,
+    stopwatch: &Stopwatch,
 ) -> FetchResponse {
-    let terms = Terms::new(shard, &request, reach(client, version, &request), may_wait);
+    let reach = reach(client, version, &request);
+    let terms = Terms::new(shard, &request, reach, may_wait, stopwatch);
     let by_id = version >= FIRST_VERSION_WITH_IDS;
     let mut reply = Reply::new(shard, &client.listener, by_id, request.isolation_level);
     let mut session = kept.0.take();
@@ -111,7 +115,7 @@ fn refusal(error_code: ErrorCode) -> FetchResponse {
 async fn fetch_all(
     shard: &Rc<Shard>,
     client: &Client,
-    terms: Terms,
+    terms: Terms<'_>,
     by_id: bool,
     request: &FetchRequest,
     reply: &mut Reply<'_>,
@@ -144,14 +148,22 @@ async fn fetch_all(
         let key = (&*topic.topic, by_id.then_some(topic.topic_id));
         let checked = check_again(shard, client, access_version, key);
         for item in items.by_ref().take(topic.partitions.len()) {
-            let index = item.wanted.partition;
-            reply.add(
-                &topic.topic,
-                topic.topic_id,
-                index,
-                checked.and(item.into_outcome()),
-            );
+            let (route, index) = (item.route.ok(), item.wanted.partition);
+            let outcome = checked.and(item.into_outcome());
+            count_outcome(shard, route, &outcome);
+            reply.add(&topic.topic, topic.topic_id, index, outcome);
         }
+    }
+}
+
+/// Counts an outcome as it goes into a reply. Not all that is read does.
+fn count_outcome(shard: &Shard, route: Option<Route>, outcome: &Outcome) {
+    match (outcome, route) {
+        (Err(code), _) => shard.metrics.count_outcome(ApiKey::Fetch, *code),
+        (Ok(fetched), Some(Route { id, .. })) => {
+            shard.metrics.count_fetched(id.topic, &fetched.batches)
+        }
+        (Ok(_), None) => {}
     }
 }
 
@@ -198,7 +210,7 @@ impl OpenSession {
         &mut self,
         shard: &Rc<Shard>,
         client: &Client,
-        terms: Terms,
+        terms: Terms<'_>,
         reply: &mut Reply<'_>,
     ) {
         if self.access_version != shard.cluster.access_version() {
@@ -221,6 +233,7 @@ impl OpenSession {
             let outcome =
                 check_again(shard, client, self.access_version, key).and(item.into_outcome());
             if let Some(Topic { name, id }) = self.rules.handle_outcome(slot, route, &outcome) {
+                count_outcome(shard, route, &outcome);
                 reply.add(name, *id, index, outcome);
             }
         }

@@ -7,12 +7,13 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 
+use crate::broker::metrics::Span;
 use crate::broker::repair;
 use crate::broker::shard::Shard;
 use crate::broker::watch::{Tag, Watch};
 use crate::partition::{Abort, EpochEnd, Isolation, Whereabouts};
 use crate::protocol::messages::fetch::FetchPartition;
-use crate::protocol::{Batch, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId};
+use crate::protocol::{ApiKey, Batch, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId};
 use crate::runtime;
 use crate::storage::disk::BLOCK_BYTES;
 use crate::storage::{Log, MAX_WINDOW_BYTES, ReadLimit};
@@ -175,12 +176,16 @@ async fn read_cold(
     mut outcomes: Vec<Outcome>,
     reads: Vec<ColdRead>,
 ) -> Vec<Outcome> {
+    let since = Instant::now();
     let results = join_all(reads.iter().map(|cold| {
         shard
             .store_of(&cold.log)
             .read_records(&cold.log, cold.offset, cold.limit)
     }))
     .await;
+    shard
+        .metrics
+        .record_time(ApiKey::Fetch, Span::Disk, since.elapsed());
     for (read, result) in reads.iter().zip(results) {
         let retry_at = (result.as_ref().err()).and_then(|_| repair::retry_at(shard, &read.log));
         match (result, &mut outcomes[read.place]) {
