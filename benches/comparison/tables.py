@@ -78,6 +78,8 @@ def pairs(results: Results) -> Iterator[tuple[str, str, Key, Key]]:
                 first = next(other for other in counts if other.subject == subject)
                 if key != first:
                     yield f"{name_of(subject)}, {case} ÷ {first.case}", "ack p99 ms", key, first
+            case Key("scrape", "scraped", _):
+                yield "scraped every second ÷ alone", "ack p99 ms", key, key._replace(case="alone")
             case Key("backlog", "drain alone" as case, subject):
                 fio = Key("disk", "read", "fio")
                 yield f"{name_of(subject)}, {case} ÷ fio's read", "MB/s", key, fio

@@ -15,6 +15,7 @@ from . import (
     produce,
     restart,
     scale,
+    scrape,
     steady,
 )
 
@@ -24,6 +25,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "latency": produce.measure_latency,
     "shards": produce.measure_shards,
     "partitions": partitions.measure,
+    "scrape": scrape.measure,
     "backlog": backlog.measure,
     "cleaning": cleaning.measure,
     "footprint": footprint.measure,
