@@ -8,10 +8,14 @@ mod banner;
 mod cluster;
 mod command;
 mod connection;
+mod consume;
 mod cores;
 mod dev_cluster;
 mod doctor;
+mod each;
+mod escapes;
 mod failure;
+mod group;
 mod join;
 mod limits;
 mod listeners;
@@ -20,8 +24,11 @@ mod membership;
 mod memory;
 mod output;
 mod peer_port;
+mod place;
 mod ports;
+mod produce;
 mod progress;
+mod record_json;
 mod recover;
 mod removal;
 mod security;
@@ -30,6 +37,7 @@ mod signals;
 mod size;
 mod start;
 mod table;
+mod topic;
 mod tune;
 
 use std::ffi::OsString;
@@ -59,6 +67,16 @@ struct Arguments {
 enum Command {
     /// Run a broker until SIGTERM or Ctrl-C
     Start(Box<start::Flags>),
+    /// Create, change, look at or delete topics
+    #[command(alias = "topics")]
+    Topic(topic::Flags),
+    /// Write records from standard input to a topic
+    Produce(produce::Flags),
+    /// Print the records of topics
+    Consume(consume::Flags),
+    /// Look at consumer groups and their lag, or change where they resume
+    #[command(alias = "groups")]
+    Group(group::Flags),
     /// Look at a cluster, shrink it, or move its partitions
     Cluster(cluster::Flags),
     /// Check, show or repair the logs of a stopped node
@@ -74,6 +92,10 @@ enum Command {
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match parse(arguments.into_iter().collect()) {
         Ok(Command::Start(flags)) => start::run(*flags),
+        Ok(Command::Topic(flags)) => command::block_on(topic::run(flags)),
+        Ok(Command::Produce(flags)) => command::block_on(produce::run(flags)),
+        Ok(Command::Consume(flags)) => command::block_on(consume::run(flags)),
+        Ok(Command::Group(flags)) => command::block_on(group::run(flags)),
         Ok(Command::Cluster(flags)) => cluster::run(flags),
         Ok(Command::Log(command)) => log::run(command).map_err(Into::into),
         Ok(Command::Doctor(flags)) => doctor::run(flags).map_err(Into::into),

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use serde::Serialize;
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write the output: {0}\n  check where standard output goes")]
 pub(super) struct OutputError(pub(super) io::Error);
@@ -18,7 +20,27 @@ pub(super) fn say(text: impl Display) -> Result<(), OutputError> {
 }
 
 pub(super) fn say_json(value: &serde_json::Value) -> Result<(), OutputError> {
-    say(format_args!("{value:#}"))
+    say(printable_json(format!("{value:#}")))
+}
+
+pub(super) fn json_line(value: &impl Serialize) -> String {
+    printable_json(serde_json::to_string(value).expect("every map has strings for keys"))
+}
+
+/// JSON lets some characters through that steer a terminal. They can only be in its strings.
+fn printable_json(text: String) -> String {
+    let is_harmful = |character| character != '\n' && steers_terminal(character);
+    if !text.contains(is_harmful) {
+        return text;
+    }
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_harmful(character) {
+            true => printable += &format!("\\u{:04x}", u32::from(character)),
+            false => printable.push(character),
+        }
+    }
+    printable
 }
 
 pub(super) fn remark(text: impl Display) {
@@ -29,13 +51,23 @@ pub(super) fn remark(text: impl Display) {
 pub(super) fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {
-        let is_reordering = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character.is_control() || is_reordering {
+        match steers_terminal(character) {
             true => printable.extend(character.escape_default()),
             false => printable.push(character),
         }
     }
     printable
+}
+
+fn steers_terminal(character: char) -> bool {
+    let is_reordering = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || is_reordering
+}
+
+/// Node ids with commas between, as flags take them.
+pub(super) fn listed(nodes: &[i32]) -> String {
+    let nodes: Vec<_> = nodes.iter().map(i32::to_string).collect();
+    nodes.join(",")
 }
 
 /// Such as `1 replica` or `2 replicas`.

@@ -36,6 +36,11 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
     }
 }
 
+/// A cell that may be empty.
+pub(super) fn optional(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
 /// With no line end after the last row.
 impl<const COLUMNS: usize> Display for Table<COLUMNS> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

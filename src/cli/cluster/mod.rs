@@ -18,6 +18,7 @@ use clap::{Args, Subcommand};
 pub(super) use self::error::OperationError;
 use super::command::block_on;
 use super::failure::Failure;
+use super::output::listed;
 use super::recover;
 
 const AFTER_HELP: &str = "\
@@ -58,10 +59,4 @@ pub(super) fn run(flags: Flags) -> Result<(), Failure> {
         Command::Reassign(flags) => block_on(reassign::run(flags)),
         Command::Recover(flags) => Ok(recover::run(flags)?),
     }
-}
-
-/// Node ids as `--to` takes them.
-fn listed(nodes: &[i32]) -> String {
-    let nodes: Vec<_> = nodes.iter().map(i32::to_string).collect();
-    nodes.join(",")
 }

@@ -4,12 +4,11 @@ use std::future::pending;
 use std::time::Duration;
 
 use clap::Args;
-use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::OperationError;
+use crate::cli::command::stop_signal;
 use crate::cli::progress::Progress;
-use crate::cli::signals;
 use crate::client;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -45,9 +44,7 @@ pub(super) async fn until_done<T>(
     timeout_seconds: Option<u32>,
     look: impl AsyncFnMut() -> client::Result<Sighting<T>>,
 ) -> Result<T, OperationError> {
-    let (interrupt, interrupted) = oneshot::channel();
-    // Without a handler, Ctrl-C still ends the command. It only says less.
-    signals::on_stop(move || interrupt.send(()).unwrap_or(())).ok();
+    let interrupted = stop_signal();
     let time_is_up = async {
         match timeout_seconds {
             Some(seconds) => sleep(Duration::from_secs(seconds.into())).await,
@@ -56,7 +53,7 @@ pub(super) async fn until_done<T>(
     };
     tokio::select! {
         outcome = watch(look) => outcome,
-        Ok(()) = interrupted => Err(OperationError::Interrupted),
+        () = interrupted => Err(OperationError::Interrupted),
         () = time_is_up => Err(OperationError::Unfinished),
     }
 }

@@ -3,15 +3,14 @@
 use std::fmt::{self, Write as _};
 use std::io::{self, BufWriter, Write};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::LogError;
-use super::report::{damage_json, describe, json_line};
+use super::report::{damage_json, describe};
 use super::selection::{DISK, Purpose, Selection, title};
-use crate::cli::output::{OutputError, remark};
+use crate::cli::output::{OutputError, json_line, remark};
+use crate::cli::record_json::{BytesJson, HeaderJson, RecordJson};
 use crate::protocol::batch::{Batch, Marker, Record, TimestampType};
 use crate::protocol::{Offset, ProducerId};
 use crate::storage::offline::{Damage, Source, Step, StoredLog, walk};
@@ -294,21 +293,13 @@ fn record_text(record: &Record) -> String {
 }
 
 fn record_json(record: &Record) -> Value {
-    let headers = (record.headers.iter())
-        .map(|it| json!({ "key": it.key.as_str(), "value": bytes_json(it.value.as_deref()) }));
-    json!({
-        "offset": record.offset.0,
-        "timestamp": record.timestamp,
-        "key": bytes_json(record.key.as_deref()),
-        "value": bytes_json(record.value.as_deref()),
-        "headers": headers.collect::<Vec<_>>(),
-    })
-}
-
-fn bytes_json(bytes: Option<&[u8]>) -> Value {
-    bytes.map_or(Value::Null, |bytes| match str::from_utf8(bytes) {
-        Ok(text) => text.into(),
-        Err(_) => json!({ "base64": STANDARD.encode(bytes) }),
+    let headers = (record.headers.iter()).map(|it| HeaderJson::new(&it.key, it.value.as_deref()));
+    json!(RecordJson {
+        offset: record.offset.0,
+        timestamp: record.timestamp,
+        key: record.key.as_deref().map(BytesJson::new),
+        value: record.value.as_deref().map(BytesJson::new),
+        headers: headers.collect(),
     })
 }
 
@@ -346,9 +337,9 @@ mod tests {
         let quoted = Quoted(Some(&[text.as_bytes(), b"\xff"].concat())).to_string();
         assert_eq!(quoted, r#""é \"it's\"\n\u{1b}[2J\u{9b}\u{202e}\xff""#);
 
-        let line = json_line(&bytes_json(Some(text.as_bytes())));
+        let line = json_line(&BytesJson::new(text.as_bytes()));
         assert!(!line.contains(char::is_control), "{line:?}");
         assert_eq!(serde_json::from_str::<Value>(&line).unwrap(), text);
-        assert_eq!(bytes_json(Some(b"\xff")), json!({ "base64": "/w==" }));
+        assert_eq!(json!(BytesJson::new(b"\xff")), json!({ "base64": "/w==" }));
     }
 }

@@ -79,19 +79,6 @@ pub(super) fn damage_json(log: &StoredLog, damage: &Damage) -> Value {
     })
 }
 
-/// On one line, with the control characters that JSON would let through escaped too.
-pub(super) fn json_line(value: &Value) -> String {
-    let text = value.to_string();
-    if !text.contains(char::is_control) {
-        return text;
-    }
-    let escape = |character: char| match character.is_control() {
-        true => format!("\\u{:04x}", u32::from(character)),
-        false => character.into(),
-    };
-    text.chars().map(escape).collect()
-}
-
 pub(super) fn offsets(range: &Range<Offset>) -> String {
     match range.end - range.start {
         ..=0 => "no offsets".into(),

@@ -4,9 +4,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::LogError;
-use super::report::{check_all, counted, damage_json, json_line, offsets, say_damage};
+use super::report::{check_all, counted, damage_json, offsets, say_damage};
 use super::selection::{Purpose, Selection, Site, title};
-use crate::cli::output::say;
+use crate::cli::output::{json_line, say};
 use crate::cli::size::Size;
 use crate::storage::Printable;
 use crate::storage::offline::{Findings, StoredLog};

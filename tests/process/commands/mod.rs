@@ -1,5 +1,10 @@
 //! The commands that talk to a cluster, as a person or a script runs them.
 
+mod group;
+mod records;
+mod records_copy;
+mod topic;
+
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
