@@ -18,7 +18,7 @@ use super::quorum::{ControllerHandle, Peers, Quorum, QuorumOptions, Recovered, R
 use super::shard::{Mailboxes, Shard, Task, fail};
 use super::{
     ClientListener, FirstUser, Options, PeerOptions, StartError, calls, handlers, images, listener,
-    replication,
+    replication, visits,
 };
 use crate::controller::{Reason, Registration};
 use crate::metadata::{BrokerSettings, Delta, Image, NodeSettings};
@@ -260,7 +260,7 @@ pub async fn open_for_clients(
     if needs_users && shard.cluster.image().access().users.is_empty() {
         tracing::warn!("no user exists, so nobody can log in; see --superuser-password-file");
     }
-    runtime::spawn(listener::accept(shard, listeners, shared.max_connections()));
+    listener::open(shard, listeners, shared.max_connections());
     Ok(())
 }
 
@@ -330,6 +330,7 @@ async fn join_controller(
                 if let Some(shard) = recovered_shard.get() {
                     match link.purpose() {
                         Purpose::Calls { from_shard } => calls::accept(shard, link, from_shard),
+                        Purpose::Visit => visits::accept(shard, link),
                         _ => replication::accept(shard, link),
                     }
                 }

@@ -1,13 +1,13 @@
 //! The way to a running node from threads that are not its shards.
 
-use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::drives;
 use super::quorum::ControllerHandle;
-use super::session::Session;
 use super::shard::{Mailboxes, Shard};
+use super::visits;
+use crate::peer::visit::Visitor;
 use crate::protocol::AclOperation;
 use crate::runtime::ShardId;
 use crate::security::acl::Resource;
@@ -17,6 +17,7 @@ use crate::security::acl::Resource;
 pub struct Handle {
     pub(super) mailboxes: Mailboxes,
     pub(super) controller: ControllerHandle,
+    pub(super) advertised: (Arc<str>, u16),
 }
 
 impl Handle {
@@ -29,21 +30,21 @@ impl Handle {
         self.controller.trouble().await.map_or(Ok(()), Err)
     }
 
-    pub async fn may_describe_cluster(&self, principal: Arc<str>, host: IpAddr) -> bool {
+    /// Returns once each shard has run a task, or has exited.
+    pub async fn hear_from_every_shard(&self) {
+        self.mailboxes.ask_all(async |_| {}).await;
+    }
+
+    pub async fn may_describe_cluster(&self, visitor: Visitor) -> bool {
         let check = async move |shard: Rc<Shard>| {
-            let session = Session::new("default".into(), host, principal);
+            let session = visits::session_of(&visitor);
             session.may(&shard.cluster, AclOperation::Describe, Resource::Cluster)
         };
         self.mailboxes.ask(ShardId(0), check).await == Some(true)
     }
 
     /// Where clients reach the default listener.
-    pub async fn address(&self) -> Option<String> {
-        let address = async |shard: Rc<Shard>| {
-            let image = shard.cluster.image();
-            let node = image.node(shard.cluster.node_id())?;
-            Some(format!("{}:{}", node.host, node.port))
-        };
-        self.mailboxes.ask(ShardId(0), address).await?
+    pub fn advertised(&self) -> (&str, u16) {
+        (&self.advertised.0, self.advertised.1)
     }
 }

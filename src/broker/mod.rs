@@ -20,6 +20,7 @@ mod images;
 mod listener;
 mod memory;
 pub mod metrics;
+mod passwords;
 pub mod quorum;
 mod read_pace;
 mod repair;
@@ -31,12 +32,16 @@ mod scrub;
 pub mod session;
 mod shard;
 mod start;
+mod visits;
 mod watch;
 
 pub use access::Policy;
 pub use handle::Handle;
 pub use listener::ClientListener;
+pub(crate) use listener::{Lobby, Ticket};
+pub use passwords::{Credentials, LoginFailure};
 pub use start::{FirstUser, Options, PeerOptions, Running, StartError, start};
+pub use visits::VisitError;
 
 /// The wall clock, as record timestamps count it.
 fn now_ms() -> i64 {

@@ -82,6 +82,7 @@ pub enum StartError {
 /// failed, so the process should exit.
 pub fn start(options: Options) -> Result<Running, StartError> {
     let count = options.shards;
+    let advertised = (options.advertised_host[..].into(), options.advertised_port);
     let (mailboxes, inboxes) = Mailboxes::new(count);
     let shared = Arc::new(Boot::new(options, mailboxes.clone(), inboxes)?);
     let (report, reports) = mpsc::channel();
@@ -116,6 +117,7 @@ pub fn start(options: Options) -> Result<Running, StartError> {
     Ok(Running {
         shards,
         mailboxes,
+        advertised,
         shared,
     })
 }
@@ -123,6 +125,7 @@ pub fn start(options: Options) -> Result<Running, StartError> {
 pub struct Running {
     shards: Shards,
     mailboxes: Mailboxes,
+    advertised: (Arc<str>, u16),
     /// Holds the locks on the data directories.
     shared: Arc<Boot>,
 }
@@ -136,6 +139,7 @@ impl Running {
         Handle {
             mailboxes: self.mailboxes.clone(),
             controller: self.shared.controller().clone(),
+            advertised: self.advertised.clone(),
         }
     }
 

@@ -20,7 +20,8 @@ pub(super) struct Banner {
     pub(super) rack: Option<String>,
     /// The default one first.
     pub(super) listeners: Vec<ShownListener>,
-    pub(super) health: String,
+    /// Of the HTTP port, with no path.
+    pub(super) url: String,
     pub(super) data_directories: Vec<PathBuf>,
     pub(super) shards: usize,
     pub(super) memory: Size,
@@ -79,17 +80,17 @@ impl fmt::Display for Entry {
     }
 }
 
-pub(super) fn health_url(address: impl fmt::Display, security: &Security) -> String {
+pub(super) fn http_url(address: &Address, security: &Security) -> String {
     match security.http_tls {
-        Some(_) => format!("https://{address}/health"),
-        None => format!("http://{address}/health"),
+        Some(_) => format!("https://{address}"),
+        None => format!("http://{address}"),
     }
 }
 
 impl fmt::Display for Banner {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            health,
+            url,
             shards,
             memory,
             ..
@@ -121,7 +122,8 @@ ringwake {version} is listening on {listening}
 
   advertised  {advertised}
   protocol    {entry}
-{further}{peers}  health      {health}
+{further}{peers}  console     {url}
+  health      {url}/health
 {data}  node        {node}
   shards      {shards}
   memory      up to {memory}

@@ -16,6 +16,7 @@ mod each;
 mod escapes;
 mod failure;
 mod group;
+mod http_port;
 mod join;
 mod limits;
 mod listeners;

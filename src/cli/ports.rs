@@ -70,7 +70,7 @@ pub(super) fn listen_on_default_http_port() -> Result<Listener, Failure> {
     };
     let listener = listen("--http-listen", &any_port)?;
     warn!(
-        "port {DEFAULT_HTTP_PORT} is in use, so the health check is on {}; --http-listen chooses",
+        "port {DEFAULT_HTTP_PORT} is in use, so the console and the health check are on {}; --http-listen chooses",
         listener.local_addr()
     );
     Ok(listener)

@@ -14,11 +14,12 @@ use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
 use super::address::Address;
-use super::banner::{Banner, ShownListener, health_url};
+use super::banner::{Banner, ShownListener};
 use super::failure::Failure;
+use super::http_port::{self, HttpPort};
 use super::listeners::ListenerFlags;
 use super::membership::{ClusterFlags, Membership};
-use super::ports::{listen, listen_for_clients, listen_on_default_http_port};
+use super::ports::listen_for_clients;
 use super::security::{Security, SecurityFlags};
 use super::size::Size;
 use super::{cores, dev_cluster, join, limits, memory, peer_port, removal, service, signals};
@@ -26,9 +27,8 @@ use crate::host::CpuList;
 use crate::metadata::{BrokerSettings, Endpoint, Image, NodeSettings};
 use crate::peer::{ANY_NODE, Credentials, is_loopback};
 use crate::protocol::NodeId;
-use crate::runtime::net::Listener;
 use crate::storage::{DataDirectory, DriveSet, Losses};
-use crate::{broker, http, runtime};
+use crate::{broker, runtime};
 
 pub(super) const MAX_SHARDS: u16 = 1024;
 const FIRST_NODE: NodeId = NodeId(1);
@@ -84,9 +84,15 @@ pub(super) struct Flags {
     #[command(flatten)]
     pub(super) listeners: ListenerFlags,
 
-    /// Where to serve GET /health [default: 127.0.0.1:9644, or a free port if that is in use]
+    /// Where to serve the console, the REST proxy, metrics and health checks [default:
+    /// 127.0.0.1:9644, or a free port if that is in use]
     #[arg(long, value_name = "HOST:PORT", value_parser = Address::parse)]
     pub(super) http_listen: Option<Address>,
+
+    /// A name that plain HTTP requests may be addressed to, besides this host's and the advertised
+    /// ones. May be repeated
+    #[arg(long, value_name = "NAME", value_parser = http_port::parse_host)]
+    pub(super) http_host: Vec<String>,
 
     /// Threads that own partitions, each pinned to a core unless there are more shards than cores
     /// or other nodes on this host [default: one for each CPU it may use, or from 8 physical cores
@@ -185,16 +191,14 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
         membership.check_guarded()?;
     }
     let wait_notice = membership.explain_wait(known.unwrap_or(FIRST_NODE));
-    let (options, http_listener, mut banner) =
+    let (options, http_port, mut banner) =
         prepare(flags, membership, &mut security, known, has_joined)?;
     (security.keep_certificates_fresh()).map_err(Failure::system("start a thread"))?;
     let (sender, events) = mpsc::channel();
     let stop = sender.clone();
     signals::on_stop(move || drop(stop.send(Event::Stop)))
         .map_err(Failure::system("catch signals"))?;
-    let node = http::Node::starting();
-    let _http = http::Server::start(http_listener, http::routes(&node), security.http_tls)
-        .map_err(Failure::system("start the HTTP server"))?;
+    let (node, _http) = http_port.serve()?;
 
     service::starting(wait_notice.as_deref());
     let home = options.drives.home().root().to_owned();
@@ -284,7 +288,7 @@ fn prepare(
     security: &mut Security,
     known: Option<NodeId>,
     has_joined: bool,
-) -> Result<(broker::Options, Listener, Banner), Failure> {
+) -> Result<(broker::Options, HttpPort, Banner), Failure> {
     let settings = NodeSettings::parse(flags.set)?;
     let shards = cores::claim(flags.cpus.as_ref(), flags.shards)?;
     let available = memory::available(Path::new("/"));
@@ -305,10 +309,8 @@ fn prepare(
     };
     let drives = DriveSet::open(&flags.data_dir, node, losses)?;
     let (listeners, shown) = listen_for_clients(security)?;
-    let http_listener = match &flags.http_listen {
-        Some(address) => listen("--http-listen", address)?,
-        None => listen_on_default_http_port()?,
-    };
+    let (address, hosts) = (flags.http_listen, flags.http_host);
+    let http_port = HttpPort::open(address, hosts, &shown, security, max_open_files)?;
 
     let advertised = shown[0].advertised.clone();
     if let Some(available) = available.filter(|available| *available < memory) {
@@ -342,7 +344,7 @@ fn prepare(
         peer_address: peers.as_ref().map(|peers| peers.advertised.clone()),
         rack: flags.cluster.rack.clone(),
         listeners: shown,
-        health: health_url(http_listener.local_addr(), security),
+        url: http_port.url.clone(),
         data_directories: drives.roots_in_use(),
         shards,
         memory,
@@ -358,10 +360,10 @@ fn prepare(
         node,
         shards,
         memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
-        max_open_files,
+        max_open_files: max_open_files - http_port.extra_files(),
         settings,
         rack: flags.cluster.rack,
         peers,
     };
-    Ok((options, http_listener, banner))
+    Ok((options, http_port, banner))
 }

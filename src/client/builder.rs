@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::cluster::Cluster;
 use super::connection::Address;
+#[cfg(feature = "broker")]
+use super::connection::Dialer;
 use super::limits::{TIMEOUTS, check_range, check_string};
 use super::security::LoadedTls;
 use super::{Client, Result, Sasl, Tls};
@@ -18,6 +20,8 @@ pub(super) struct Settings {
     pub metadata_max_age: Duration,
     pub tls: Option<LoadedTls>,
     pub sasl: Option<Sasl>,
+    #[cfg(feature = "broker")]
+    pub dialer: Option<Dialer>,
 }
 
 /// Sets up a [`Client`]. Made by [`Client::builder`].
@@ -58,6 +62,8 @@ impl ClientBuilder {
                 metadata_max_age: Duration::from_secs(60),
                 tls: None,
                 sasl: None,
+                #[cfg(feature = "broker")]
+                dialer: None,
             },
         }
     }
@@ -142,5 +148,22 @@ impl ClientBuilder {
         }
         cluster.doubt_refusals();
         Ok(Client { cluster })
+    }
+}
+
+#[cfg(feature = "broker")]
+impl Client {
+    /// A client inside the broker that advertises `host` and `port`. It dials at its first call.
+    pub(crate) fn within_broker(
+        client_id: &str,
+        (host, port): (&str, u16),
+        dialer: Dialer,
+    ) -> Self {
+        let mut settings = Self::builder(host).client_id(client_id).settings;
+        settings.dialer = Some(dialer);
+        let host = host.into();
+        let cluster = Arc::new(Cluster::new(vec![Address { host, port }], settings));
+        cluster.doubt_refusals();
+        Self { cluster }
     }
 }

@@ -46,6 +46,8 @@ pub use admin::{
     TransactionListing, UserDescription,
 };
 pub use builder::ClientBuilder;
+#[cfg(feature = "broker")]
+pub(crate) use connection::Dialer;
 pub use consumer::{
     ConsumedRecord, Consumer, ConsumerBuilder, Header, OffsetReset, PartitionStream, PendingRecord,
     Position, TimestampType,

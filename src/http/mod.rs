@@ -1,10 +1,10 @@
 //! The HTTP port: health, metrics, the REST proxy and the console.
 //!
-//! It has a thread of its own, so it takes no time from shards and answers even when one is stuck.
+//! It has threads of its own, so it takes no time from shards and answers even when one is stuck.
 
-#[allow(dead_code, reason = "no route asks who is calling yet")]
 mod caller;
 mod console;
+mod guard;
 mod health;
 mod metrics;
 mod node;
@@ -16,18 +16,15 @@ mod tests;
 use axum::Router;
 use axum::http::StatusCode;
 
+pub use self::caller::Terms;
+pub use self::guard::Hosts;
 pub use self::node::Node;
 use self::rejection::Rejection;
-pub use self::server::Server;
+pub use self::server::{Options, Server};
 
 pub fn routes(node: &Node) -> Router {
-    let checked = node.clone();
-    let health = health::routes(move || {
-        let broker = checked.broker();
-        async move { broker?.check().await }
-    });
     Router::new()
-        .merge(health)
+        .merge(health::routes())
         .merge(console::routes())
         .merge(metrics::routes())
         .fallback(Rejection::new(StatusCode::NOT_FOUND, "HTTP 404 Not Found"))

@@ -1,25 +1,23 @@
-//! What every route shares: the broker, while there is one.
+//! What every route shares: the broker, while there is one, and what is known of callers.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::sync::OnceCell;
-
+use super::caller::{Callers, Terms};
 use crate::broker;
-use crate::client::Client;
 
 type Phase = Result<broker::Handle, &'static str>;
 
 #[derive(Clone)]
 pub struct Node {
     phase: Arc<Mutex<Phase>>,
-    pub(super) client: Arc<OnceCell<Client>>,
+    pub(super) callers: Arc<Callers>,
 }
 
 impl Node {
-    pub fn starting() -> Self {
+    pub fn starting(terms: Terms) -> Self {
         Self {
             phase: Arc::new(Mutex::new(Err("starting"))),
-            client: Arc::default(),
+            callers: Arc::new(Callers::new(terms)),
         }
     }
 

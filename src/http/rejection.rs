@@ -1,7 +1,7 @@
 //! A refusal in the form that Confluent's REST Proxy gives it, which all of the port uses.
 
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
@@ -25,7 +25,16 @@ impl IntoResponse for Rejection {
             WWW_AUTHENTICATE,
             r#"Basic realm="ringwake", charset="UTF-8""#,
         )]);
+        let pause =
+            (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([(RETRY_AFTER, "1")]);
         let content_type = [(CONTENT_TYPE, "application/json")];
-        (self.status, content_type, challenge, format!("{body}\n")).into_response()
+        (
+            self.status,
+            content_type,
+            challenge,
+            pause,
+            format!("{body}\n"),
+        )
+            .into_response()
     }
 }

@@ -110,6 +110,16 @@ impl Link {
         }
     }
 
+    /// Ends the framing. The other end must be waiting for this one, or bytes may have been read
+    /// ahead, which is an error.
+    pub(super) fn into_stream(self) -> Result<Stream, PeerError> {
+        let ahead = self.read_ahead.take();
+        let is_at_rest = ahead.is_some_and(|it| it.unread.is_empty()) && !self.is_sending.get();
+        is_at_rest
+            .then_some(self.stream)
+            .ok_or(PeerError::Unfinished)
+    }
+
     /// Hands all of `frames` to the kernel, in as few calls as it allows. Not cancel-safe.
     pub async fn send(&self, frames: Vec<OutFrame>) -> Result<(), PeerError> {
         if self.is_sending.replace(true) {

@@ -16,6 +16,7 @@ mod serve;
 #[cfg(test)]
 mod tests;
 mod tls;
+pub mod visit;
 
 pub use connect::{accept, dial};
 pub use conversation::{Outbox, converse};

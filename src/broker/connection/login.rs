@@ -11,7 +11,7 @@ use super::Hangup;
 use super::reader::Reader;
 use crate::broker::handlers;
 use crate::broker::shard::Shard;
-use crate::metadata::quoted;
+use crate::metadata::{Access, BrokerSettings, quoted};
 use crate::protocol::messages::api_versions::ApiVersionsRequest;
 use crate::protocol::messages::sasl_authenticate::{
     SaslAuthenticateRequest, SaslAuthenticateResponse,
@@ -28,14 +28,14 @@ use crate::security::sasl::{
 };
 
 /// Slows guessing, as Kafka's `connection.failed.authentication.delay.ms` does.
-const REFUSAL_DELAY: Duration = Duration::from_millis(100);
+pub const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 /// On one shard. That many take some seconds, about as long as a client may wait.
 const MAX_PLAIN_LOGINS: usize = 1024;
 /// A client asks twice if its first version is too new.
 const MAX_API_VERSIONS_REQUESTS: usize = 8;
 
 /// What a connection keeps of a login.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Login {
     expires: Option<Instant>,
 }
@@ -67,14 +67,24 @@ impl Logins {
         }
     }
 
+    pub fn users<'a>(&'a self, access: &'a Access) -> Users<'a> {
+        let decoy_key = &self.decoy_key;
+        Users { access, decoy_key }
+    }
+
     /// Logins queue among themselves first, so other computations wait behind one at most.
-    async fn verify(&self, claim: PlainClaim) -> Result<Result<Proven, Refusal>, Hangup> {
+    pub async fn verify(&self, claim: PlainClaim) -> Result<Result<Proven, Refusal>, Hangup> {
         // The hangup has the client retry, which it would not after a refusal.
         let place = self.places.try_acquire();
         let _place = place.ok_or(Hangup::TooManyLogins(MAX_PLAIN_LOGINS))?;
         let _turn = self.turn.lock().await;
         Ok(runtime::compute(|| claim.verify()).await)
     }
+}
+
+pub fn enabled_mechanisms(settings: &BrokerSettings) -> Vec<Mechanism> {
+    let names = settings.sasl_mechanisms.split(',').map(str::trim);
+    names.filter_map(Mechanism::parse).collect()
 }
 
 /// Whether a frame is a SaslHandshake or a SaslAuthenticate request.
@@ -163,8 +173,7 @@ impl<'a, 'r> Dialogue<'a, 'r> {
         self.expect(ApiKey::SaslHandshake, header).await?;
         let request: SaslHandshakeRequest = decode_request(header, body)?;
         let settings = self.shard.cluster.settings();
-        let names = settings.sasl_mechanisms.split(',').map(str::trim);
-        let enabled: Vec<_> = names.filter_map(Mechanism::parse).collect();
+        let enabled = enabled_mechanisms(&settings);
         let chosen = Mechanism::parse(&request.mechanism).filter(|it| enabled.contains(it));
         let response = SaslHandshakeResponse {
             error_code: match chosen {
@@ -205,10 +214,8 @@ impl<'a, 'r> Dialogue<'a, 'r> {
     }
 
     fn with_users<T>(&self, work: impl FnOnce(Users<'_>) -> T) -> T {
-        work(Users {
-            access: self.shard.cluster.image().access(),
-            decoy_key: &self.shard.connections.logins.decoy_key,
-        })
+        let logins = &self.shard.connections.logins;
+        work(logins.users(self.shard.cluster.image().access()))
     }
 
     async fn confirm(&self, token: Vec<u8>) -> Result<Login, Hangup> {

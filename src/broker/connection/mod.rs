@@ -33,8 +33,8 @@ use self::dispatch::Then;
 use self::entrance::AUTHENTICATION_TIME;
 pub use self::entrance::Entrance;
 use self::hangup::Hangup;
-pub use self::login::Logins;
 use self::login::{Dialogue, Login};
+pub use self::login::{Logins, REFUSAL_DELAY, enabled_mechanisms};
 use self::reader::Reader;
 use self::throttle::Throttle;
 use super::handlers::FetchSession;
@@ -59,6 +59,11 @@ pub struct Luggage {
 }
 
 impl Luggage {
+    /// For a client that has shown who it is elsewhere. A login ends when its user is deleted.
+    pub fn vouched_for(session: Session, has_logged_in: bool) -> Self {
+        Self::new(session, has_logged_in.then(Login::default), Vec::new())
+    }
+
     fn new(session: Session, login: Option<Login>, unread: Vec<u8>) -> Self {
         Self {
             session,

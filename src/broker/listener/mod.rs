@@ -3,18 +3,21 @@
 mod lobby;
 mod seats;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use self::seats::{Limits, Seat, Seats};
+pub use self::lobby::{Lobby, Ticket};
+pub use self::seats::Seat;
+use self::seats::{Full, Limits, Seats};
 use super::connection::{Connection, Entrance, Logins, Luggage};
 use super::shard::Shard;
 use crate::runtime::net::{Accepted, Listener, Stream};
-use crate::runtime::{self, ShardId, Signal};
+use crate::runtime::{self, ReplyReceiver, ShardId, Signal};
 use crate::security::sasl::DecoyKey;
 use crate::security::tls::ServerTls;
 
@@ -34,19 +37,58 @@ pub struct ClientListener {
     pub requires_sasl: bool,
 }
 
-/// Accepts until the node stops. `file_limit` is how many connections the open-file limit allows.
-pub async fn accept(shard: Rc<Shard>, listeners: Vec<ClientListener>, file_limit: usize) {
+/// Seats the clients of all ports. Shard 0 has it.
+pub struct Usher {
+    seats: Seats,
+    /// How many files the connections may hold.
+    file_limit: usize,
+    turn: Cell<u16>,
+}
+
+impl Usher {
+    /// See [`Seats::take`].
+    pub fn seat(
+        &self,
+        shard: &Shard,
+        address: IpAddr,
+        is_stranger: bool,
+    ) -> Result<(Seat, Option<ReplyReceiver<()>>), Full> {
+        let settings = shard.cluster.settings();
+        let by_files = self.file_limit.saturating_sub(self.seats.extra_files());
+        let limits = Limits {
+            in_all: settings.max_connections.min(by_files),
+            per_address: settings.max_connections_per_ip,
+            strangers: MAX_STRANGERS_PER_SHARD * shard.mailboxes.shards().len(),
+        };
+        self.seats.take(address, is_stranger, limits)
+    }
+
+    /// The shard that gets the next connection.
+    pub fn next_shard(&self, shard: &Shard) -> ShardId {
+        let count = shard.mailboxes.shards().len() as u16;
+        ShardId(self.turn.replace((self.turn.get() + 1) % count))
+    }
+}
+
+/// Accepts from now until the node stops. `file_limit` is how many connections the open-file limit
+/// allows.
+pub fn open(shard: Rc<Shard>, listeners: Vec<ClientListener>, file_limit: usize) {
     for owner in shard.mailboxes.shards() {
         shard.on(owner, |shard| runtime::spawn(keep_reviewing(shard.clone())));
     }
-    let seats = Seats::default();
-    let accepting = listeners
-        .into_iter()
-        .map(|listener| accept_on(&shard, listener, &seats, file_limit));
-    futures_util::future::join_all(accepting).await;
+    let usher = shard.connections.usher.get_or_init(|| {
+        Rc::new(Usher {
+            seats: Seats::default(),
+            file_limit,
+            turn: Cell::new(0),
+        })
+    });
+    for listener in listeners {
+        runtime::spawn(accept_on(shard.clone(), listener, usher.clone()));
+    }
 }
 
-async fn accept_on(shard: &Rc<Shard>, listener: ClientListener, seats: &Seats, file_limit: usize) {
+async fn accept_on(shard: Rc<Shard>, listener: ClientListener, usher: Rc<Usher>) {
     let acceptor = listener.socket.into_acceptor();
     let entrance = Entrance {
         listener: listener.name,
@@ -54,7 +96,6 @@ async fn accept_on(shard: &Rc<Shard>, listener: ClientListener, seats: &Seats, f
         requires_sasl: listener.requires_sasl,
     };
     let is_guarded = entrance.tls.is_some() || entrance.requires_sasl;
-    let mut owners = shard.mailboxes.shards().cycle();
     while let Some(accepted) = shard.connections.unless_closing(acceptor.accept()).await {
         let accepted = match accepted {
             Ok(accepted) => accepted,
@@ -64,17 +105,12 @@ async fn accept_on(shard: &Rc<Shard>, listener: ClientListener, seats: &Seats, f
                 continue;
             }
         };
-        let (settings, peer) = (shard.cluster.settings(), accepted.peer_addr());
-        let limits = Limits {
-            in_all: settings.max_connections.min(file_limit),
-            per_address: settings.max_connections_per_ip,
-            strangers: MAX_STRANGERS_PER_SHARD * shard.mailboxes.shards().len(),
-        };
-        match seats.take(peer.ip(), is_guarded, limits) {
+        let peer = accepted.peer_addr();
+        match usher.seat(&shard, peer.ip(), is_guarded) {
             Err(full) => shard.complain(format_args!("refused {peer}: {full}")),
             Ok((seat, displaced)) => {
                 let entrance = entrance.clone();
-                shard.on(owners.next().expect("there is a shard"), |shard| {
+                shard.on(usher.next_shard(&shard), |shard| {
                     runtime::spawn(receive(shard.clone(), accepted, entrance, seat));
                 });
                 // Or a flood would open files faster than the displaced close theirs.
@@ -100,7 +136,7 @@ async fn receive(shard: Rc<Shard>, accepted: Accepted, entrance: Entrance, mut s
     }
 }
 
-async fn serve(shard: Rc<Shard>, stream: Stream, luggage: Luggage, seat: Seat) {
+pub async fn serve(shard: Rc<Shard>, stream: Stream, luggage: Luggage, seat: Seat) {
     let connections = &shard.connections;
     if connections.is_closing.get() {
         return;
@@ -145,6 +181,7 @@ async fn keep_reviewing(shard: Rc<Shard>) {
 /// A shard's client connections.
 pub struct Connections {
     pub(super) logins: Logins,
+    usher: OnceCell<Rc<Usher>>,
     open: RefCell<HashMap<*const Connection, Rc<Connection>>>,
     is_closing: Cell<bool>,
     changed: Signal,
@@ -154,10 +191,17 @@ impl Connections {
     pub fn new(decoy_key: DecoyKey) -> Self {
         Self {
             logins: Logins::new(decoy_key),
+            usher: OnceCell::new(),
             open: RefCell::default(),
             is_closing: Cell::new(false),
             changed: Signal::default(),
         }
+    }
+
+    /// Only on shard 0, and only while the node takes clients.
+    pub fn usher(&self) -> Option<&Usher> {
+        let usher = self.usher.get().filter(|_| !self.is_closing.get())?;
+        Some(usher)
     }
 
     /// Closes those whose user the shard's image no longer has.

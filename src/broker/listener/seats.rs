@@ -41,6 +41,7 @@ struct Taken {
     /// Never zero.
     by_address: HashMap<IpAddr, usize>,
     lobby: Lobby<Stranger>,
+    extra_files: usize,
 }
 
 /// Dropping it turns its connection out.
@@ -61,6 +62,7 @@ pub struct Seat {
     seats: Seats,
     address: IpAddr,
     probation: Option<Probation>,
+    extra_files: usize,
 }
 
 impl Seats {
@@ -100,8 +102,14 @@ impl Seats {
             seats: self.clone(),
             address,
             probation,
+            extra_files: 0,
         };
         Ok((seat, displaced.map(|stranger| stranger.gone)))
+    }
+
+    /// How many files the connections hold besides one each.
+    pub fn extra_files(&self) -> usize {
+        self.taken().extra_files
     }
 
     fn taken(&self) -> MutexGuard<'_, Taken> {
@@ -110,6 +118,11 @@ impl Seats {
 }
 
 impl Seat {
+    pub fn hold_extra_files(&mut self, count: usize) {
+        self.seats.taken().extra_files += count;
+        self.extra_files += count;
+    }
+
     /// Runs `entering`, unless a newcomer takes the seat first. After that none can.
     pub async fn earn<T>(&mut self, entering: impl Future<Output = T>) -> Result<T, Displaced> {
         let Some(probation) = &mut self.probation else {
@@ -131,6 +144,7 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let mut taken = self.seats.taken();
         taken.in_all -= 1;
+        taken.extra_files -= self.extra_files;
         if let Some(count @ 2..) = taken.by_address.remove(&self.address) {
             taken.by_address.insert(self.address, count - 1);
         }

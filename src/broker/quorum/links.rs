@@ -81,7 +81,9 @@ pub fn start(driver: &Rc<Driver>, peers: Peers) {
     let driver = driver.clone();
     let on_link = move |link: Link| match link.purpose() {
         Purpose::Control => accept(&driver, link),
-        Purpose::Replication { .. } | Purpose::Calls { .. } => (peers.on_shard_link)(link),
+        Purpose::Replication { .. } | Purpose::Calls { .. } | Purpose::Visit => {
+            (peers.on_shard_link)(link)
+        }
     };
     let accepting = peer::serve(peers.listener, credentials, on_link);
     runtime::spawn_in(Priority::Urgent, accepting);

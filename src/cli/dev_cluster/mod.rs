@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use self::node::Node;
 pub(super) use self::node::die_with_parent;
 use self::plan::{NodePlan, Plan};
-use super::banner::{Entry, health_url};
+use super::banner::{Entry, http_url};
 use super::failure::Failure;
 use super::start::Flags;
 use super::{removal, signals};
@@ -182,8 +182,8 @@ impl Cluster {
         let bootstrap = addresses(0);
         let row = |plan: &NodePlan| {
             let (id, advertised) = (plan.id, &plan.advertised[0]);
-            let (pid, health) = (self.running[&id].pid(), health_url(&plan.http, security));
-            format!("  node {id}  pid {pid}  {advertised}  {health}\n")
+            let (pid, url) = (self.running[&id].pid(), http_url(&plan.http, security));
+            format!("  node {id}  pid {pid}  {advertised}  console {url}\n")
         };
         let further = security.listeners.iter().enumerate().skip(1);
         let further = further.map(|(index, plan)| {

@@ -74,6 +74,7 @@ impl Plan {
                 format!("--log-level={}", flags.log_level),
             ];
             node_flags.extend(ports.clone().map(ClientPort::to_flag));
+            node_flags.extend((flags.http_host.iter()).map(|name| format!("--http-host={name}")));
             let settings = flags.set.iter();
             node_flags.extend(settings.map(|(name, value)| format!("--set={name}={value}")));
             let data_flags = flags.data_dir.iter().map(|drive| {

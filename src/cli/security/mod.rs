@@ -50,7 +50,7 @@ pub(super) struct SecurityFlags {
     #[arg(long, value_name = "MODE", hide_possible_values = true)]
     peer_tls: Option<PeerTlsMode>,
 
-    /// Serve --http-listen over TLS. It asks for no client certificate
+    /// Serve --http-listen over TLS. With --tls-client-ca, callers may show a certificate
     #[arg(long)]
     http_tls: bool,
 
@@ -153,7 +153,7 @@ impl SecurityFlags {
             },
             listeners,
             first_user,
-            http_tls: http_tls.map(ServerTls::without_client_certificates),
+            http_tls: http_tls.map(ServerTls::with_optional_client_certificates),
             peer_tls,
             tls,
         })

@@ -5,6 +5,8 @@
 //! broker throttles the client, nothing is written and no request runs out of time.
 
 mod address;
+#[cfg(feature = "broker")]
+mod dialer;
 mod greeting;
 mod socket;
 mod task;
@@ -17,6 +19,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 pub(super) use self::address::Address;
+#[cfg(feature = "broker")]
+pub(crate) use self::dialer::Dialer;
 use self::greeting::Versions;
 use self::socket::{Outgoing, Reply};
 use self::task::Task;

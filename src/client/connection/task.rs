@@ -56,6 +56,12 @@ impl Task {
 
     async fn connect_and_serve(&mut self, exchanges: &Exchanges) -> Result<(), Failure> {
         let shared = self.shared.clone();
+        #[cfg(feature = "broker")]
+        if let Some(dialer) = &shared.settings.dialer {
+            let mut stream = dialer.dial(&shared).await?;
+            let (reader, writer) = stream.split();
+            return self.serve(reader, writer, exchanges).await;
+        }
         let mut stream = TcpStream::connect((&*shared.address.host, shared.address.port))
             .await
             .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
@@ -151,6 +157,8 @@ impl Task {
             _ => format!("lost the connection to {address}: {error}"),
         };
         let hint = match (reply_count, &settings.tls, &settings.sasl) {
+            #[cfg(feature = "broker")]
+            _ if settings.dialer.is_some() => "",
             (0, None, _) => "; if that port requires TLS, turn TLS on",
             (0, Some(_), _) => "; if that port requires a client certificate, check this client's",
             (1, _, None) => "; if that port requires SASL, give a user and password",

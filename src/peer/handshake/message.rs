@@ -52,6 +52,8 @@ pub enum Purpose {
     },
     /// What one shard asks of another node for transactions.
     Calls { from_shard: u16 },
+    /// One client connection, for a caller of the dialler's HTTP port.
+    Visit,
 }
 
 /// The first message. No version may change it, since it is how a version is agreed.
@@ -91,6 +93,7 @@ impl Introduction {
     const CONTROL: u8 = 1;
     const REPLICATION: u8 = 2;
     const CALLS: u8 = 3;
+    const VISIT: u8 = 4;
 
     pub(super) fn new(
         from: NodeId,
@@ -103,6 +106,7 @@ impl Introduction {
         message.to_node = to.0.into();
         match purpose {
             Purpose::Control => message.purpose = Self::CONTROL,
+            Purpose::Visit => message.purpose = Self::VISIT,
             Purpose::Replication {
                 from_shard,
                 to_shard,
@@ -144,6 +148,7 @@ impl Introduction {
             Self::CALLS => Some(Purpose::Calls {
                 from_shard: self.from_shard.get(),
             }),
+            Self::VISIT => Some(Purpose::Visit),
             _ => None,
         }
     }

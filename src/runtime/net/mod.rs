@@ -12,6 +12,8 @@ mod tls;
 use std::cell::{OnceCell, RefCell};
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 
 use glommio::io::PollableFd;
 use rustix::io::Errno;
@@ -97,6 +99,22 @@ pub struct Accepted {
 }
 
 impl Accepted {
+    /// A connection within this process, said to come from `peer`, and its non-blocking other end.
+    pub fn pair(peer: SocketAddr) -> io::Result<(Self, UnixStream)> {
+        let (near, far) = UnixStream::pair()?;
+        near.set_nonblocking(true)?;
+        far.set_nonblocking(true)?;
+        // A `Stream` makes only calls that every stream socket has.
+        let socket = OwnedFd::from(near).into();
+        let tls = OnceCell::new();
+        Ok((Self { socket, peer, tls }, far))
+    }
+
+    /// For a connection that `peer` makes through a go-between.
+    pub fn on_behalf_of(self, peer: SocketAddr) -> Self {
+        Self { peer, ..self }
+    }
+
     pub fn peer_addr(&self) -> SocketAddr {
         self.peer
     }

@@ -165,6 +165,16 @@ impl PlainClaim {
         })
     }
 
+    /// Lets only the credentials that `counts` picks match. The check takes as long as before.
+    pub fn restrict(&mut self, counts: impl Fn(ScramMechanism) -> bool) {
+        for candidate in &mut self.candidates {
+            candidate.is_real &= counts(candidate.credential.mechanism);
+        }
+        if self.refusal != Refusal::UnknownUser && !self.candidates.iter().any(|it| it.is_real) {
+            self.refusal = Refusal::NoCredential(self.user.clone());
+        }
+    }
+
     /// Takes milliseconds, so it must not run on a shard.
     pub fn verify(self) -> Result<Proven, Refusal> {
         let matches = |candidate: &Candidate| {

@@ -38,7 +38,15 @@ pub struct ServerFiles {
 #[derive(Clone)]
 pub struct ServerTls {
     shared: Arc<Shared>,
-    requires_client_certificate: bool,
+    client_certificate: ClientCertificate,
+}
+
+/// What a port wants of a client, if there is an authority to check it against.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ClientCertificate {
+    Required,
+    Optional,
+    Unasked,
 }
 
 struct Shared {
@@ -50,7 +58,7 @@ impl ServerTls {
     pub fn load(files: ServerFiles) -> Result<Self, TlsError> {
         let loaded = Mutex::new(Arc::new(Loaded::new(Contents::read(&files)?)?));
         Ok(Self {
-            requires_client_certificate: files.client_ca.is_some(),
+            client_certificate: ClientCertificate::Required,
             shared: Arc::new(Shared { files, loaded }),
         })
     }
@@ -58,10 +66,11 @@ impl ServerTls {
     /// For one handshake. Ask again for the next, so that it sees a reload.
     pub fn config(&self) -> Arc<ServerConfig> {
         let loaded = self.loaded();
-        match &loaded.mutual {
-            Some(mutual) if self.requires_client_certificate => Arc::clone(&mutual.accepting),
-            _ => Arc::clone(&loaded.one_way),
-        }
+        Arc::clone(match (&loaded.mutual, self.client_certificate) {
+            (Some(mutual), ClientCertificate::Required) => &mutual.accepting,
+            (Some(mutual), ClientCertificate::Optional) => &mutual.inviting,
+            _ => &loaded.one_way,
+        })
     }
 
     /// For dialling a node like this one: shows the same certificate, trusts `client_ca`, and
@@ -71,14 +80,23 @@ impl ServerTls {
     }
 
     pub fn requires_client_certificate(&self) -> bool {
-        self.requires_client_certificate
+        self.client_certificate == ClientCertificate::Required
+            && self.shared.files.client_ca.is_some()
     }
 
     /// The same certificate, for a port that asks clients for none.
     pub fn without_client_certificates(&self) -> Self {
         Self {
             shared: Arc::clone(&self.shared),
-            requires_client_certificate: false,
+            client_certificate: ClientCertificate::Unasked,
+        }
+    }
+
+    /// The same certificate, for a port that checks a client's and takes clients without one too.
+    pub fn with_optional_client_certificates(&self) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            client_certificate: ClientCertificate::Optional,
         }
     }
 
@@ -160,6 +178,8 @@ struct Loaded {
 
 struct Mutual {
     accepting: Arc<ServerConfig>,
+    /// Also takes a client that shows no certificate.
+    inviting: Arc<ServerConfig>,
     dialling: Arc<ClientConfig>,
 }
 
@@ -169,9 +189,14 @@ impl Loaded {
         let roots = contents.client_ca.as_ref().map(Pem::authorities);
         let mutual = roots.transpose()?.map(|roots| {
             let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider());
-            let verifier = verifier.build().expect("there is at least one authority");
+            let lenient = verifier.clone().allow_unauthenticated();
+            let [accepting, inviting] = [verifier, lenient].map(|verifier| {
+                let verifier = verifier.build().expect("there is at least one authority");
+                configure(identity.clone(), verifier)
+            });
             Mutual {
-                accepting: configure(identity.clone(), verifier),
+                accepting,
+                inviting,
                 dialling: client::configure(&[&TLS13], roots, Some(identity.clone())),
             }
         });
