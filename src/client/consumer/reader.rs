@@ -26,6 +26,8 @@ pub struct Reader {
     epoch: LeaderEpoch,
     /// From where to read the first record handed out again.
     first_given: Option<Mark>,
+    /// Handed out and put back, so it comes next.
+    returned: Option<ConsumedRecord>,
 }
 
 struct OpenBatch {
@@ -50,6 +52,7 @@ impl Reader {
             batches,
             aborted,
             first_given: None,
+            returned: None,
             current: None,
             position: start.offset,
             epoch: start.epoch,
@@ -88,6 +91,9 @@ impl Reader {
 
     #[inline]
     pub fn next(&mut self) -> Result<Option<ConsumedRecord>, BatchError> {
+        if self.returned.is_some() {
+            return Ok(self.hand_out_again());
+        }
         loop {
             if let Some(batch) = &mut self.current {
                 while let Some(record) = batch.records.next_place() {
@@ -111,6 +117,22 @@ impl Reader {
                 self.open(&batch)?;
             }
         }
+    }
+
+    /// Undoes the last call of [`next`](Self::next), which gave `record`.
+    pub fn put_back(&mut self, record: ConsumedRecord) {
+        // A mark needs the epoch of the record before, which may be another.
+        (self.position, self.epoch) = (Offset(record.offset()), LeaderEpoch::NONE);
+        self.returned = Some(record);
+    }
+
+    #[cold]
+    fn hand_out_again(&mut self) -> Option<ConsumedRecord> {
+        let record = self.returned.take()?;
+        self.first_given.get_or_insert(Mark::at(self.position));
+        self.position = Offset(record.offset()) + 1;
+        self.epoch = record.leader_epoch().map_or(LeaderEpoch::NONE, LeaderEpoch);
+        Some(record)
     }
 
     /// Moves past the batch if it has nothing to hand out.

@@ -85,6 +85,40 @@ impl Consumer {
         .await
     }
 
+    /// Waits for a record, then shows it and those behind it to `accept`, until that declines one or
+    /// no more are at hand. Returns how many it accepted. This is how to fill something of a limited
+    /// size: a declined record has not been received, so it is not committed, and it comes next.
+    ///
+    /// In a group, this marks all that were received before as finished.
+    pub async fn recv_while(
+        &mut self,
+        mut accept: impl FnMut(&ConsumedRecord) -> bool,
+    ) -> Result<usize> {
+        poll_fn(|context| {
+            self.finish_received();
+            ready!(poll_yield(&mut self.bytes_since_yield, context));
+            let mut count = 0;
+            loop {
+                match self.poll_record(context, count == 0) {
+                    Poll::Ready(Ok(record)) if accept(&record) => {
+                        count += 1;
+                        continue;
+                    }
+                    Poll::Ready(Ok(record)) => {
+                        let reading = self.reading.as_mut().expect("it gave the record");
+                        reading.reader.put_back(record);
+                    }
+                    Poll::Ready(Err((_, error))) if count == 0 => return Poll::Ready(Err(error)),
+                    Poll::Pending if count == 0 => return Poll::Pending,
+                    Poll::Ready(Err(held)) => self.held_error = Some(held),
+                    Poll::Pending => {}
+                }
+                return Poll::Ready(Ok(count));
+            }
+        })
+        .await
+    }
+
     /// Receives until every partition assigned now has been read to its present end, and gives each
     /// record to `take`. Some later records may come too. This is how to load state from a topic,
     /// whose last offsets may hold no record to wait for.
