@@ -134,6 +134,24 @@ impl Cluster {
         Ok(())
     }
 
+    /// Brings the view up to date if the topic has gone, grown or been made again. Otherwise
+    /// nobody who watches the view is woken.
+    pub async fn confirm_topic(&self, topic: &str, auto_create: bool) -> Result<()> {
+        check_topic_name(topic)?;
+        let attempt = || async { self.metadata(Some(&[topic]), auto_create).await };
+        let response = self.attempts().repeat(attempt).await?;
+        let known = self.view().route(topic).ok();
+        let is_as_known = known
+            .zip(response.topics.first())
+            .is_some_and(|(known, now)| {
+                (known.id, known.leaders.len()) == (now.topic_id, now.partitions.len())
+            });
+        if !is_as_known {
+            self.view.send_modify(|view| view.merge(&response));
+        }
+        Ok(())
+    }
+
     /// The topic's route as a broker gives it now, in one attempt.
     pub async fn fresh_route(&self, topic: &str) -> Result<Arc<Route>> {
         self.refresh(&[topic], false).await?;

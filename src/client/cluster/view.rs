@@ -11,6 +11,8 @@ use crate::client::{Error, ErrorKind, Result};
 use crate::protocol::messages::metadata::{MetadataResponse, MetadataResponseTopic};
 use crate::protocol::{LeaderEpoch, NodeId, TopicId};
 
+const MAX_REFUSED_TOPICS: usize = 10_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Leader {
     pub node: Option<NodeId>,
@@ -87,6 +89,9 @@ impl View {
             self.learn_broker(broker.node_id, &broker.host, broker.port);
         }
         self.controller = Some(response.controller_id).filter(|node| node.0 >= 0);
+        if response.topics.iter().any(|it| it.error_code.is_error()) {
+            self.limit_refusals();
+        }
         for topic in &response.topics {
             if let Some(name) = topic.name.as_deref() {
                 self.topics
@@ -94,6 +99,14 @@ impl View {
                     .or_default()
                     .merge(name, topic);
             }
+        }
+    }
+
+    /// There is no end to the names that do not exist, and an application may pass on its users'.
+    fn limit_refusals(&mut self) {
+        let refused = self.topics.values().filter(|topic| topic.route.is_none());
+        if refused.count() > MAX_REFUSED_TOPICS {
+            self.topics.retain(|_, topic| topic.route.is_some());
         }
     }
 
@@ -193,6 +206,7 @@ fn keep_newer(leaders: &mut Vec<Leader>, known: &[Leader]) {
 mod tests {
     use super::*;
     use crate::protocol::messages::metadata::MetadataResponsePartition;
+    use crate::protocol::{ErrorCode, Str};
 
     fn leader(node: i32, epoch: i32) -> Leader {
         Leader::new(NodeId(node), LeaderEpoch(epoch))
@@ -235,6 +249,25 @@ mod tests {
         hear(&mut view, 1, &[(2, 5), (3, 0)]);
         assert_eq!(hear(&mut view, 2, &[(1, 0)]), [leader(1, 0)]);
         assert_eq!(hear(&mut view, 1, &[(2, 5), (3, 0)]), [leader(1, 0)]);
+    }
+
+    #[test]
+    fn names_that_do_not_exist_are_forgotten_when_there_are_too_many() {
+        let mut view = View::default();
+        hear(&mut view, 1, &[(2, 5)]);
+        for round in 0..3 {
+            let absent = |number| MetadataResponseTopic {
+                name: Some(Str::copy_from(&format!("{round}-{number}"))),
+                error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                ..Default::default()
+            };
+            view.merge(&MetadataResponse {
+                topics: (0..=MAX_REFUSED_TOPICS).map(absent).collect(),
+                ..Default::default()
+            });
+        }
+        assert_eq!(view.topics.len(), MAX_REFUSED_TOPICS + 2);
+        assert!(view.route("orders").is_ok());
     }
 
     #[test]

@@ -156,6 +156,15 @@ impl Producer {
         self.0.shared.look_up(topic, 0).await
     }
 
+    /// Likewise, but asks a broker now. Records sent afterwards go by that count, even if the topic
+    /// has just grown or been made again.
+    pub async fn refresh_partition_count(&self, topic: &str) -> Result<i32> {
+        let shared = &self.0.shared;
+        let auto_create = shared.settings.auto_create_topics;
+        shared.cluster.confirm_topic(topic, auto_create).await?;
+        shared.look_up(topic, 0).await
+    }
+
     /// Sends what is lingering, and waits until every record sent so far has its outcome.
     pub async fn flush(&self) {
         let shared = &self.0.shared;
