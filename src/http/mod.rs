@@ -8,6 +8,7 @@ mod guard;
 mod health;
 mod metrics;
 mod node;
+mod proxy;
 mod rejection;
 mod server;
 #[cfg(test)]
@@ -16,6 +17,7 @@ mod tests;
 use axum::Router;
 use axum::http::StatusCode;
 
+use self::caller::Caller;
 pub use self::caller::Terms;
 pub use self::guard::Hosts;
 pub use self::node::Node;
@@ -27,6 +29,7 @@ pub fn routes(node: &Node) -> Router {
         .merge(health::routes())
         .merge(console::routes())
         .merge(metrics::routes())
+        .merge(proxy::routes())
         .fallback(Rejection::new(StatusCode::NOT_FOUND, "HTTP 404 Not Found"))
         .with_state(node.clone())
 }

@@ -10,5 +10,6 @@ pub mod harness;
 mod host;
 mod log_tools;
 mod metrics;
+mod proxy;
 mod requests;
 mod start;

@@ -1,0 +1,233 @@
+//! Writing records. A request is checked whole before any of it is sent, so a refusal writes nothing.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Owner;
+use super::allowance::{Allowance, Charge};
+use super::body::{List, Room, parse, to_text};
+use super::call::{Call, Segments};
+use super::fault::{Code, Fault};
+use super::format::{Format, V2};
+use super::leases::Leases;
+use crate::client::{self, Acknowledgement, Producer, Record};
+
+const MAX_BODY_BYTES: usize = 16 << 20;
+/// What a record takes besides its text: its parsed form, its delivery and its part of the reply.
+const RECORD_OVERHEAD_BYTES: usize = 256;
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(25);
+const MAX_PRODUCERS: usize = 1024;
+const MAX_PRODUCERS_EACH: usize = 512;
+const MAX_PRODUCER_IDLE: Duration = Duration::from_secs(30);
+
+/// One for each owner, so that its concurrent requests share batches and connections.
+pub struct Producers {
+    places: Arc<Allowance>,
+    leases: Leases<Owner, Kept>,
+}
+
+struct Kept {
+    producer: Producer,
+    _place: Charge,
+}
+
+impl Producers {
+    pub fn new() -> Self {
+        Self {
+            places: Allowance::new("producers", MAX_PRODUCERS, MAX_PRODUCERS_EACH),
+            leases: Leases::new(MAX_PRODUCER_IDLE),
+        }
+    }
+
+    fn get(&self, call: &Call) -> Result<Arc<Kept>, Fault> {
+        if let Some(kept) = self.leases.get(&call.owner) {
+            return Ok(kept);
+        }
+        let _place = self.places.charge(&call.owner.principal, 1)?;
+        // A request brings all its records at once, so there is nothing to linger for.
+        let producer = (call.client.producer().linger(Duration::ZERO))
+            .max_request_bytes(MAX_BODY_BYTES)
+            .delivery_timeout(DELIVERY_TIMEOUT)
+            .build()?;
+        let kept = Kept { producer, _place };
+        Ok(self.leases.insert(call.owner.clone(), kept))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with \"records\"")]
+struct Batch<'a> {
+    #[serde(borrow)]
+    records: List<Embedded<'a>>,
+    // Clients made from Confluent's classes send these as null.
+    key_schema: Option<IgnoredAny>,
+    key_schema_id: Option<IgnoredAny>,
+    value_schema: Option<IgnoredAny>,
+    value_schema_id: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a \"value\"")]
+struct Embedded<'a> {
+    #[serde(borrow)]
+    key: Option<&'a RawValue>,
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
+    partition: Option<i32>,
+}
+
+struct Decoded<'a> {
+    key: Option<Cow<'a, [u8]>>,
+    value: Option<Cow<'a, [u8]>>,
+    partition: Option<i32>,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    offsets: Vec<Outcome>,
+    key_schema_id: (),
+    value_schema_id: (),
+}
+
+#[derive(Default, Serialize)]
+struct Outcome {
+    partition: Option<i32>,
+    offset: Option<i64>,
+    error_code: Option<u16>,
+    error: Option<String>,
+}
+
+pub async fn to_topic(
+    call: Call,
+    Segments(topic): Segments<String>,
+    request: Request,
+) -> Result<Response, Fault> {
+    produce(&call, &topic, None, request).await
+}
+
+pub async fn to_partition(
+    call: Call,
+    Segments((topic, partition)): Segments<(String, i32)>,
+    request: Request,
+) -> Result<Response, Fault> {
+    produce(&call, &topic, Some(partition), request).await
+}
+
+async fn produce(
+    call: &Call,
+    topic: &str,
+    partition: Option<i32>,
+    request: Request,
+) -> Result<Response, Fault> {
+    let format = Format::of_request(request.headers())?;
+    let mut room = Room::of(call);
+    let body = room.receive(request, MAX_BODY_BYTES).await?;
+    let records = decode(&body, format, partition)?;
+    room.grow_to(body.len() + records.len() * RECORD_OVERHEAD_BYTES)?;
+
+    let kept = call.proxy.producers.get(call)?;
+    // Asked each time, so that every node sends a key to the same partition of a topic that has changed.
+    let count = kept.producer.refresh_partition_count(topic).await?;
+    let mut named = records.iter().filter_map(|record| record.partition);
+    if let Some(absent) = named.find(|partition| !(0..count).contains(partition)) {
+        return Err(Fault::no_partition(topic, absent, count as usize));
+    }
+    let offsets = write(&kept.producer, topic, &records).await;
+
+    let is_denied = |it: &Outcome| it.error_code == Some(Code::NotAuthorized as u16);
+    let status = match offsets.iter().any(is_denied) {
+        true => StatusCode::FORBIDDEN,
+        false => StatusCode::OK,
+    };
+    let reply = to_text(&Reply {
+        offsets,
+        key_schema_id: (),
+        value_schema_id: (),
+    });
+    Ok((status, room.reply(V2, reply)).into_response())
+}
+
+/// `partition` is for the records that name none.
+fn decode(body: &[u8], format: Format, partition: Option<i32>) -> Result<Vec<Decoded<'_>>, Fault> {
+    let batch: Batch<'_> = parse(body)?;
+    let schema =
+        (batch.key_schema.or(batch.key_schema_id)).or(batch.value_schema.or(batch.value_schema_id));
+    if schema.is_some() {
+        return Err(Fault::unprocessable(
+            "schemas are not supported: serialize the records, and send them as binary",
+        ));
+    }
+    if batch.records.0.is_empty() {
+        return Err(Fault::unprocessable("\"records\" must not be empty"));
+    }
+    let mut records = Vec::with_capacity(batch.records.0.len());
+    for (index, record) in batch.records.0.into_iter().enumerate() {
+        let refuse = |field, problem| {
+            let message = format!("records[{index}].{field} {problem}");
+            Fault::plain(StatusCode::BAD_REQUEST, message)
+        };
+        let key = record.key.map(|key| format.decode(key)).transpose();
+        let value = record.value.map(|value| format.decode(value)).transpose();
+        records.push(Decoded {
+            key: key.map_err(|problem| refuse("key", problem))?,
+            value: value.map_err(|problem| refuse("value", problem))?,
+            partition: record.partition.or(partition),
+        });
+    }
+    Ok(records)
+}
+
+async fn write(producer: &Producer, topic: &str, records: &[Decoded<'_>]) -> Vec<Outcome> {
+    let mut deliveries = Vec::with_capacity(records.len());
+    for decoded in records {
+        let mut record = Record::new(topic);
+        if let Some(key) = &decoded.key {
+            record = record.key(key);
+        }
+        if let Some(value) = &decoded.value {
+            record = record.value(value);
+        }
+        if let Some(partition) = decoded.partition {
+            record = record.partition(partition);
+        }
+        deliveries.push(producer.send(record).await);
+    }
+    let mut outcomes = Vec::with_capacity(records.len());
+    for delivery in deliveries {
+        outcomes.push(Outcome::of(async { delivery?.await }.await));
+    }
+    outcomes
+}
+
+impl Outcome {
+    fn of(result: client::Result<Acknowledgement>) -> Self {
+        let error = match result {
+            Ok(acknowledgement) => {
+                return Self {
+                    partition: Some(acknowledgement.partition),
+                    offset: acknowledgement.offset,
+                    ..Self::default()
+                };
+            }
+            Err(error) => error,
+        };
+        let code = match error.kind() {
+            client::ErrorKind::NotAuthorized => Code::NotAuthorized,
+            _ if error.is_retriable() => Code::Retriable,
+            _ => Code::Kafka,
+        };
+        Self {
+            error_code: Some(code as u16),
+            error: Some(error.to_string()),
+            ..Self::default()
+        }
+    }
+}
