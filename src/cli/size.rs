@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::metadata::settings::parse_bytes;
+
 const PREFIXES: [char; 4] = ['K', 'M', 'G', 'T'];
 
 /// `GiB` is a power of 1024, and so is a bare `G`, as in Docker and the JVM. `GB` is one of 1000.
@@ -13,33 +15,10 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected a size such as 512MiB or 1.5GiB";
-        let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let unit = unit_bytes(&text[number.len()..].to_ascii_uppercase()).ok_or(EXPECTED)?;
-        let number = number.trim_end();
-        if !number.chars().all(|c| c.is_ascii_digit() || c == '.') {
-            return Err(EXPECTED);
+        match parse_bytes(text).ok_or("expected a size such as 512MiB or 1.5GiB")? {
+            bytes if bytes > 1 << 50 => Err("the most is 1024TiB"),
+            bytes => Ok(Self(bytes)),
         }
-        let bytes = number.parse::<f64>().map_err(|_| EXPECTED)? * unit as f64;
-        if bytes > (1u64 << 50) as f64 {
-            return Err("the most is 1024TiB");
-        }
-        Ok(Self(bytes as u64))
-    }
-}
-
-fn unit_bytes(unit: &str) -> Option<u64> {
-    if matches!(unit, "" | "B") {
-        return Some(1);
-    }
-    let power = PREFIXES
-        .iter()
-        .position(|prefix| unit.starts_with(*prefix))? as u32
-        + 1;
-    match &unit[1..] {
-        "" | "I" | "IB" => Some(1024u64.pow(power)),
-        "B" => Some(1000u64.pow(power)),
-        _ => None,
     }
 }
 

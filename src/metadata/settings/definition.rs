@@ -143,6 +143,18 @@ impl Kind {
         }
     }
 
+    /// `text`, with each word that is one of the choices in the case that the table has.
+    pub(super) fn in_own_case(self, text: &str) -> String {
+        let (Self::OneOf(choices) | Self::ListOf(choices)) = self else {
+            return text.to_owned();
+        };
+        let words = text.split(',').map(str::trim).map(|word| {
+            let choice = choices.iter().find(|it| it.eq_ignore_ascii_case(word));
+            choice.copied().unwrap_or(word)
+        });
+        words.collect::<Vec<_>>().join(",")
+    }
+
     /// The valid values, in words.
     pub fn range(self) -> String {
         match self {

@@ -10,6 +10,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod typed;
+mod units;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ pub use typed::{
     BalancerSettings, BrokerSettings, ElectionSettings, GroupSettings, InternalTopicSettings,
     TopicSettings, TransactionSettings,
 };
+pub use units::parse_bytes;
 pub use validate::{Level, SettingError};
 
 /// Values by name, as given at one level.

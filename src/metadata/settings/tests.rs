@@ -119,6 +119,44 @@ fn a_wrong_value_is_refused_with_the_range() {
 }
 
 #[test]
+fn sizes_durations_and_rates_take_units() {
+    for (name, value, plain) in [
+        ("log.retention.ms", "7d", "604800000"),
+        ("log.retention.ms", " 1.1 S ", "1100"),
+        ("log.retention.hours", "2 weeks", "336"),
+        ("offsets.retention.minutes", "1.5h", "90"),
+        ("leader.imbalance.check.interval.seconds", "5m", "300"),
+        ("log.segment.bytes", "1.5GiB", "1610612736"),
+        ("message.max.bytes", "8.2mb", "8200000"),
+        ("replica.move.bytes.per.second", "50MB/s", "50000000"),
+        ("leader.replication.throttled.rate", "1M", "1048576"),
+        ("log.cleanup.policy", "Compact, DELETE", "compact,delete"),
+    ] {
+        assert_eq!(Level::Node.check(name, value).unwrap(), plain, "{value}");
+    }
+    assert_eq!(Level::Topic.check("retention.ms", "1h").unwrap(), "3600000");
+}
+
+#[test]
+fn a_unit_that_does_not_fit_is_refused() {
+    let endless = format!("0.{}1s", "0".repeat(100));
+    for (name, value) in [
+        ("log.retention.hours", "90m"),
+        ("log.retention.ms", "1GiB"),
+        ("log.retention.ms", "-1d"),
+        ("log.retention.ms", "1.000"),
+        ("log.retention.ms", "99999999999999999999d"),
+        ("log.retention.ms", &endless),
+        ("log.retention.bytes", "1.000"),
+        ("log.retention.bytes", "7d"),
+        ("log.segment.bytes", "2GiB"),
+    ] {
+        assert!(refusal(Level::Node, name, value).contains("with a unit"));
+    }
+    assert!(Level::Node.check("num.partitions", "1k").is_err());
+}
+
+#[test]
 fn a_refusal_is_short_and_has_no_control_characters() {
     let text = "\u{1b}[2J\né".repeat(5000);
     for message in [

@@ -1,5 +1,6 @@
 //! Checks a name and a value against the table, and says what would have been right.
 
+use super::units::Unit;
 use super::{Kind, Setting, TABLE};
 use crate::metadata::quoted;
 
@@ -53,11 +54,26 @@ impl Level {
     /// The canonical spelling of `value`, if `name` may have it at this level.
     pub fn check(self, name: &str, value: &str) -> Result<String, SettingError> {
         let Spelling { name, kind, .. } = self.spelling(name)?;
-        kind.canonical(value).ok_or_else(|| SettingError::Invalid {
+        let unit = Unit::of(name).filter(|_| value.trim().parse::<i64>().is_err());
+        let plain = match unit.and_then(|unit| unit.count(value)) {
+            Some(count) => count.to_string(),
+            // Over the wire a word's case counts, as it does in Kafka.
+            None if self == Self::Node => kind.in_own_case(value),
+            None => value.to_owned(),
+        };
+        kind.canonical(&plain).ok_or_else(|| SettingError::Invalid {
             name,
             value: quoted(value),
-            range: kind.range(),
+            range: match unit {
+                Some(unit) => format!("{}, {}", kind.range(), unit.hint()),
+                None => kind.range(),
+            },
         })
+    }
+
+    /// Every name that this level knows.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        self.spellings().map(|spelling| spelling.name)
     }
 
     /// What to log when `name` is set, if it is not needed.
@@ -114,8 +130,7 @@ impl Level {
         let start: String = name.chars().take(MAX_COMPARED_CHARACTERS).collect();
         let start = start.to_ascii_lowercase();
         let nearest = self
-            .spellings()
-            .map(|spelling| spelling.name)
+            .names()
             .min_by_key(|candidate| strsim::levenshtein(&start, candidate));
         SettingError::Unknown {
             name: quoted(name),
