@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use super::address::Address;
 use super::cluster::OperationError;
 use super::command::CommandError;
+use super::config::ConfigError;
 use super::cores::CoresError;
 use super::dev_cluster::DevClusterError;
 use super::join::JoinError;
@@ -68,6 +69,13 @@ pub(super) enum Failure {
         action: &'static str,
         source: io::Error,
     },
+    #[error("{failure}{places}")]
+    Located { failure: Box<Self>, places: String },
+    /// The log has it, so it is not printed again.
+    #[error("{0}")]
+    Logged(Box<Self>),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
     #[error(transparent)]
     Listener(#[from] ListenerError),
     #[error(transparent)]
@@ -107,12 +115,14 @@ impl Failure {
 
     pub(super) fn exit_code(&self) -> ExitCode {
         match self {
+            Self::Located { failure, .. } | Self::Logged(failure) => failure.exit_code(),
             Self::Command(error) => error.exit_code(),
             Self::Operation(error) => error.exit_code(),
             Self::Host(error) => error.exit_code(),
             Self::Cluster(ClusterError::Secret { .. } | ClusterError::NoFreePort)
             | Self::Security(SecurityError::Password { .. }) => ExitCode::FAILURE,
             Self::Setting(_)
+            | Self::Config(_)
             | Self::MemoryFlagTooSmall { .. }
             | Self::Cores(_)
             | Self::Listener(_)

@@ -114,7 +114,7 @@ impl Protocol {
         }
     }
 
-    fn parse(name: &str) -> Option<Self> {
+    pub(super) fn parse(name: &str) -> Option<Self> {
         let all = [false, true].map(|sasl| [false, true].map(|tls| Self { tls, sasl }));
         (all.into_iter().flatten()).find(|protocol| protocol.name().eq_ignore_ascii_case(name))
     }

@@ -3,10 +3,13 @@
 //! It exits with 0 after a clean stop, 2 for a mistake in the arguments, and 1 for any other
 //! failure. A failure is one line with the cause and one with the remedy.
 
+mod acl;
 mod address;
 mod banner;
 mod cluster;
 mod command;
+mod completions;
+mod config;
 mod connection;
 mod consume;
 mod cores;
@@ -21,14 +24,18 @@ mod join;
 mod limits;
 mod listeners;
 mod log;
+mod logging;
 mod membership;
 mod memory;
+mod origin;
 mod output;
 mod peer_port;
 mod place;
 mod ports;
 mod produce;
 mod progress;
+mod properties;
+mod quota;
 mod record_json;
 mod recover;
 mod removal;
@@ -40,6 +47,7 @@ mod start;
 mod table;
 mod topic;
 mod tune;
+mod user;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -47,6 +55,8 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
+
+pub use self::config::environment::withhold_variables;
 
 /// A Kafka-compatible event-streaming broker on io_uring
 #[derive(Parser)]
@@ -67,7 +77,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a broker until SIGTERM or Ctrl-C
-    Start(Box<start::Flags>),
+    Start(Box<config::StartArguments>),
     /// Create, change, look at or delete topics
     #[command(alias = "topics")]
     Topic(topic::Flags),
@@ -78,6 +88,15 @@ enum Command {
     /// Look at consumer groups and their lag, or change where they resume
     #[command(alias = "groups")]
     Group(group::Flags),
+    /// List, create or delete the users that log in with a password
+    #[command(alias = "users")]
+    User(user::Flags),
+    /// List, create or delete ACLs, which say what each user may do
+    #[command(alias = "acls")]
+    Acl(acl::Flags),
+    /// List, set or delete limits on users and client ids
+    #[command(alias = "quotas")]
+    Quota(quota::Flags),
     /// Look at a cluster, shrink it, or move its partitions
     Cluster(cluster::Flags),
     /// Check, show or repair the logs of a stopped node
@@ -87,20 +106,29 @@ enum Command {
     Doctor(doctor::Flags),
     /// Show, apply or undo the kernel settings that suit a node
     Tune(tune::Flags),
+    /// Print a script with which a shell completes these commands
+    #[command(alias = "completion")]
+    Completions(completions::Flags),
 }
 
 /// Runs a command line. The first argument is the program's name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match parse(arguments.into_iter().collect()) {
-        Ok(Command::Start(flags)) => start::run(*flags),
+        Ok(Command::Start(flags)) => start::run(&flags),
         Ok(Command::Topic(flags)) => command::block_on(topic::run(flags)),
         Ok(Command::Produce(flags)) => command::block_on(produce::run(flags)),
         Ok(Command::Consume(flags)) => command::block_on(consume::run(flags)),
         Ok(Command::Group(flags)) => command::block_on(group::run(flags)),
+        Ok(Command::User(flags)) => user::run(flags),
+        Ok(Command::Acl(flags)) => acl::run(flags),
+        Ok(Command::Quota(flags)) => quota::run(flags),
         Ok(Command::Cluster(flags)) => cluster::run(flags),
         Ok(Command::Log(command)) => log::run(command).map_err(Into::into),
         Ok(Command::Doctor(flags)) => doctor::run(flags).map_err(Into::into),
         Ok(Command::Tune(flags)) => tune::run(flags).map_err(Into::into),
+        Ok(Command::Completions(flags)) => {
+            completions::run(flags, Arguments::command()).map_err(Into::into)
+        }
         Err(usage) => {
             usage.print().ok();
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
@@ -108,6 +136,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(failure::Failure::Logged(failure)) => failure.exit_code(),
         Err(failure) => {
             writeln!(io::stderr(), "error: {failure}").ok();
             failure.exit_code()
@@ -122,5 +151,6 @@ fn parse(arguments: Vec<OsString>) -> Result<Command, clap::Error> {
         let message = format!("the argument {argument:?} has a control character");
         return Err(Arguments::command().error(ErrorKind::InvalidValue, message));
     }
+    let arguments = connection::move_after_subcommand(arguments, &Arguments::command());
     Ok(Arguments::try_parse_from(arguments)?.command)
 }

@@ -2,7 +2,6 @@
 //!
 //! Whatever can be checked without touching the data directory is checked first.
 
-use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -15,10 +14,14 @@ use tracing::{info, warn};
 
 use super::address::Address;
 use super::banner::{Banner, ShownListener};
+use super::command::CommandError;
+use super::config::StartArguments;
 use super::failure::Failure;
 use super::http_port::{self, HttpPort};
 use super::listeners::ListenerFlags;
+use super::logging::LogFormat;
 use super::membership::{ClusterFlags, Membership};
+use super::output::say;
 use super::ports::listen_for_clients;
 use super::security::{Security, SecurityFlags};
 use super::size::Size;
@@ -66,7 +69,13 @@ Examples:
       --voters 1@host1:9192,2@host2:9192,3@host3:9192 --cluster-secret-file cluster.secret
 
   Change the defaults for topics
-    ringwake start --set num.partitions=12 --set auto.create.topics.enable=false";
+    ringwake start --set num.partitions=12 --set log.retention.ms=3d
+
+  Read a file, with a variable and a flag that beat it
+    RINGWAKE_MEMORY=4GiB ringwake start --config ringwake.toml --node-id 2
+
+  See what becomes of a configuration of Kafka's
+    ringwake start --config server.properties --check";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -92,7 +101,7 @@ pub(super) struct Flags {
     /// A name that plain HTTP requests may be addressed to, besides this host's and the advertised
     /// ones. May be repeated
     #[arg(long, value_name = "NAME", value_parser = http_port::parse_host)]
-    pub(super) http_host: Vec<String>,
+    http_host: Vec<String>,
 
     /// Threads that own partitions, each pinned to a core unless there are more shards than cores
     /// or other nodes on this host [default: one for each CPU it may use, or from 8 physical cores
@@ -122,7 +131,11 @@ pub(super) struct Flags {
 
     /// What to log on standard error: off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
-    pub(super) log_level: LevelFilter,
+    log_level: LevelFilter,
+
+    /// Text, or one JSON object a line
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: LogFormat,
 
     #[command(flatten)]
     pub(super) security: SecurityFlags,
@@ -157,12 +170,34 @@ fn parse_drive_id(text: &str) -> Result<u64, &'static str> {
         .ok_or("expected the 16 hexadecimal digits that the log gives for the drive")
 }
 
-pub(super) fn run(flags: Flags) -> Result<(), Failure> {
-    start_logging(flags.log_level);
-    match flags.dev_cluster {
-        Some(count) => dev_cluster::run(&flags, count),
-        None => run_node(flags),
+pub(super) fn run(arguments: &StartArguments) -> Result<(), Failure> {
+    let configuration = arguments.gather()?;
+    let locate = |failure| configuration.locate(failure);
+    let flags = configuration.flags().map_err(Into::into).map_err(locate)?;
+    let log = flags.log_format;
+    log.start(flags.log_level);
+    if arguments.check {
+        check(&flags).map_err(locate)?;
+        return Ok(say(&configuration).map_err(CommandError::from)?);
     }
+    configuration.report();
+    let outcome = match flags.dev_cluster {
+        Some(count) => dev_cluster::run(&flags, &configuration, count),
+        None => run_node(flags),
+    };
+    outcome.map_err(|failure| log.conclude(locate(failure)))
+}
+
+/// Opens no port and writes nothing, so it can run beside the node that it is about.
+fn check(flags: &Flags) -> Result<(), Failure> {
+    NodeSettings::parse(flags.set.clone())?;
+    match flags.dev_cluster {
+        Some(_) => drop(flags.security.load(&flags.listeners, true)?),
+        None => drop(examine(flags)?),
+    }
+    let shards = cores::claim(flags.cpus.as_ref(), flags.shards)?;
+    let available = memory::available(Path::new("/"));
+    memory::choose(flags.memory, available, shards).map(drop)
 }
 
 enum Event {
@@ -170,8 +205,15 @@ enum Event {
     Stop,
 }
 
-fn run_node(flags: Flags) -> Result<(), Failure> {
-    dev_cluster::die_with_parent();
+/// What the flags, the files that they name and the data directory say of a node.
+struct Examined {
+    known: Option<NodeId>,
+    has_joined: bool,
+    membership: Membership,
+    security: Security,
+}
+
+fn examine(flags: &Flags) -> Result<Examined, Failure> {
     let owner = flags
         .data_dir
         .iter()
@@ -186,10 +228,27 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     let membership = flags
         .cluster
         .membership(known.unwrap_or(FIRST_NODE), has_joined)?;
-    let mut security = (flags.security).load(&flags.listeners, membership.listen.is_some())?;
+    let security = (flags.security).load(&flags.listeners, membership.listen.is_some())?;
     if security.is_guarded() {
         membership.check_guarded()?;
     }
+    Ok(Examined {
+        known,
+        has_joined,
+        membership,
+        security,
+    })
+}
+
+fn run_node(flags: Flags) -> Result<(), Failure> {
+    dev_cluster::die_with_parent();
+    let Examined {
+        known,
+        has_joined,
+        membership,
+        mut security,
+    } = examine(&flags)?;
+    let log = flags.log_format;
     let wait_notice = membership.explain_wait(known.unwrap_or(FIRST_NODE));
     let (options, http_port, mut banner) =
         prepare(flags, membership, &mut security, known, has_joined)?;
@@ -230,8 +289,7 @@ fn run_node(flags: Flags) -> Result<(), Failure> {
     }
     node.serve(broker.handle());
     service::ready();
-    // A broker goes on serving even if nobody reads its output.
-    io::stdout().write_all(banner.to_string().as_bytes()).ok();
+    log.announce(&banner.to_string());
 
     events.recv().ok();
     node.stop();
@@ -267,18 +325,6 @@ fn wait_to_join(
     };
     again.send(Event::Stop).ok();
     Some(started)
-}
-
-fn start_logging(level: LevelFilter) {
-    tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_target(false)
-        .log_internal_errors(false)
-        .try_init()
-        // A program that embeds the broker may have set up its own.
-        .ok();
 }
 
 /// Claims everything a broker needs of the host.

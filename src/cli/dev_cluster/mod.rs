@@ -6,7 +6,7 @@ mod node;
 mod plan;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -15,10 +15,12 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use self::node::Node;
-pub(super) use self::node::die_with_parent;
+pub(super) use self::node::{PARENT_VARIABLE, die_with_parent};
 use self::plan::{NodePlan, Plan};
 use super::banner::{Entry, http_url};
+use super::config::Configuration;
 use super::failure::Failure;
+use super::logging::LogFormat;
 use super::start::Flags;
 use super::{removal, signals};
 use crate::storage::Printable;
@@ -64,8 +66,8 @@ enum Event {
     Stop,
 }
 
-pub(super) fn run(flags: &Flags, count: u16) -> Result<(), Failure> {
-    let plan = Plan::new(flags, count)?;
+pub(super) fn run(flags: &Flags, configuration: &Configuration, count: u16) -> Result<(), Failure> {
+    let plan = Plan::new(flags, configuration, count)?;
     let (sender, events) = mpsc::channel();
     let stop = sender.clone();
     signals::on_stop(move || drop(stop.send(Event::Stop)))
@@ -78,6 +80,7 @@ pub(super) fn run(flags: &Flags, count: u16) -> Result<(), Failure> {
     let mut cluster = Cluster {
         program: std::env::current_exe().map_err(Failure::system("find this program"))?,
         plan,
+        log: flags.log_format,
         running: BTreeMap::new(),
         sender,
         events,
@@ -92,6 +95,7 @@ pub(super) fn run(flags: &Flags, count: u16) -> Result<(), Failure> {
 struct Cluster {
     program: PathBuf,
     plan: Plan,
+    log: LogFormat,
     running: BTreeMap<u16, Node>,
     sender: Sender<Event>,
     events: Receiver<Event>,
@@ -147,7 +151,7 @@ impl Cluster {
             }
             if !has_formed && self.running.values().all(|node| node.is_serving) {
                 has_formed = true;
-                io::stdout().write_all(self.banner().as_bytes()).ok();
+                self.log.announce(&self.banner());
             }
         }
     }

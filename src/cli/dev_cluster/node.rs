@@ -11,9 +11,10 @@ use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal
 
 use super::Event;
 use super::plan::NodePlan;
+use crate::cli::withhold_variables;
 
 /// Tells a child whose death it must not survive.
-const PARENT_VARIABLE: &str = "RINGWAKE_DEV_CLUSTER_PID";
+pub(in crate::cli) const PARENT_VARIABLE: &str = "RINGWAKE_DEV_CLUSTER_PID";
 
 /// Does nothing unless this process is a node of a development cluster.
 pub(in crate::cli) fn die_with_parent() {
@@ -39,7 +40,9 @@ impl Node {
         plan: &NodePlan,
         events: Sender<Event>,
     ) -> io::Result<Self> {
-        let mut process = Command::new(program)
+        let mut command = Command::new(program);
+        withhold_variables(&mut command);
+        let mut process = command
             .arg("start")
             .args(&plan.flags)
             .env(PARENT_VARIABLE, process::id().to_string())
@@ -93,7 +96,11 @@ impl Node {
 /// Copies a node's log to ours until the node ends, saying whose each line is.
 fn relay_log(id: u16, log: impl Read) {
     for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
-        let line = format!("node {id} | {}\n", String::from_utf8_lossy(&line));
+        let line = String::from_utf8_lossy(&line);
+        let line = match line.strip_prefix("{\"") {
+            Some(fields) => format!("{{\"dev_cluster_node\":{id},\"{fields}\n"),
+            None => format!("node {id} | {line}\n"),
+        };
         io::stderr().write_all(line.as_bytes()).ok();
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{DevClusterError, MAX_NODES};
 use crate::cli::address::Address;
+use crate::cli::config::Configuration;
 use crate::cli::failure::Failure;
 use crate::cli::listeners::ListenerPlan;
 use crate::cli::ports::{DEFAULT_HTTP_PORT, listen};
@@ -19,6 +20,19 @@ use crate::runtime::net::Listener;
 
 /// How far above the client ports the search for peer ports begins.
 const PEER_PORT_DISTANCE: u16 = 100;
+
+/// The flags that each node gets its own values for. Every other one is passed on as it is.
+const PLANNED: &[&str] = &[
+    "advertise",
+    "data-dir",
+    "dev-cluster",
+    "http-listen",
+    "listen",
+    "listener",
+    "memory",
+    "sasl",
+    "shards",
+];
 
 pub(super) struct Plan {
     pub(super) directory: PathBuf,
@@ -38,7 +52,11 @@ pub(super) struct NodePlan {
 
 impl Plan {
     /// Checks what it can beforehand, so that a mistake is reported once and not by every node.
-    pub(super) fn new(flags: &Flags, count: u16) -> Result<Self, Failure> {
+    pub(super) fn new(
+        flags: &Flags,
+        configuration: &Configuration,
+        count: u16,
+    ) -> Result<Self, Failure> {
         NodeSettings::parse(flags.set.clone())?;
         let security = flags.security.load(&flags.listeners, true)?;
         let (shards, memory) = share_of_host(flags, count)?;
@@ -71,19 +89,15 @@ impl Plan {
                 format!("--voters={voters}"),
                 format!("--shards={shards}"),
                 format!("--memory={}MiB", memory.0 >> 20),
-                format!("--log-level={}", flags.log_level),
             ];
             node_flags.extend(ports.clone().map(ClientPort::to_flag));
-            node_flags.extend((flags.http_host.iter()).map(|name| format!("--http-host={name}")));
-            let settings = flags.set.iter();
-            node_flags.extend(settings.map(|(name, value)| format!("--set={name}={value}")));
             let data_flags = flags.data_dir.iter().map(|drive| {
                 let mut flag = OsString::from("--data-dir=");
                 flag.push(node_directory(&drive.join("dev-cluster"), id));
                 flag
             });
             let node_flags = node_flags.into_iter().map(OsString::from);
-            let node_flags = node_flags.chain(flags.security.to_arguments());
+            let node_flags = node_flags.chain(configuration.arguments(PLANNED));
             NodePlan {
                 id,
                 directory: node_directory(&directory, id),

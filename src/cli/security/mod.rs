@@ -7,12 +7,10 @@ pub(super) mod password;
 mod reload;
 mod warnings;
 
-use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
 use tracing::warn;
 
 use self::password::PasswordError;
@@ -157,28 +155,6 @@ impl SecurityFlags {
             peer_tls,
             tls,
         })
-    }
-
-    /// The same flags for another process, but for `--sasl`, which its listeners say.
-    pub(super) fn to_arguments(&self) -> Vec<OsString> {
-        let files = [
-            ("--tls-cert=", &self.tls_cert),
-            ("--tls-key=", &self.tls_key),
-            ("--tls-client-ca=", &self.tls_client_ca),
-            ("--tls-peer-ca=", &self.tls_peer_ca),
-            ("--superuser-password-file=", &self.superuser_password_file),
-        ];
-        let files = files.into_iter().filter_map(|(flag, path)| {
-            let mut argument = OsString::from(flag);
-            argument.push(path.as_ref()?);
-            Some(argument)
-        });
-        let superusers = (self.superuser.iter()).map(|name| format!("--superuser=User:{name}"));
-        let mode = self.peer_tls.and_then(|mode| mode.to_possible_value());
-        let others = superusers
-            .chain(mode.map(|mode| format!("--peer-tls={}", mode.get_name())))
-            .chain(self.http_tls.then(|| "--http-tls".to_owned()));
-        files.chain(others.map(OsString::from)).collect()
     }
 
     fn check_tls(

@@ -22,8 +22,12 @@ pub(in crate::cli) enum PasswordError {
 }
 
 pub(in crate::cli) fn read(path: &Path) -> Result<String, PasswordError> {
+    read_from(File::open(path)?)
+}
+
+pub(in crate::cli) fn read_from(source: impl Read) -> Result<String, PasswordError> {
     let mut contents = Vec::new();
-    File::open(path)?
+    source
         .take(MAX_FILE_BYTES as u64 + 1)
         .read_to_end(&mut contents)?;
     parse(&contents).map(str::to_owned)

@@ -1,5 +1,6 @@
 //! The commands that talk to a cluster, as a person or a script runs them.
 
+mod access;
 mod group;
 mod records;
 mod records_copy;

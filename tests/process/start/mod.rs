@@ -1,5 +1,6 @@
 //! Starting and stopping the real binary: each fault is one clear error, never a panic.
 
+mod configuration;
 pub mod host;
 mod security;
 pub mod site;
