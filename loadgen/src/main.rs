@@ -4,7 +4,6 @@
 //! A subcommand turns [`options`] into a [`workload`], finds brokers or starts a [`local_cluster`],
 //! hands both to the [`runner`], and passes the [`results`] to [`output`].
 
-mod admin;
 mod audit;
 mod closing;
 mod endpoint;
@@ -59,7 +58,6 @@ fn execute(command: Command) -> Result<Exit, Error> {
         Command::Report(options) => report::report(&options),
         Command::Transactions(options) => runtime.block_on(transactions::transactions(&options)),
         Command::Security(options) => runtime.block_on(security::security(&options)),
-        Command::Admin(options) => runtime.block_on(admin::admin(&options)),
         Command::Verify(options) => runtime.block_on(verify::verify(&options)),
         Command::VerifyWorker(options) => runtime.block_on(verify::work(&options)),
     };

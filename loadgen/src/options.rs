@@ -51,8 +51,6 @@ pub enum Command {
     Verify(Box<crate::verify::VerifyOptions>),
     /// Measure what TLS and ACLs cost, and how closely quotas hold
     Security(Box<crate::security::SecurityOptions>),
-    /// Manage users, ACLs and quotas
-    Admin(Box<crate::admin::AdminOptions>),
     /// Started by `verify --transactions`
     #[command(hide = true)]
     VerifyWorker(crate::verify::WorkerOptions),

@@ -38,6 +38,8 @@ pub fn this_program() -> Command {
 /// The command for a child that removes `directory` if we die.
 pub(super) fn command(directory: &Path) -> Command {
     let mut command = this_program();
+    // They may describe a real node, which a temporary one must not join or imitate.
+    ringwake::internals::cli::withhold_variables(&mut command);
     command.arg(MARKER).arg(directory).stdin(Stdio::piped());
     command.stdout(Stdio::null()).stderr(Stdio::null());
     command

@@ -1,21 +1,17 @@
-//! Logins, the admin commands, and the benchmark of security.
+//! Logins, and the benchmark of security.
 
 use std::process::Output;
+
+use ringwake::client::{Acl, AclOperation, ResourceType};
 
 use crate::harness::{Broker, Loadgen, program};
 
 const PASSWORD: &str = "open sesame";
 
 /// Every user has the same password.
-fn as_user(broker: &Broker, user: &str, subcommand: &str, options: &str) -> Output {
+fn as_user(broker: &Broker, user: &str, options: &str) -> Output {
     let mut command = program();
-    command.args([
-        subcommand,
-        "--bootstrap",
-        &broker.address,
-        "--sasl-user",
-        user,
-    ]);
+    command.args(["run", "--bootstrap", &broker.address, "--sasl-user", user]);
     command.args(options.split_whitespace());
     command.current_dir(broker.directory.path());
     command.env("RINGWAKE_SASL_PASSWORD", PASSWORD);
@@ -31,33 +27,29 @@ fn expect(output: Output, code: i32) -> String {
 }
 
 #[test]
-fn a_user_made_with_the_admin_commands_runs_a_load_for_as_long_as_it_is_allowed() {
+fn a_user_runs_a_load_for_as_long_as_it_is_allowed() {
     let broker = Broker::with_superuser("root", PASSWORD);
-    let admin = |options| expect(as_user(&broker, "root", "admin", options), 0);
+    let (admin, runtime) = (broker.client.admin(), &broker.runtime);
     let load = "--duration 200ms --warm-up 0s --rate 100 --partitions 1 --sasl-mechanism plain";
-    let run = |code| expect(as_user(&broker, "ann", "run", load), code);
+    let run = |code| expect(as_user(&broker, "ann", load), code);
     assert!(run(3).contains("cannot log in"));
 
-    admin("users set ann --password-file password");
-    assert!(admin("users list").contains("\"ann\": SCRAM-SHA-256"));
+    runtime
+        .block_on(admin.set_password("ann", PASSWORD))
+        .unwrap();
     assert!(run(3).contains("TOPIC_AUTHORIZATION_FAILED"));
-    admin("acls add --user ann --operation create,write,read,delete --topic ringwake- --prefixed");
-    assert_eq!(
-        admin("acls list --operation read"),
-        "Allow \"User:ann\" to Read Topic prefix \"ringwake-\" from \"*\"\n"
-    );
-    admin("quotas set --user User:ann --default-client-id --produce 1MB/s");
-    assert_eq!(
-        admin("quotas list"),
-        "user \"ann\", default client id: producer_byte_rate=1000000\n"
-    );
+    let needed = [
+        AclOperation::Create,
+        AclOperation::Write,
+        AclOperation::Read,
+        AclOperation::Delete,
+    ];
+    let acls =
+        needed.map(|it| Acl::allow("User:ann", it, ResourceType::Topic, "ringwake-").prefixed());
+    runtime.block_on(admin.create_acls(acls)).unwrap();
     run(0);
 
-    expect(as_user(&broker, "root", "admin", "acls delete"), 2);
-    assert_eq!(admin("acls delete --user ann").lines().count(), 4);
-    admin("quotas delete --user ann --default-client-id");
-    assert_eq!(admin("quotas list"), "no quota matches\n");
-    admin("users delete ann");
+    runtime.block_on(admin.delete_user("ann")).unwrap();
     assert!(run(3).contains("cannot log in"));
 }
 
@@ -66,8 +58,8 @@ fn a_password_file_is_one_line_less_what_editors_add() {
     let broker = Broker::with_superuser("root", PASSWORD);
     let log_in = |contents: &str, code| {
         std::fs::write(broker.directory.path().join("edited"), contents).unwrap();
-        let options = "--sasl-password-file edited users list";
-        expect(as_user(&broker, "root", "admin", options), code)
+        let options = "--sasl-password-file edited --duration 200ms --warm-up 0s --rate 100";
+        expect(as_user(&broker, "root", options), code)
     };
     log_in(&format!("\u{feff}{PASSWORD}\r\n"), 0);
     assert!(log_in("\n", 2).contains("edited: it is empty"));
