@@ -124,8 +124,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(Command::Quota(flags)) => quota::run(flags),
         Ok(Command::Cluster(flags)) => cluster::run(flags),
         Ok(Command::Log(command)) => log::run(command).map_err(Into::into),
-        Ok(Command::Doctor(flags)) => doctor::run(flags).map_err(Into::into),
-        Ok(Command::Tune(flags)) => tune::run(flags).map_err(Into::into),
+        Ok(Command::Doctor(flags)) => doctor::run(flags),
+        Ok(Command::Tune(flags)) => tune::run(flags),
         Ok(Command::Completions(flags)) => {
             completions::run(flags, Arguments::command()).map_err(Into::into)
         }

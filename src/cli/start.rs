@@ -112,7 +112,7 @@ pub(super) struct Flags {
 
     /// The CPUs to pin the shards to, such as 2-7,10-15. Each gets one unless --shards is given
     #[arg(long, value_name = "LIST", conflicts_with = "dev_cluster")]
-    cpus: Option<CpuList>,
+    pub(super) cpus: Option<CpuList>,
 
     /// The cap on buffers and caches, such as 512MiB or 4GiB, taken as needed. At least 16MiB for
     /// each shard [default: a quarter of RAM or of the cgroup's limit]

@@ -65,6 +65,8 @@ pub enum ProfileError {
     Syntax { line: usize, message: String },
     #[error("it extends {0:?}, which is neither throughput nor latency")]
     UnknownBase(String),
+    #[error("it has no rules")]
+    Empty,
     #[error("the rule {rule:?} {fault}")]
     Rule { rule: String, fault: &'static str },
 }
@@ -87,9 +89,19 @@ impl Profile {
             Some(base) => (Self::built_in(&base).ok_or(ProfileError::UnknownBase(base))?).rules,
             None => Vec::new(),
         };
-        rules.retain(|base| !(own.rules.iter()).any(|it| it.name.eq_ignore_ascii_case(&base.name)));
-        rules.extend(own.rules);
-        rules.retain(|rule| !rule.set.is_empty());
+        let mut names = HashSet::new();
+        for rule in own.rules {
+            if !names.insert(rule.name.to_ascii_lowercase()) {
+                return Err(rule.mistake("is there twice"));
+            }
+            let replaced = (rules.iter()).position(|it| it.name.eq_ignore_ascii_case(&rule.name));
+            match (replaced, rule.set.is_empty()) {
+                (Some(index), true) => drop(rules.remove(index)),
+                (Some(index), false) => rules[index] = rule,
+                (None, false) => rules.push(rule),
+                (None, true) => return Err(rule.mistake("sets nothing, and is not one to drop")),
+            }
+        }
         check(&rules)?;
         let extends = None;
         Ok(Self { extends, rules })
@@ -103,18 +115,27 @@ impl Profile {
 }
 
 fn check(rules: &[Rule]) -> Result<(), ProfileError> {
+    if rules.is_empty() {
+        return Err(ProfileError::Empty);
+    }
     let mut seen = HashSet::new();
     for rule in rules {
         for setting in &rule.set {
             let is_new = seen.insert((setting.each, &setting.file));
             let repeated = (!is_new).then_some("sets a file that is set already");
             if let Some(fault) = setting.fault().or(repeated) {
-                let rule = rule.name.clone();
-                return Err(ProfileError::Rule { rule, fault });
+                return Err(rule.mistake(fault));
             }
         }
     }
     Ok(())
+}
+
+impl Rule {
+    fn mistake(&self, fault: &'static str) -> ProfileError {
+        let rule = self.name.clone();
+        ProfileError::Rule { rule, fault }
+    }
 }
 
 impl Setting {
@@ -158,6 +179,16 @@ mod tests {
         let profile = Profile::parse(text).unwrap();
         assert!(names(&profile).contains(&"CPU governor"));
         assert!(!names(&profile).join(" ").to_lowercase().contains("irq"));
+    }
+
+    #[test]
+    fn a_profile_or_rule_that_would_do_nothing_is_refused() {
+        let misspelt = "extends = 'latency'\n[[rule]]\nname = 'IRQ afinity'\nwhy = 'ours'";
+        assert!(matches!(
+            Profile::parse(misspelt),
+            Err(ProfileError::Rule { .. })
+        ));
+        assert!(matches!(Profile::parse(""), Err(ProfileError::Empty)));
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub(super) fn check(
     let figures = match findings[0].status {
         Status::Fail => None,
         _ => exercise(root, drive, most_bytes, &mut findings).unwrap_or_else(|error| {
-            findings.push(unusable(&error));
+            findings.push(unusable(drive, &error));
             None
         }),
     };
@@ -111,7 +111,7 @@ fn free_space(free: u64, all: u64) -> Finding {
     }
 }
 
-fn unusable(error: &io::Error) -> Finding {
+fn unusable(drive: &Drive, error: &io::Error) -> Finding {
     let fix = match error.kind() {
         io::ErrorKind::PermissionDenied => {
             "give the node's user the directory, and run doctor as it"
@@ -119,7 +119,8 @@ fn unusable(error: &io::Error) -> Finding {
         io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => USE_A_DISK,
         _ => "check that --data-dir is a directory with room, and `dmesg` for faults of the drive",
     };
-    Finding::new("direct IO", error.to_string()).fail("A node writes all its data this way.", fix)
+    let found = format!("cannot write in {}: {error}", drive.nearest.display());
+    Finding::new("direct IO", found).fail("A node writes all its data this way.", fix)
 }
 
 fn bandwidth(figures: &Figures) -> Finding {

@@ -10,17 +10,21 @@ mod system;
 use serde_json::json;
 
 use self::finding::{Finding, Status};
+use super::failure::Failure;
 use super::output::{counted, printable, say, say_json};
 use super::size::Size;
 use super::table::Column::Left;
 use super::table::Table;
-use super::tune::{HostError, HostFlags};
+use super::tune::{HostError, HostFlags, Survey};
 use crate::host::{Knob, Step};
 
 const EXAMPLES: &str = "\
 Examples:
   Check this host for a node with its data in ./data
     ringwake doctor
+
+  Check it for the node that a file describes
+    ringwake doctor --config /etc/ringwake/ringwake.toml
 
   Check two drives
     ringwake doctor --data-dir /mnt/a/ringwake --data-dir /mnt/b/ringwake
@@ -60,9 +64,13 @@ fn parse_measure_size(text: &str) -> Result<Size, &'static str> {
     size.ok_or("the least is 1MiB")
 }
 
-pub(super) fn run(flags: Flags) -> Result<(), HostError> {
-    let survey = flags.host.survey()?;
-    let mut findings = system::check(&survey);
+pub(super) fn run(flags: Flags) -> Result<(), Failure> {
+    let node = flags.host.node()?;
+    Ok(examine(&flags, &flags.host.survey(&node)?)?)
+}
+
+fn examine(flags: &Flags, survey: &Survey) -> Result<(), HostError> {
+    let mut findings = system::check(survey);
     findings.extend(survey.steps.iter().map(judge));
     let most_bytes = (!flags.no_measure).then_some(flags.measure_size.0);
     let mut drives = Vec::new();
@@ -98,7 +106,7 @@ fn judge(step: &Step) -> Finding {
         (Some(knob), _) => {
             let found = summary(state(knob), step.changes().count());
             let set = format!("set {} to {}", knob.subject, knob.wanted);
-            let fix = summary(set, step.changes().count()) + ", as `ringwake tune --apply` does";
+            let fix = summary(set, step.changes().count()) + ", or run `ringwake tune --apply`";
             Finding::new(&step.name, found).warn(&step.why, &fix)
         }
         (None, Some(reason)) => Finding::skipped(&step.name, reason),

@@ -14,7 +14,9 @@ use self::change::Change;
 pub(super) use self::error::HostError;
 use self::originals::{Original, Originals};
 pub(super) use self::survey::{Drive, HostFlags, Survey};
+use super::failure::Failure;
 use super::output::{counted, printable, remark, say, say_json};
+use super::start;
 use crate::host::{Knob, Root, Step};
 
 const EXAMPLES: &str = "\
@@ -38,7 +40,8 @@ pub(super) struct Flags {
     apply: bool,
 
     /// Restore all saved values
-    #[arg(long, conflicts_with_all = ["apply", "profile", "data_dir", "cpus", "shards"])]
+    #[arg(long, conflicts_with_all = ["apply", "profile"])]
+    #[arg(conflicts_with_all = ["config", "data_dir", "cpus", "shards"])]
     undo: bool,
 
     #[command(flatten)]
@@ -49,12 +52,13 @@ pub(super) struct Flags {
     json: bool,
 }
 
-pub(super) fn run(flags: Flags) -> Result<(), HostError> {
-    match (flags.apply, flags.undo) {
-        (true, _) => apply(&flags),
-        (_, true) => undo(&flags.host.root()?, flags.json),
-        _ => show_plan(&flags.host.survey()?.steps, flags.json),
-    }
+pub(super) fn run(flags: Flags) -> Result<(), Failure> {
+    let host = &flags.host;
+    Ok(match (flags.apply, flags.undo) {
+        (true, _) => apply(&flags, &host.node()?),
+        (_, true) => undo(&host.root()?, flags.json),
+        _ => show_plan(&host.survey(&host.node()?)?.steps, flags.json),
+    }?)
 }
 
 fn show_plan(steps: &[Step], as_json: bool) -> Result<(), HostError> {
@@ -76,10 +80,10 @@ fn show_plan(steps: &[Step], as_json: bool) -> Result<(), HostError> {
     })?)
 }
 
-fn apply(flags: &Flags) -> Result<(), HostError> {
+fn apply(flags: &Flags, node: &start::Flags) -> Result<(), HostError> {
     // Locked first, so that the survey sees nothing of another run's changes half made.
     let mut originals = Originals::open(&flags.host.root()?)?;
-    let Survey { machine, steps, .. } = flags.host.survey()?;
+    let Survey { machine, steps, .. } = flags.host.survey(node)?;
     let mut changes = Change::all_of(&steps);
     for change in &changes {
         originals.remember(Original {

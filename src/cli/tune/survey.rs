@@ -1,22 +1,29 @@
 //! What `tune` and `doctor` both begin with: the host, the parts of it that a node would use, and
 //! how they differ from a profile.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 
-use clap::value_parser;
+use clap::{Args, Command, FromArgMatches, value_parser};
 
 use super::error::HostError;
+use crate::cli::config::StartArguments;
 use crate::cli::cores::{self, CoresError};
-use crate::cli::start::MAX_SHARDS;
+use crate::cli::failure::Failure;
+use crate::cli::start::{self, MAX_SHARDS};
 use crate::host::{CpuList, Disk, Machine, Mount, Profile, Root, Step, Topology};
 use crate::runtime;
 
 const MAX_PROFILE_BYTES: u64 = 1 << 20;
 
-#[derive(clap::Args)]
+#[derive(Args)]
 pub(in crate::cli) struct HostFlags {
+    /// The node's configuration, for its data-dir, cpus and shards
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
     /// Where the node keeps its data, once for each drive [default: ./data]
     #[arg(long, value_name = "DIR")]
     data_dir: Vec<PathBuf>,
@@ -32,7 +39,7 @@ pub(in crate::cli) struct HostFlags {
 
     /// throughput, latency, or a file with a profile of your own
     #[arg(long, value_name = "PROFILE", default_value = "throughput")]
-    pub(in crate::cli) profile: PathBuf,
+    profile: PathBuf,
 
     /// Take /sys, /proc, the data directories and the saved values from under this directory
     #[arg(long, value_name = "DIR", default_value = "/")]
@@ -65,11 +72,37 @@ impl HostFlags {
         })
     }
 
-    pub(in crate::cli) fn survey(&self) -> Result<Survey, HostError> {
+    /// The node's flags, gathered as `start` gathers them: from these, variables and the file.
+    pub(in crate::cli) fn node(&self) -> Result<start::Flags, Failure> {
+        let mut line = vec![OsString::from("start")];
+        let mut add =
+            |flag: &str, value: &OsStr| line.push([flag.as_ref(), value].join("=".as_ref()));
+        self.config
+            .iter()
+            .for_each(|it| add("--config", it.as_ref()));
+        self.data_dir
+            .iter()
+            .for_each(|it| add("--data-dir", it.as_ref()));
+        self.cpus
+            .iter()
+            .for_each(|it| add("--cpus", it.to_string().as_ref()));
+        self.shards
+            .iter()
+            .for_each(|it| add("--shards", it.to_string().as_ref()));
+        let matches =
+            StartArguments::augment_args(Command::new("start")).try_get_matches_from(line);
+        let arguments = matches.and_then(|it| StartArguments::from_arg_matches(&it));
+        Ok(arguments
+            .expect("`start` takes the same values")
+            .gather()?
+            .flags()?)
+    }
+
+    pub(in crate::cli) fn survey(&self, node: &start::Flags) -> Result<Survey, HostError> {
         let (root, profile) = (self.root()?, self.profile()?);
         let online = root.read("/sys/devices/system/cpu/online");
         let online: CpuList = (online.and_then(|it| it.parse().ok())).ok_or(HostError::NoCpus)?;
-        let usable = match &self.cpus {
+        let usable = match &node.cpus {
             Some(cpus) => check_online(cpus, &online)?,
             None if root.is_real() => runtime::allowed_cores(),
             None => online.clone(),
@@ -80,13 +113,9 @@ impl HostFlags {
             true => runtime::default_shards(),
             false => topology.default_shards(),
         };
-        let shards = cores::count(self.cpus.as_ref(), self.shards, default)?;
+        let shards = cores::count(node.cpus.as_ref(), node.shards, default)?;
 
-        let directories = match &self.data_dir[..] {
-            [] => &["./data".into()],
-            given => given,
-        };
-        let drives = directories.iter().map(|it| Drive::find(&root, it));
+        let drives = node.data_dir.iter().map(|it| Drive::find(&root, it));
         let drives = drives.collect::<Result<Vec<_>, _>>()?;
         let mut disks: Vec<_> = drives.iter().flat_map(|it| it.disks.clone()).collect();
         disks.sort();

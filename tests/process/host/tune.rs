@@ -155,6 +155,27 @@ fn what_the_host_does_not_offer_or_manages_itself_is_left_alone() {
 }
 
 #[test]
+fn the_drives_and_cpus_come_from_the_nodes_configuration_unless_flags_name_them() {
+    let host = FakeHost::new();
+    host.write(
+        "node.toml",
+        "data-dir = '/mnt/data/ringwake'\ncpus = '0-11'",
+    );
+    let from_file = ["nvme1n1", "IRQ 40 0-15 12"];
+    host.run("tune --config node.toml").expect(0, &from_file);
+    let from_flags = "tune --config node.toml --data-dir /srv --cpus 4-15";
+    host.run(from_flags)
+        .expect(0, &["nvme0n1 kyber none", "IRQ 40 0-15 0"]);
+    host.run("doctor --config node.toml --no-measure")
+        .expect(0, &["12 shards on 0-11"]);
+
+    host.write("node.toml", "\ncpus = 'all'");
+    host.run("tune --apply --config node.toml")
+        .expect(2, &["node.toml", "such as 0-7"]);
+    assert_eq!(host.read(SWAPPINESS), "60");
+}
+
+#[test]
 fn a_profile_of_ones_own_replaces_rules_and_a_mistake_is_named() {
     let host = FakeHost::new();
     let profile = "extends = 'throughput'\n[[rule]]\nname = 'swapping'\nwhy = 'ours'\n\
