@@ -5,10 +5,14 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use ringwake::client::{Client, GroupOffset, NewTopic, Position, Record};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ringwake::client::{
+    Acl, AclOperation, Client, GroupOffset, NewTopic, Position, QuotaEntity, QuotaKind, QuotaName,
+    Record, ResourceType, Sasl,
+};
 
 use crate::cluster::trio::{IDS, Trio, all_but};
-use crate::harness::{Broker, PATIENCE, eventually};
+use crate::harness::{Broker, PATIENCE, SUPERUSER, SUPERUSER_PASSWORD, eventually};
 
 const ONE_COORDINATOR: &str = "--set=offsets.topic.num.partitions=1";
 
@@ -175,10 +179,23 @@ async fn a_node_counts_what_it_is_given_and_asked_for() {
     };
     tokio::time::timeout(PATIENCE, erring).await.unwrap();
 
-    client.admin().delete_topic("orders").await.unwrap();
+    assert_eq!(busy.sum("throttled_requests_total"), 0.0);
+    let everyone = QuotaEntity::for_user(QuotaName::Default);
+    let admin = client.admin();
+    (admin
+        .set_quota(&everyone, QuotaKind::ProducerByteRate, 100_000.0)
+        .await)
+        .unwrap();
+    let producer = client.producer().build().unwrap();
+    let large = Record::new("orders").value(&[0; 900_000][..]);
+    producer.send(large).await.unwrap().await.unwrap();
+    let throttled = Scrape::of(&broker);
+    assert!(throttled.sum("throttled_requests_total") >= 1.0);
+
+    admin.delete_topic("orders").await.unwrap();
     let after = Scrape::of(&broker);
     assert!(!after.mentions("orders"));
-    assert_eq!(after.sum("produced_bytes_total"), bytes);
+    assert_eq!(after.sum("produced_records_total"), 8.0);
 }
 
 #[tokio::test]
@@ -216,4 +233,43 @@ async fn lag_is_measured_across_nodes_and_is_unknown_without_a_leader() {
     once(&trio, "under_replicated_partitions", 1.0);
     let short = once(&trio, "group_unmeasured_partitions", 1.0);
     assert_eq!(short.sum("group_lag"), 4.0);
+}
+
+#[tokio::test]
+async fn only_those_who_may_describe_the_cluster_see_names() {
+    let broker = Broker::stopped(&[ONE_COORDINATOR]).with_sasl().started();
+    let root = Client::builder(broker.address());
+    let root = root.sasl(Sasl::scram_sha_256(SUPERUSER, SUPERUSER_PASSWORD));
+    let root = root.connect().await.unwrap();
+    let admin = root.admin();
+    admin.create_topic(NewTopic::new("orders")).await.unwrap();
+    admin.set_password("ann", "secret").await.unwrap();
+    commit(&root, "billing", [(0, 0)]).await;
+
+    let as_ann = |password: &str| {
+        let login = BASE64_STANDARD.encode(format!("ann:{password}"));
+        get_with(
+            &broker,
+            "/metrics",
+            &format!("Authorization: Basic {login}\r\n"),
+        )
+    };
+    let names = |text: &str| ["ringwake_ready", "orders", "billing"].map(|it| text.contains(it));
+    assert_eq!(names(&get(&broker, "/metrics")), [true, false, false]);
+    assert_eq!(names(&as_ann("secret").1), [true, false, false]);
+    let acl = Acl::allow(
+        "User:ann",
+        AclOperation::Describe,
+        ResourceType::Cluster,
+        "kafka-cluster",
+    );
+    admin.create_acls([acl]).await.unwrap();
+    assert_eq!(names(&as_ann("secret").1), [true, true, true]);
+    assert_eq!(as_ann("guess").0, 401);
+    assert!(get(&broker, "/metrics/summary").contains("produced_bytes"));
+
+    let guesser = Client::builder(broker.address()).sasl(Sasl::scram_sha_256("ann", "guess"));
+    assert!(guesser.connect().await.is_err());
+    let refusals = || Scrape::of(&broker).sum("refused_logins_total");
+    eventually("the refusal to count", || (refusals() >= 1.0).then_some(()));
 }
