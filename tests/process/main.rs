@@ -8,6 +8,7 @@ mod cluster;
 pub mod commands;
 pub mod harness;
 mod host;
+mod http_port;
 mod log_tools;
 mod metrics;
 mod proxy;
