@@ -1,0 +1,59 @@
+"""ringwake's own commands agree with kcat. With --kafka and RINGWAKE_BIN, they run against Kafka."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from clients import WAIT, kcat
+from cluster import eventually
+
+pytestmark = pytest.mark.skipif("RINGWAKE_BIN" not in os.environ, reason="needs RINGWAKE_BIN")
+
+LINES = [b"key-%d:\xff%d" % (number, number) for number in range(20)]
+
+
+def ringwake(broker, arguments, lines=()):
+    command = [os.environ["RINGWAKE_BIN"], *arguments.split(), "-b", broker.bootstrap]
+    stdin = b"".join(line + b"\n" for line in lines)
+    done = subprocess.run(command, input=stdin, capture_output=True, timeout=WAIT, check=False)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def test_the_same_flags_write_and_print_the_same_records_as_kcat(broker, name):
+    ours, theirs = f"{name}-ours", f"{name}-theirs"
+    ringwake(broker, f"topic create {ours} {theirs} -p 3")
+    flags = "-K : -H a=1 -H b=2 -z zstd"
+    ringwake(broker, f"produce {ours} {flags}", LINES)
+    kcat(broker, "-P", "-t", theirs, "-Xpartitioner=murmur2", *flags.split(), lines=LINES)
+
+    flags = r"-o -3 -e -f %p|%o|%K|%k|%S|%s|%h\n"
+    read_by_us = ringwake(broker, f"consume {theirs} {flags}").splitlines()
+    read_by_kcat = kcat(broker, "-C", "-t", ours, *flags.split())
+    assert len(read_by_us) == 9
+    assert sorted(read_by_us) == sorted(read_by_kcat)
+
+
+def test_kcat_resumes_where_a_group_was_left_moved_or_trimmed(broker, name):
+    def described(noun):
+        return json.loads(ringwake(broker, f"{noun} describe {name} --json"))
+
+    ringwake(broker, f"topic create {name} -p 1")
+    ringwake(broker, f"produce {name}", LINES)
+    assert ringwake(broker, f"consume {name} -g {name} -n 5").splitlines() == LINES[:5]
+    ringwake(broker, f"group seek {name} --by 2")
+    assert described("group")["lag"] == 13
+    assert kcat(broker, "-G", name, "-e", name) == LINES[7:]
+    assert name.encode() in ringwake(broker, "group list")
+    ringwake(broker, f"group delete {name}")
+
+    ringwake(broker, f"topic trim {name} --before -2")
+    assert kcat(broker, "-C", "-t", name, "-e") == LINES[-2:]
+    ringwake(broker, f"topic alter {name} --set retention.ms=60000")
+    ringwake(broker, f"topic add-partitions {name} -n 1")
+    setting = {"name": "retention.ms", "value": "60000", "source": "topic"}
+    eventually(lambda: setting in described("topic")["settings"])
+    assert len(described("topic")["partitions"]) == 2
+    ringwake(broker, f"topic delete {name}")
