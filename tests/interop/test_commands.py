@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from clients import WAIT, kcat
-from cluster import eventually
+from cluster import Cluster, eventually
 
 pytestmark = pytest.mark.skipif("RINGWAKE_BIN" not in os.environ, reason="needs RINGWAKE_BIN")
 
@@ -57,3 +57,20 @@ def test_kcat_resumes_where_a_group_was_left_moved_or_trimmed(broker, name):
     eventually(lambda: setting in described("topic")["settings"])
     assert len(described("topic")["partitions"]) == 2
     ringwake(broker, f"topic delete {name}")
+
+
+def test_an_offline_partition_does_not_hide_the_others(tmp_path, name):
+    def described(noun):
+        return json.loads(ringwake(cluster, f"{noun} describe {name} --json"))
+
+    with Cluster(tmp_path, 3, {"offsets.topic.num.partitions": 1}) as cluster:
+        ringwake(cluster, f"topic create {name} -p 3 -r 1")
+        ringwake(cluster, f"produce {name} -p 0", LINES)
+        ringwake(cluster, f"group seek {name} --to start -t {name}")
+        cluster.node(cluster.partitions(name)[2].leader).stop()
+        eventually(lambda: cluster.partitions(name)[2].leader < 0)
+
+        assert [it["end_offset"] for it in described("topic")["partitions"]] == [20, 0, None]
+        group = described("group")
+        assert [it["lag"] for it in group["partitions"]] == [20, 0]
+        assert group["offline_partitions"] == [f"{name}-2"]

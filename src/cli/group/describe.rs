@@ -1,15 +1,17 @@
 //! `ringwake group describe`.
 
+use std::collections::HashSet;
+
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::protocol_name;
 use crate::cli::command::CommandError;
 use crate::cli::connection::ConnectionFlags;
-use crate::cli::output::{counted, printable, say, say_json};
+use crate::cli::output::{counted, printable, remark, say, say_json};
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::{Table, optional};
-use crate::client::{GroupDescription, PartitionLag};
+use crate::client::{self, Admin, GroupDescription, PartitionLag, TopicPartition};
 
 const EXAMPLES: &str = "\
 LAG counts the offsets from the commit to the end. With no commit, it is all that the partition holds.
@@ -31,14 +33,35 @@ pub(super) struct Flags {
 pub(super) async fn run(flags: Flags, as_json: bool) -> Result<(), CommandError> {
     let admin = flags.connection.admin().await?;
     let group = admin.describe_group(&flags.group).await?;
-    let lags = admin.group_lag(&flags.group).await?;
+    let (leaderless, mut offline) = (leaderless_partitions(&admin).await?, Vec::new());
+    let has_leader = |partition: &TopicPartition| {
+        offline.extend(leaderless.get(partition).map(ToString::to_string));
+        !leaderless.contains(partition)
+    };
+    let lags = admin.group_lag_where(&flags.group, has_leader).await?;
+    if !offline.is_empty() {
+        let names = printable(&offline.join(", "));
+        remark(format_args!(
+            "warning: offline partitions are left out: {names}"
+        ));
+    }
     if as_json {
-        return Ok(say_json(&to_json(&group, &lags))?);
+        return Ok(say_json(&to_json(&group, &lags, &offline))?);
     }
     let mut parts = vec![summary(&group, &lags)];
     parts.extend((!group.members.is_empty()).then(|| members(&group)));
     parts.extend((!lags.is_empty()).then(|| partitions(&lags)));
     Ok(say(parts.join("\n\n"))?)
+}
+
+/// Nobody can say where these end.
+async fn leaderless_partitions(admin: &Admin) -> client::Result<HashSet<TopicPartition>> {
+    let mut leaderless = HashSet::new();
+    for topic in admin.list_topics().await? {
+        let found = topic.partitions.iter().filter(|it| it.leader.is_none());
+        leaderless.extend(found.map(|it| TopicPartition::new(&*topic.name, it.partition)));
+    }
+    Ok(leaderless)
 }
 
 fn total(lags: &[PartitionLag]) -> i64 {
@@ -103,7 +126,7 @@ fn partitions(lags: &[PartitionLag]) -> String {
     table.to_string()
 }
 
-fn to_json(group: &GroupDescription, lags: &[PartitionLag]) -> Value {
+fn to_json(group: &GroupDescription, lags: &[PartitionLag], offline: &[String]) -> Value {
     let members = group.members.iter().map(|member| {
         json!({
             "id": member.id,
@@ -132,5 +155,6 @@ fn to_json(group: &GroupDescription, lags: &[PartitionLag]) -> Value {
         "lag": total(lags),
         "members": Value::from_iter(members),
         "partitions": Value::from_iter(partitions),
+        "offline_partitions": offline,
     })
 }

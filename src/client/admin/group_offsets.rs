@@ -79,6 +79,16 @@ impl Admin {
 
     /// The lag of every partition in which the group has a commit or a member, in order.
     pub async fn group_lag(&self, group: &str) -> Result<Vec<PartitionLag>> {
+        self.group_lag_where(group, |_| true).await
+    }
+
+    /// [`group_lag`](Self::group_lag) for the partitions that `is_wanted` accepts. One that has no
+    /// leader fails the call, so this is how to see the others meanwhile.
+    pub async fn group_lag_where(
+        &self,
+        group: &str,
+        mut is_wanted: impl FnMut(&TopicPartition) -> bool,
+    ) -> Result<Vec<PartitionLag>> {
         let mut known = BTreeMap::<_, (Option<i64>, Option<String>)>::new();
         for member in self.describe_group(group).await?.members {
             for partition in member.assignment {
@@ -88,6 +98,7 @@ impl Admin {
         for commit in self.list_group_offsets(group).await? {
             known.entry(commit.partition).or_default().0 = Some(commit.offset);
         }
+        known.retain(|partition, _| is_wanted(partition));
         let mut lags = Vec::new();
         for (topic, indexes) in by_topic(known.keys()) {
             let list = |at| list_offsets(&self.cluster, topic, &indexes, at);
