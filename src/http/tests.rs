@@ -106,9 +106,16 @@ fn one_connection_serves_many_requests() {
 fn garbage_and_endless_headers_cost_only_their_own_connection() {
     let (_server, address) = serve(Router::new(), None);
     expect(&ask(address, "\0\0\0\x10garbage\r\n\r\n"), 400, "");
-    let padding = "x".repeat(4 * MAX_HEADER_BYTES);
-    let request = format!("GET /health/live HTTP/1.1\r\nA: {padding}\r\n\r\n");
-    assert!(!ask(address, &request).starts_with("HTTP/1.1 200"));
+    let padded = |bytes| {
+        format!(
+            "GET /health/live HTTP/1.1\r\nA: {}\r\n\r\n",
+            "x".repeat(bytes)
+        )
+    };
+    expect(&ask(address, &padded(MAX_HEADER_BYTES - 100)), 200, "ok\n");
+    for bytes in [MAX_HEADER_BYTES, 4 * MAX_HEADER_BYTES] {
+        assert!(!ask(address, &padded(bytes)).starts_with("HTTP/1.1 200"));
+    }
     expect(&ask(address, LIVENESS), 200, "ok\n");
 }
 
