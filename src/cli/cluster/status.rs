@@ -1,7 +1,6 @@
 //! `ringwake cluster status`.
 
 use clap::Args;
-use serde_json::{Value, json};
 
 use super::OperationError;
 use crate::cli::connection::ConnectionFlags;
@@ -9,7 +8,7 @@ use crate::cli::output::{counted, printable, say, say_json};
 use crate::cli::size::Size;
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::Table;
-use crate::client::{Ailment, ClusterStatus, Duty, Liveness, NodeStatus};
+use crate::client::{ClusterStatus, Liveness};
 
 const MAX_SHOWN_AILING_REPLICAS: usize = 20;
 const EXAMPLES: &str = "\
@@ -36,22 +35,13 @@ pub(super) struct Flags {
 pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
     let status = flags.connection.admin().await?.cluster_status().await?;
     match flags.json {
-        true => say_json(&to_json(&status))?,
+        true => say_json(&status.to_json())?,
         false => say(to_text(&status))?,
     }
-    match flags.check && !is_healthy(&status) {
+    match flags.check && !status.is_healthy() {
         true => Err(OperationError::Unhealthy),
         false => Ok(()),
     }
-}
-
-fn is_healthy(status: &ClusterStatus) -> bool {
-    status.is_healthy() && !status.nodes.iter().any(is_silent)
-}
-
-/// Only a controller marks a node as down, so without one this is all that shows of its death.
-fn is_silent(node: &NodeStatus) -> bool {
-    node.liveness == Liveness::Up && node.drives.is_empty()
 }
 
 fn to_text(status: &ClusterStatus) -> String {
@@ -62,15 +52,12 @@ fn to_text(status: &ClusterStatus) -> String {
 }
 
 fn summary(status: &ClusterStatus) -> String {
-    let health = match (status.controller, is_healthy(status)) {
+    let health = match (status.controller, status.is_healthy()) {
         (None, _) => "has no controller, so this may be out of date",
         (_, true) => "is healthy",
         (_, false) => "is not healthy",
     };
-    let up = status
-        .nodes
-        .iter()
-        .filter(|it| it.liveness == Liveness::Up && !is_silent(it));
+    let up = status.nodes.iter().filter(|it| it.liveness == Liveness::Up);
     format!(
         "cluster {} {health}\n{} of {} up; {}: {} offline, {} under-replicated, {} moving",
         printable(&status.id),
@@ -104,8 +91,8 @@ fn nodes(status: &ClusterStatus) -> String {
         };
         table.push([
             &node.id,
-            &state_name(node),
-            &duty_name(node.duty),
+            &node.liveness.name(),
+            &node.duty.name(),
             &role,
             &node.rack.as_deref().unwrap_or_default(),
             &node.address.as_deref().unwrap_or_default(),
@@ -157,95 +144,11 @@ fn ailing_replicas(status: &ClusterStatus) -> Option<String> {
         .iter()
         .take(MAX_SHOWN_AILING_REPLICAS)
     {
-        table.push([
-            &it.node,
-            &it.topic,
-            &it.partition,
-            &ailment_name(it.ailment),
-        ]);
+        table.push([&it.node, &it.topic, &it.partition, &it.ailment.name()]);
     }
     let total: usize = status.nodes.iter().map(|it| it.ailing_replicas).sum();
     match total.saturating_sub(MAX_SHOWN_AILING_REPLICAS) {
         0 => (!table.is_empty()).then(|| table.to_string()),
         more => Some(format!("{table}\nand {more} more")),
-    }
-}
-
-fn to_json(status: &ClusterStatus) -> Value {
-    let ailing = status.ailing_replicas.iter().map(|replica| {
-        json!({
-            "topic": replica.topic,
-            "partition": replica.partition,
-            "node": replica.node,
-            "ailment": ailment_name(replica.ailment),
-        })
-    });
-    json!({
-        "cluster_id": status.id,
-        "healthy": is_healthy(status),
-        "controller": status.controller,
-        "partitions": status.partitions,
-        "offline_partitions": status.offline_partitions,
-        "under_replicated_partitions": status.under_replicated_partitions,
-        "moving_partitions": status.moving_partitions,
-        "ailing_replicas": Value::from_iter(ailing),
-        "nodes": Value::from_iter(status.nodes.iter().map(node_to_json)),
-    })
-}
-
-fn node_to_json(node: &NodeStatus) -> Value {
-    let drives = node.drives.iter().map(|drive| {
-        json!({
-            "path": drive.path,
-            "total_bytes": drive.total_bytes,
-            "usable_bytes": drive.usable_bytes,
-            "replicas": drive.replicas,
-            "replica_bytes": drive.replica_bytes,
-            "failure": drive.failure,
-        })
-    });
-    json!({
-        "id": node.id,
-        "state": state_name(node),
-        "duty": duty_name(node.duty),
-        "voter": node.is_voter,
-        "rack": node.rack,
-        "address": node.address,
-        "peer_address": node.peer_address,
-        "replicas": node.replicas,
-        "leaders": node.leaders,
-        "preferred_leaders": node.preferred_leaders,
-        "sole_leaders": node.sole_leaders,
-        "lagging_replicas": node.lagging_replicas,
-        "ailing_replicas": node.ailing_replicas,
-        "drives": Value::from_iter(drives),
-    })
-}
-
-fn state_name(node: &NodeStatus) -> &'static str {
-    match node.liveness {
-        _ if is_silent(node) => "silent",
-        Liveness::Up => "up",
-        Liveness::Stopping => "stopping",
-        Liveness::Down => "down",
-        Liveness::Unknown => "unknown",
-    }
-}
-
-fn duty_name(duty: Duty) -> &'static str {
-    match duty {
-        Duty::Regular => "regular",
-        Duty::Maintenance => "maintenance",
-        Duty::Leaving => "leaving",
-        Duty::Unknown => "unknown",
-    }
-}
-
-fn ailment_name(ailment: Ailment) -> &'static str {
-    match ailment {
-        Ailment::Full => "full",
-        Ailment::Damaged => "damaged",
-        Ailment::Offline => "offline",
-        Ailment::Unknown => "unknown",
     }
 }

@@ -12,6 +12,8 @@ mod quorum;
 mod quotas;
 mod reassignments;
 mod status;
+#[cfg(feature = "broker")]
+mod status_json;
 mod topics;
 mod transactions;
 mod users;

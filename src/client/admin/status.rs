@@ -104,6 +104,9 @@ pub enum Duty {
 pub enum Liveness {
     /// It does.
     Up,
+    /// It counts as up, but did not answer when it was asked for its drives. Only a controller
+    /// marks a node as down, so without one this is all that shows of a node's death.
+    Silent,
     /// It is handing over its partitions, and will then stop.
     Stopping,
     /// It is out of touch, or still starting.
@@ -176,17 +179,21 @@ impl Admin {
         let attempt = || async {
             let response = self.cluster.ask_any(&request).await?;
             Error::check(response.error_code, response.error_message.as_deref())?;
-            Ok(read_status(response))
+            Ok(read_status(response, include_drives))
         };
         self.cluster.attempts().repeat(attempt).await
     }
 }
 
-fn read_status(response: DescribeClusterStatusResponse) -> ClusterStatus {
+fn read_status(response: DescribeClusterStatusResponse, include_drives: bool) -> ClusterStatus {
+    let nodes = response
+        .nodes
+        .iter()
+        .map(|node| read_node(node, include_drives));
     ClusterStatus {
         id: response.cluster_id.to_string(),
         controller: Some(response.controller_id.0).filter(|id| *id >= 0),
-        nodes: response.nodes.iter().map(read_node).collect(),
+        nodes: nodes.collect(),
         partitions: count(response.partitions),
         offline_partitions: count(response.offline_partitions),
         under_replicated_partitions: count(response.under_replicated_partitions),
@@ -195,7 +202,7 @@ fn read_status(response: DescribeClusterStatusResponse) -> ClusterStatus {
     }
 }
 
-fn read_node(node: &StatusNode) -> NodeStatus {
+fn read_node(node: &StatusNode, include_drives: bool) -> NodeStatus {
     NodeStatus {
         id: node.node_id.0,
         duty: match node.duty {
@@ -205,6 +212,7 @@ fn read_node(node: &StatusNode) -> NodeStatus {
             _ => Duty::Unknown,
         },
         liveness: match node.liveness {
+            wire::UP if include_drives && node.drives.is_empty() => Liveness::Silent,
             wire::UP => Liveness::Up,
             wire::STOPPING => Liveness::Stopping,
             wire::DOWN => Liveness::Down,
