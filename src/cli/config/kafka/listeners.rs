@@ -8,6 +8,12 @@ use crate::cli::properties::{Properties, Property};
 use crate::metadata::{DEFAULT_LISTENER, quoted};
 
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+/// The keys, other than `listeners`, that name a listener for clients or its protocol.
+const NAMING_LISTENERS: [&str; 3] = [
+    "advertised.listeners",
+    "inter.broker.listener.name",
+    "security.inter.broker.protocol",
+];
 
 pub(super) struct Listeners<'a> {
     pub(super) clients: Vec<Listener<'a>>,
@@ -121,11 +127,7 @@ impl Translation<'_> {
     /// The first becomes `--listen` if it can, so that this flag can move it.
     pub(super) fn client_listeners(&mut self, listeners: &Listeners<'_>, tls: &TlsUse) {
         let Some(first) = listeners.clients.first() else {
-            if !self.reading.has("listen") && !self.reading.has("listener") {
-                let text = "it has no listeners for clients, so only this host is served";
-                self.reading.note(&self.lines.origin, text);
-            }
-            return;
+            return self.no_client_listeners(listeners);
         };
         let is_listen = first.protocol.tls == tls.has_certificate && !tls.waives(first);
         if is_listen {
@@ -152,6 +154,31 @@ impl Translation<'_> {
         let further: Vec<_> = further.collect();
         if !further.is_empty() {
             self.flag("listener", &further, first.line);
+        }
+    }
+
+    /// Kafka may have had them from `--override`. Other lines then still say how they were secured.
+    fn no_client_listeners(&mut self, listeners: &Listeners<'_>) {
+        if self.reading.has("listener") {
+            return;
+        }
+        if !self.reading.has("listen") {
+            let text = "it has no listeners for clients, so only this host is served";
+            self.reading.note(&self.lines.origin, text);
+        }
+        let lines = self.lines;
+        let (has_tls, has_sasl) = (self.reading.has("tls-cert"), self.reading.has("sasl"));
+        let is_unmet = |it: Protocol| (it.tls && !has_tls) || (it.sasl && !has_sasl);
+        let controller = listeners.controller.as_ref().map(|it| &*it.name);
+        for line in NAMING_LISTENERS.iter().filter_map(|key| lines.peek(key)) {
+            let names = line.items().filter_map(|item| item.split("://").next());
+            let mut names = names.filter(|name| Some(&*name.to_ascii_lowercase()) != controller);
+            if names.any(|name| protocol(lines, line, name, false).is_ok_and(is_unmet)) {
+                self.refuse(line.mistake(
+                    "names a secured listener that is not in this file",
+                    "add it to listeners, or give --sasl and --tls-cert as its protocol needs",
+                ));
+            }
         }
     }
 }

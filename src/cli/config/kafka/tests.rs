@@ -132,6 +132,23 @@ fn a_line_that_guards_something_takes_effect_or_stops_the_start() {
 }
 
 #[test]
+fn a_secured_file_without_its_listeners_opens_no_plain_port() {
+    for text in [
+        "advertised.listeners=SASL_SSL://front:443",
+        "security.inter.broker.protocol=SASL_SSL",
+        "inter.broker.listener.name=IN\nlistener.security.protocol.map=IN:SASL_SSL",
+    ] {
+        for flags in ["", "--listen h:1", "--sasl", "--tls-cert c --tls-key k"] {
+            let error = translate(flags, text).expect_err(text);
+            assert!(error.contains("names a secured listener"), "{error}");
+        }
+        translate("--sasl --tls-cert c --tls-key k", text).unwrap();
+        translate("--listener default=PLAINTEXT://h:1", text).unwrap();
+    }
+    translate("--listen h:1", "security.inter.broker.protocol=PLAINTEXT").unwrap();
+}
+
+#[test]
 fn what_guards_the_traffic_between_nodes_is_not_dropped() {
     let map = "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER";
     for (protocol, needed) in [
