@@ -9,6 +9,19 @@ use super::{CpuList, Disk, Profile, Root};
 /// An idle state is deep if leaving it takes longer than this.
 const MAX_WAKE_MICROSECONDS: u64 = 20;
 
+/// Two forms of one setting. Writing either makes the other read as 0.
+const TWINS: [[&str; 2]; 3] = [
+    ["/proc/sys/vm/dirty_bytes", "/proc/sys/vm/dirty_ratio"],
+    [
+        "/proc/sys/vm/dirty_background_bytes",
+        "/proc/sys/vm/dirty_background_ratio",
+    ],
+    [
+        "/proc/sys/vm/overcommit_kbytes",
+        "/proc/sys/vm/overcommit_ratio",
+    ],
+];
+
 /// A machine, and the parts of it that a node uses.
 pub struct Machine {
     pub root: Root,
@@ -46,6 +59,13 @@ impl Knob {
     /// The value of `file`, in the form in which it can be written back.
     pub fn read(root: &Root, file: &Path) -> Option<String> {
         root.read(file).map(|text| value_in(&text))
+    }
+
+    /// The file that the kernel clears when `file` is written.
+    pub fn twin_of(file: &Path) -> Option<&'static Path> {
+        let mut pairs = TWINS.iter().map(|pair| pair.map(Path::new));
+        let pair = pairs.find(|pair| pair.contains(&file))?;
+        pair.into_iter().find(|it| *it != file)
     }
 }
 

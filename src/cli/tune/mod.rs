@@ -86,12 +86,7 @@ fn apply(flags: &Flags, node: &start::Flags) -> Result<(), HostError> {
     let Survey { machine, steps, .. } = flags.host.survey(node)?;
     let mut changes = Change::all_of(&steps);
     for change in &changes {
-        originals.remember(Original {
-            setting: change.setting.clone(),
-            subject: change.subject.clone(),
-            file: change.file.clone(),
-            value: change.from.clone(),
-        });
+        originals.remember(change, &machine.root);
     }
     originals.save()?;
     changes.iter_mut().for_each(|it| it.make(&machine.root));

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::change::Change;
 use super::error::HostError;
-use crate::host::{Profile, Root};
+use crate::host::{Knob, Profile, Root};
 
 /// Not under /var/lib/ringwake: the broker's user must not choose what root writes.
 const FILE: &str = "/var/lib/ringwake-tune/originals.json";
@@ -70,11 +71,27 @@ impl Originals {
         })
     }
 
-    /// Keeps the first value that it is told for each file.
-    pub(super) fn remember(&mut self, original: Original) {
-        if !self.values.iter().any(|it| it.file == original.file) {
-            self.values.push(original);
+    /// Keeps what `change` will overwrite, unless that setting has been changed before.
+    pub(super) fn remember(&mut self, change: &Change, root: &Root) {
+        let twin = Knob::twin_of(&change.file);
+        let is_same = |it: &Original| it.file == change.file || Some(&*it.file) == twin;
+        if self.values.iter().any(is_same) {
+            return;
         }
+        // The 0 only says that the twin is in force, and writing it back would not restore that.
+        let twin = twin.filter(|_| change.from == "0");
+        let in_force = twin.and_then(|file| Some((file.to_owned(), Knob::read(root, file)?)));
+        let in_force = in_force.filter(|(_, value)| value != "0");
+        let (file, value) = in_force.unwrap_or_else(|| (change.file.clone(), change.from.clone()));
+        self.values.push(Original {
+            setting: change.setting.clone(),
+            subject: match file == change.file {
+                true => change.subject.clone(),
+                false => file.display().to_string(),
+            },
+            file,
+            value,
+        });
     }
 
     /// Replaces the file at once and durably, or removes it if there are no values.

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use super::fake::{FakeHost, ORIGINALS, SCHEDULER, SWAPPINESS};
+use super::fake::{FakeHost, ORIGINALS, Outcome, SCHEDULER, SWAPPINESS};
 use crate::harness::scratch_directory;
 
 const CPU: &str = "sys/devices/system/cpu/cpu15";
@@ -60,6 +60,25 @@ fn undo_restores_what_was_there_before_the_first_apply() {
     host.run("tune --undo").expect(0, &["Restored 40 settings"]);
     assert_eq!(host.snapshot(), before);
     host.run("tune --undo").expect(0, &["Nothing to restore"]);
+}
+
+#[test]
+fn undo_restores_a_setting_that_the_kernel_cleared_when_its_twin_was_set() {
+    let (bytes, ratio) = ("proc/sys/vm/dirty_bytes", "proc/sys/vm/dirty_ratio");
+    let host = FakeHost::new();
+    host.write(bytes, "0");
+    host.write(ratio, "20");
+    for (file, value, cleared) in [(bytes, "268435456", ratio), (ratio, "5", bytes)] {
+        let set = format!("{{ file = '/{file}', to.exactly = '{value}' }}");
+        let rule = format!("[[rule]]\nname = 'writeback'\nwhy = 'Stalls.'\nset = [{set}]");
+        host.write("own.toml", &rule);
+        let mut apply = host.command("tune --apply");
+        apply.arg("--profile").arg(host.path("own.toml"));
+        Outcome::of(&mut apply).expect(0, &["Made 1 change"]);
+        host.write(cleared, "0");
+    }
+    host.run("tune --undo").expect(0, &["Restored 1 setting"]);
+    assert_eq!([host.read(bytes), host.read(ratio)], ["0", "20"]);
 }
 
 #[test]
