@@ -12,7 +12,7 @@ const EXAMPLES: &str = "\
 A topic gets all of the changes or none. `ringwake topic describe TOPIC --all` lists the settings.
 
 Examples:
-  ringwake topic alter orders --set retention.ms=86400000 --set min.insync.replicas=2
+  ringwake topic alter orders --set retention.ms=7d --set min.insync.replicas=2
   ringwake topic alter orders payments --reset retention.ms";
 
 #[derive(Args)]

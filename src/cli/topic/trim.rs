@@ -1,6 +1,7 @@
 //! `ringwake topic trim`.
 
 use clap::Args;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::command::CommandError;
@@ -49,6 +50,13 @@ pub(super) struct Flags {
 }
 
 pub(super) async fn run(flags: Flags, as_json: bool) -> Result<(), CommandError> {
+    // A wrong year, zone or unit must not empty the topic.
+    if matches!(flags.before, Place::Time(millis) if millis > Timestamp::now().as_millisecond()) {
+        return Err(CommandError::usage(
+            "--before is in the future, so nothing was deleted\n  a time is in UTC unless you add \
+             an offset such as +01:00; --before end deletes every record",
+        ));
+    }
     let (admin, topic) = (flags.connection.admin().await?, &flags.topic);
     let partitions = choose_partitions(&admin, topic, &flags.partitions).await?;
     let extents = Extent::of_each(&admin, topic, &partitions, OffsetQuery::Latest).await?;

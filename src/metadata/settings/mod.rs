@@ -23,7 +23,7 @@ pub use typed::{
     BalancerSettings, BrokerSettings, ElectionSettings, GroupSettings, InternalTopicSettings,
     TopicSettings, TransactionSettings,
 };
-pub use units::parse_bytes;
+pub use units::{parse_bytes, without_unit};
 pub use validate::{Level, SettingError};
 
 /// Values by name, as given at one level.

@@ -54,6 +54,12 @@ impl Unit {
     }
 }
 
+/// The bare number for a value of `setting` that has a fitting unit, and any other value as it is.
+pub fn without_unit(setting: &str, value: &str) -> String {
+    let count = Unit::of(setting).and_then(|unit| unit.count(value));
+    count.map_or_else(|| value.to_owned(), |count| count.to_string())
+}
+
 /// `GiB` is a power of 1024, and so is a bare `G`, as in Docker and the JVM. `GB` is one of 1000.
 pub fn parse_bytes(text: &str) -> Option<u64> {
     let (numerator, denominator) = fraction(text, bytes_in)?;

@@ -100,6 +100,9 @@ fn a_trim_deletes_only_what_it_is_asked_to() {
         "nothing was deleted",
     );
     cli.expect("topic trim log --before 5", 1, "ends at 4, before 5");
+    for time in ["@9026-03-01", "@1772357400000000"] {
+        cli.expect(&format!("topic trim log --before {time}"), 2, "future");
+    }
     cli.expect("topic trim log --before 1 -p 0,2", 1, "has no partition 2");
     assert_eq!(starts(), json!([0, 0]));
 
