@@ -98,9 +98,9 @@ impl Flags {
     }
 }
 
-/// Also `NAME:VALUE`, as rpk has it. A name alone has a null value.
+/// With no `=`, also `NAME:VALUE`, as rpk has it. A name alone has a null value.
 fn header(text: &str) -> Result<Header, &'static str> {
-    let parts = text.split_once(['=', ':']);
+    let parts = text.split_once('=').or_else(|| text.split_once(':'));
     let (name, value) = parts.map_or((text, None), |(name, value)| (name, Some(value.into())));
     match name {
         "" => Err("expected NAME=VALUE, such as source=import"),
@@ -140,5 +140,23 @@ fn message_bytes(text: &str) -> Result<usize, String> {
     match (1 << 10..=99 << 20).contains(&bytes) {
         true => Ok(bytes as usize),
         false => Err("it must be from 1KiB to 99MiB".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::header;
+
+    #[test]
+    fn a_headers_name_ends_at_the_first_equals_sign_if_there_is_one() {
+        for (text, name, value) in [
+            ("app:trace=a=b:c", "app:trace", Some("a=b:c")),
+            ("trace:a:b", "trace", Some("a:b")),
+            ("trace", "trace", None),
+        ] {
+            let header = header(text).unwrap();
+            assert_eq!(header.name, name);
+            assert_eq!(header.value.as_deref(), value.map(str::as_bytes));
+        }
     }
 }
