@@ -157,7 +157,7 @@ async fn set(target: Target, limits: Limits) -> Result<(), CommandError> {
     for (entity, kind, value) in &rows {
         admin.set_quota(entity, *kind, *value).await?;
     }
-    show(&rows, &target.shared, "Set:\n")
+    show(&rows, &target.shared, "set these limits:\n")
 }
 
 async fn delete(target: Target, only: Vec<Limit>) -> Result<(), CommandError> {
@@ -171,7 +171,7 @@ async fn delete(target: Target, only: Vec<Limit>) -> Result<(), CommandError> {
             rows.push((quota.entity, quota.kind, quota.value));
         }
     }
-    show(&rows, &target.shared, "Deleted:\n")
+    show(&rows, &target.shared, "deleted these limits:\n")
 }
 
 impl Target {

@@ -37,7 +37,7 @@ enum Command {
     #[command(visible_alias = "ls", after_help = EXAMPLES)]
     List {
         /// Show the ACLs that apply to the resource, by a prefix or * too
-        #[arg(long, requires = "resource", conflicts_with = "prefixed")]
+        #[arg(long, requires = "resource", conflicts_with_all = ["prefixed", "literal"])]
         matching: bool,
 
         #[command(flatten)]
@@ -88,7 +88,7 @@ async fn create(Target { selection, shared }: Target) -> Result<(), CommandError
     let acls = selection.acls()?;
     let admin = shared.connection.admin().await?;
     admin.create_acls(acls.clone()).await?;
-    show(acls, &shared, Some("Created"))
+    show(acls, &shared, Some("created"))
 }
 
 async fn delete(Target { selection, shared }: Target, dry_run: bool) -> Result<(), CommandError> {
@@ -101,7 +101,7 @@ async fn delete(Target { selection, shared }: Target, dry_run: bool) -> Result<(
     let filters = selection.filters()?;
     let admin = shared.connection.admin().await?;
     if dry_run {
-        return show(find(&admin, &filters).await?, &shared, Some("Would delete"));
+        return show(find(&admin, &filters).await?, &shared, Some("would delete"));
     }
     let mut deleted = Vec::new();
     for filter in &filters {
@@ -109,12 +109,12 @@ async fn delete(Target { selection, shared }: Target, dry_run: bool) -> Result<(
             Ok(acls) => deleted.extend(acls),
             Err(error) if deleted.is_empty() => return Err(error.into()),
             Err(error) => {
-                show(deleted, &shared, Some("Deleted only"))?;
+                show(deleted, &shared, Some("deleted only"))?;
                 return Err(error.into());
             }
         }
     }
-    show(deleted, &shared, Some("Deleted"))
+    show(deleted, &shared, Some("deleted"))
 }
 
 async fn find(admin: &Admin, filters: &[AclFilter]) -> Result<Vec<Acl>, CommandError> {

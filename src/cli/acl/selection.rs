@@ -53,6 +53,10 @@ pub(super) struct Selection {
     #[arg(long, requires = "resource", conflicts_with = "cluster")]
     prefixed: bool,
 
+    /// The names are whole, which is what `create` makes by default
+    #[arg(long, requires = "resource", conflicts_with = "prefixed")]
+    literal: bool,
+
     /// The clients' IP address [default: any]
     #[arg(long, value_name = "ADDRESS")]
     host: Option<String>,
@@ -104,9 +108,10 @@ impl Selection {
             for resource in &resources {
                 filters.extend(operations.iter().map(|&operation| AclFilter {
                     resource_type: resource.map(|(kind, _)| kind),
-                    pattern: match self.prefixed {
-                        true => PatternFilter::Prefixed,
-                        false => PatternFilter::Any,
+                    pattern: match (self.prefixed, self.literal) {
+                        (true, _) => PatternFilter::Prefixed,
+                        (_, true) => PatternFilter::Literal,
+                        _ => PatternFilter::Any,
                     },
                     name: resource.map(|(_, name)| name.to_owned()),
                     principal: principal.clone(),

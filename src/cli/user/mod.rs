@@ -137,8 +137,8 @@ async fn set(flags: PasswordFlags, may_exist: bool) -> Result<(), CommandError> 
     let password = prompt::new_password(flags.password_file.as_deref())?;
     admin.set_password(name, &password).await?;
     match existed {
-        true => report(shared, name, "changed", "Changed the password of"),
-        false => report(shared, name, "created", "Created the user"),
+        true => report(shared, name, "changed", "password changed"),
+        false => report(shared, name, "created", "created"),
     }
 }
 
@@ -150,7 +150,7 @@ async fn delete(name: String, shared: SharedFlags) -> Result<(), CommandError> {
         )));
     }
     admin.delete_user(&name).await?;
-    report(&shared, &name, "deleted", "Deleted the user")
+    report(&shared, &name, "deleted", "deleted")
 }
 
 async fn exists(admin: &Admin, name: &str) -> client::Result<bool> {
@@ -163,6 +163,6 @@ async fn exists(admin: &Admin, name: &str) -> client::Result<bool> {
 fn report(shared: &SharedFlags, name: &str, status: &str, words: &str) -> Result<(), CommandError> {
     Ok(match shared.json {
         true => say_json(&json!({"name": name, "status": status})),
-        false => say(format_args!("{words} {}.", printable(name))),
+        false => say(format_args!("user {}: {words}", printable(name))),
     }?)
 }

@@ -31,7 +31,7 @@ fn a_user_is_created_allowed_limited_and_deleted() {
     expect_output(
         root.feed("user create ann", b"first\n"),
         0,
-        "Created the user ann.",
+        "user ann: created",
     );
     expect_output(root.feed("user create User:ann", b"other\n"), 1, "exists");
     root.expect("user create bob", 2, "standard input: it is empty");
@@ -41,7 +41,7 @@ fn a_user_is_created_allowed_limited_and_deleted() {
     root.expect(
         "acl create --user ann --operation describe --cluster",
         0,
-        "Created 1 ACL:",
+        "created 1 ACL:",
     );
     ann.expect("user list", 0, "ann");
 
@@ -60,7 +60,7 @@ fn a_user_is_created_allowed_limited_and_deleted() {
     let mut command = ann.command(&format!("--sasl-user {SUPERUSER} user delete ann"));
     command.env("RINGWAKE_SASL_PASSWORD", SUPERUSER_PASSWORD);
     command.env("RINGWAKE_SASL_USER", "nobody");
-    expect_output(command.output().unwrap(), 0, "Deleted the user ann.");
+    expect_output(command.output().unwrap(), 0, "user ann: deleted");
     root.expect("user delete ann", 1, "there is no user");
 }
 
@@ -88,9 +88,17 @@ fn manage_acls(root: &Cli) {
         "needs a user, an operation",
     );
     root.expect("acl delete --operation read", 2, "every user");
-    root.expect("acl delete --user bob --dry-run", 0, "Would delete 4 ACLs");
-    root.expect("acl delete --user bob", 0, "Deleted 4 ACLs");
+    root.expect("acl delete --user bob --dry-run", 0, "would delete 4 ACLs");
+    root.expect("acl delete --user bob", 0, "deleted 4 ACLs");
     root.expect("acl list --user bob", 0, "no ACL matches");
+    assert_eq!(count("acl list"), 6);
+
+    let literal = root.json("acl create -u ann -o read -t a-");
+    assert_eq!(count("acl list -u ann -o read -t a-"), 2);
+    assert_eq!(
+        root.json("acl delete -u ann -o read -t a- --literal"),
+        literal
+    );
     assert_eq!(count("acl list"), 6);
 }
 
@@ -100,6 +108,7 @@ fn manage_quotas(root: &Cli) {
         0,
         "10MB/s  2MiB/s",
     );
+    root.expect("quota set --user ann --fetch 2MiB", 0, "set these limits:");
     root.expect(
         "quota set --user ann --default-client-id --request-percentage 12.5",
         0,
