@@ -59,6 +59,12 @@ impl ConsumedRecord {
         }
     }
 
+    /// How much memory its batch takes, uncompressed.
+    #[cfg(feature = "broker")]
+    pub(crate) fn batch_bytes(&self) -> usize {
+        self.origin.buffer.len()
+    }
+
     /// Its topic.
     #[inline]
     pub fn topic(&self) -> &str {

@@ -1,5 +1,7 @@
 //! What the proxy refuses for its size or number, and that it serves again afterwards.
 
+use ringwake::client::{Compression, Record};
+
 use super::*;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -67,4 +69,51 @@ async fn instances_are_limited(rest: &Rest) {
     reply.refused(42901, "128 consumer instances for User:ANONYMOUS");
     first.ask("DELETE", "").await.done();
     rest.instance("other", json!({})).await;
+}
+
+#[tokio::test]
+async fn instances_do_not_keep_a_batch_that_is_huge_once_decompressed() {
+    const BATCH_BYTES: usize = 30 << 20;
+    let broker = Broker::start_with(&BRISK_GROUPS);
+    let (rest, client) = (Rest::of(&broker), broker.client().await);
+    create_topic(&client, "dense", 1).await;
+    let producer = (client.producer().compression(Compression::Zstd))
+        .batch_bytes(2 * BATCH_BYTES)
+        .max_request_bytes(2 * BATCH_BYTES)
+        .buffer_bytes(4 * BATCH_BYTES)
+        .linger(Duration::from_secs(20))
+        .build()
+        .unwrap();
+    let mut deliveries = Vec::new();
+    for value in [b"0".to_vec(), b"1".to_vec(), vec![0; BATCH_BYTES]] {
+        let record = Record::new("dense").value(&value);
+        deliveries.push(producer.send(record).await.unwrap());
+    }
+    producer.flush().await;
+    for delivery in deliveries {
+        delivery.await.unwrap();
+    }
+
+    let stop_in_the_batch = async |group: &str| {
+        let instance = rest.instance(group, json!({})).await;
+        let assigned = partitions("dense", &[0]);
+        instance.post("/assignments", assigned).await.done();
+        assert_eq!(instance.read("&max_bytes=1").await, [0]);
+        instance
+    };
+    let first = stop_in_the_batch("first").await;
+    first.ask("POST", "/offsets").await.ok();
+    assert_eq!(first.committed().await, [1]);
+    assert_eq!(first.read("&max_bytes=1").await, [1]);
+
+    let memory = async || {
+        let summary = rest.get("/metrics/summary").await.ok();
+        summary["memory_bytes"].as_u64().unwrap() as usize
+    };
+    let before = memory().await;
+    for _ in 0..12 {
+        stop_in_the_batch("others").await;
+    }
+    let growth = memory().await.saturating_sub(before);
+    assert!(growth < 8 * BATCH_BYTES, "{growth}");
 }

@@ -12,12 +12,16 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
 use super::not_found;
 use super::page::Page;
 use super::settings::Settings;
-use crate::client::{Client, Consumer, Error, ErrorKind, GroupOffset, Position, TopicPartition};
+use crate::client::{
+    Client, ConsumedRecord, Consumer, Error, ErrorKind, GroupOffset, Position, TopicPartition,
+};
 use crate::http::proxy::allowance::Charge;
 use crate::http::proxy::fault::{Code, Fault};
 
 /// What an instance fetches ahead. One reply from each node, no larger, can come on top.
 const PREFETCH_BYTES: usize = 256 << 10;
+/// A small batch may decompress to 100 MiB. One past this is not kept between reads.
+const MAX_OPEN_BATCH_BYTES: usize = 4 << 20;
 const AUTO_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 /// An instance is silent only when its node is gone, and its group waits this long for it.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -211,7 +215,7 @@ impl Member {
             return Err(illegal("subscribe, or assign partitions, before reading"));
         }
         loop {
-            match self.consumer.recv_while(|record| page.add(record)).await {
+            match self.fill(page).await {
                 // The member rejoins by itself, and what it had not committed is read again.
                 Err(error) if error.kind() == ErrorKind::PartitionsLost => {}
                 Err(error) => return Err(error.into()),
@@ -223,6 +227,22 @@ impl Member {
                 Ok(_) => return Ok(()),
             }
         }
+    }
+
+    async fn fill(&mut self, page: &mut Page) -> Result<usize, Error> {
+        let mut declined = None;
+        let accept = |record: &ConsumedRecord| {
+            let is_added = page.add(record);
+            declined = (!is_added).then(|| record.clone());
+            is_added
+        };
+        let count = self.consumer.recv_while(accept).await?;
+        if let Some(next) = declined.filter(|it| it.batch_bytes() > MAX_OPEN_BATCH_BYTES) {
+            // A pause drops the batch, and the next read opens it again at this record.
+            self.consumer.pause(next.topic(), next.partition());
+            self.consumer.resume(next.topic(), next.partition());
+        }
+        Ok(count)
     }
 }
 
