@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::StatusCode;
@@ -12,13 +13,15 @@ use futures_util::StreamExt;
 use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::allowance::Charge;
+use super::allowance::{Allowance, Charge};
 use super::call::Call;
 use super::fault::Fault;
 use super::format::{V2, check_json};
 
 /// For a body that holds no records.
 const MAX_COMMAND_BYTES: usize = 1 << 20;
+/// How many times its size a command may take once parsed, as a list of short names does.
+const PARSED_GROWTH: usize = 16;
 const MAX_LIST_ITEMS: usize = 100_000;
 /// The limit on connections bounds this much of each, so small requests work whatever others hold.
 const UNCOUNTED_BYTES: usize = 64 << 10;
@@ -28,8 +31,8 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct Room(Charge);
 
 impl Room {
-    pub fn of(call: &Call) -> Self {
-        Self(call.proxy.memory.open(&call.owner.principal))
+    pub fn new(memory: &Arc<Allowance>, principal: &Arc<str>) -> Self {
+        Self(memory.open(principal))
     }
 
     pub fn grow_to(&mut self, bytes: usize) -> Result<(), Fault> {
@@ -108,22 +111,23 @@ pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Fault> {
     })
 }
 
-/// A body that holds no records.
-pub async fn command<T: DeserializeOwned>(call: &Call, request: Request) -> Result<T, Fault> {
+/// A body that holds no records. It counts until the call ends, which may wait long for its instance.
+pub async fn command<T: DeserializeOwned>(call: &mut Call, request: Request) -> Result<T, Fault> {
     let command = optional_command(call, request).await?;
     command.map_or_else(|| parse(&[]), Ok)
 }
 
 pub async fn optional_command<T: DeserializeOwned>(
-    call: &Call,
+    call: &mut Call,
     request: Request,
 ) -> Result<Option<T>, Fault> {
     let is_json = check_json(request.headers());
-    let body = Room::of(call).receive(request, MAX_COMMAND_BYTES).await?;
+    let body = call.room.receive(request, MAX_COMMAND_BYTES).await?;
     if body.trim_ascii().is_empty() {
         return Ok(None);
     }
     is_json?;
+    call.room.grow_to(body.len() * PARSED_GROWTH)?;
     parse(&body)
 }
 

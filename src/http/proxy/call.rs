@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
 use super::Proxy;
+use super::body::Room;
 use super::fault::Fault;
 use crate::client::Client;
 use crate::http::server::Remote;
@@ -25,6 +26,7 @@ pub struct Call {
     pub proxy: Arc<Proxy>,
     pub owner: Owner,
     pub client: Client,
+    pub room: Room,
     pub scheme: &'static str,
 }
 
@@ -33,12 +35,14 @@ impl FromRequestParts<Node> for Call {
 
     async fn from_request_parts(parts: &mut Parts, node: &Node) -> Result<Self, Rejection> {
         let caller = Caller::from_request_parts(parts, node).await?;
-        let proxy = parts.extensions.get::<Arc<Proxy>>();
+        let proxy: &Arc<Proxy> = parts.extensions.get().expect("the routes' layer adds it");
+        let principal = caller.principal().into();
         let remote: &Remote = parts.extensions.get().expect("the server adds it");
         Ok(Self {
-            proxy: proxy.expect("the routes' layer adds it").clone(),
+            proxy: proxy.clone(),
+            room: Room::new(&proxy.memory, &principal),
             owner: Owner {
-                principal: caller.principal().into(),
+                principal,
                 host: remote.address.ip().to_canonical(),
             },
             client: caller.client().clone(),

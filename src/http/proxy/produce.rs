@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::Owner;
 use super::allowance::{Allowance, Charge};
-use super::body::{List, Room, parse, to_text};
+use super::body::{List, parse, to_text};
 use super::call::{Call, Segments};
 use super::fault::{Code, Fault};
 use super::format::{Format, V2};
@@ -110,7 +110,7 @@ pub async fn to_topic(
     Segments(topic): Segments<String>,
     request: Request,
 ) -> Result<Response, Fault> {
-    produce(&call, &topic, None, request).await
+    produce(call, &topic, None, request).await
 }
 
 pub async fn to_partition(
@@ -118,22 +118,21 @@ pub async fn to_partition(
     Segments((topic, partition)): Segments<(String, i32)>,
     request: Request,
 ) -> Result<Response, Fault> {
-    produce(&call, &topic, Some(partition), request).await
+    produce(call, &topic, Some(partition), request).await
 }
 
 async fn produce(
-    call: &Call,
+    mut call: Call,
     topic: &str,
     partition: Option<i32>,
     request: Request,
 ) -> Result<Response, Fault> {
     let format = Format::of_request(request.headers())?;
-    let mut room = Room::of(call);
-    let body = room.receive(request, MAX_BODY_BYTES).await?;
+    let body = call.room.receive(request, MAX_BODY_BYTES).await?;
     let records = decode(&body, format, partition)?;
-    room.grow_to(body.len() + records.len() * RECORD_OVERHEAD_BYTES)?;
+    (call.room).grow_to(body.len() + records.len() * RECORD_OVERHEAD_BYTES)?;
 
-    let kept = call.proxy.producers.get(call)?;
+    let kept = call.proxy.producers.get(&call)?;
     // Asked each time, so that every node sends a key to the same partition of a topic that has changed.
     let count = kept.producer.refresh_partition_count(topic).await?;
     let mut named = records.iter().filter_map(|record| record.partition);
@@ -152,7 +151,7 @@ async fn produce(
         key_schema_id: (),
         value_schema_id: (),
     });
-    Ok((status, room.reply(V2, reply)).into_response())
+    Ok((status, call.room.reply(V2, reply)).into_response())
 }
 
 /// `partition` is for the records that name none.

@@ -1,5 +1,6 @@
 //! What the proxy refuses for its size or number, and that it serves again afterwards.
 
+use futures_util::future::{join_all, select_all};
 use ringwake::client::{Compression, Record};
 
 use super::*;
@@ -12,6 +13,7 @@ async fn bodies_records_and_instances_have_limits() {
     let rest = Rest::of(&broker);
     bodies_are_limited(&rest).await;
     memory_is_limited_and_small_requests_still_pass(&rest).await;
+    commands_count_while_they_wait_for_their_instance(&rest).await;
     instances_are_limited(&rest).await;
 }
 
@@ -58,6 +60,26 @@ async fn memory_is_limited_and_small_requests_still_pass(rest: &Rest) {
     rest.produce_numbers("big", 0, 0..1).await;
     drop(unfinished);
     until(async || large().await.status == 400).await;
+}
+
+async fn commands_count_while_they_wait_for_their_instance(rest: &Rest) {
+    let latest = json!({ "auto.offset.reset": "latest" });
+    let instance = rest.instance("busy", latest).await;
+    let all = partitions("big", &[0]);
+    instance.post("/assignments", all.clone()).await.done();
+    let long_poll = instance.begin("GET", "/records?timeout=30000", "").await;
+
+    let padded = all.to_string() + &" ".repeat(1_000_000);
+    let seek = |_| Box::pin(instance.send("POST", "/positions/end", V2, &padded));
+    let (first, _, waiting) = select_all((0..5).map(seek)).await;
+    first.refused(42901, "bytes of requests");
+    drop(long_poll);
+    for reply in join_all(waiting).await {
+        // The earlier cases' sockets may have been giving back their room meanwhile.
+        assert!([204, 429].contains(&reply.status), "{reply:?}");
+    }
+    seek(0).await.done();
+    instance.ask("DELETE", "").await.done();
 }
 
 async fn instances_are_limited(rest: &Rest) {

@@ -24,7 +24,7 @@ use self::page::Page;
 use self::settings::{MAX_WAIT, Settings};
 use super::Owner;
 use super::allowance::Allowance;
-use super::body::{Room, command, json, optional_command};
+use super::body::{command, json, optional_command};
 use super::call::{Call, Segments};
 use super::fault::{Code, Fault};
 use super::leases::Leases;
@@ -66,13 +66,13 @@ fn not_found() -> Fault {
 }
 
 pub async fn create(
-    call: Call,
+    mut call: Call,
     Segments(group): Segments<String>,
     request: Request,
 ) -> Result<Response, Fault> {
     let host = request.headers().get(HOST).and_then(|it| it.to_str().ok());
     let origin = host.map_or(String::new(), |host| format!("{}://{host}", call.scheme));
-    let wanted = optional_command(&call, request).await?;
+    let wanted = optional_command(&mut call, request).await?;
     let settings = Settings::check(wanted.unwrap_or_default())?;
     let name = settings.name.clone();
     let (group_segment, name_segment) = (escape(&group), escape(&name));
@@ -108,11 +108,11 @@ pub async fn delete(call: Call, Segments(name): Segments<Name>) -> Result<Status
 }
 
 pub async fn subscribe(
-    call: Call,
+    mut call: Call,
     Segments(name): Segments<Name>,
     request: Request,
 ) -> Result<StatusCode, Fault> {
-    let wanted: Subscribe = command(&call, request).await?;
+    let wanted: Subscribe = command(&mut call, request).await?;
     let instance = find(&call, name)?;
     let mut member = instance.lock().await?;
     match (wanted.topics, wanted.topic_pattern) {
@@ -139,11 +139,11 @@ pub async fn unsubscribe(call: Call, Segments(name): Segments<Name>) -> Result<S
 }
 
 pub async fn assign(
-    call: Call,
+    mut call: Call,
     Segments(name): Segments<Name>,
     request: Request,
 ) -> Result<StatusCode, Fault> {
-    let wanted: Partitions = command(&call, request).await?;
+    let wanted: Partitions = command(&mut call, request).await?;
     let instance = find(&call, name)?;
     instance.lock().await?.assign(wanted.into_set()).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -156,11 +156,11 @@ pub async fn assignment(call: Call, Segments(name): Segments<Name>) -> Result<Re
 }
 
 pub async fn commit(
-    call: Call,
+    mut call: Call,
     Segments(name): Segments<Name>,
     request: Request,
 ) -> Result<Response, Fault> {
-    let wanted: Option<Commit> = optional_command(&call, request).await?;
+    let wanted: Option<Commit> = optional_command(&mut call, request).await?;
     let offsets = wanted.unwrap_or_default().into_offsets()?;
     find(&call, name)?.lock().await?.commit(offsets).await?;
     // Confluent's reply is an array, and always empty.
@@ -168,11 +168,11 @@ pub async fn commit(
 }
 
 pub async fn committed(
-    call: Call,
+    mut call: Call,
     Segments(name): Segments<Name>,
     request: Request,
 ) -> Result<Response, Fault> {
-    let wanted: Option<Partitions> = optional_command(&call, request).await?;
+    let wanted: Option<Partitions> = optional_command(&mut call, request).await?;
     let wanted: Option<BTreeSet<_>> = wanted.map(Partitions::into_set);
     let group = name.0.clone();
     find(&call, name)?;
@@ -183,11 +183,13 @@ pub async fn committed(
 }
 
 pub async fn seek(
-    call: Call,
+    mut call: Call,
     Segments(name): Segments<Name>,
     request: Request,
 ) -> Result<StatusCode, Fault> {
-    let positions = command::<Seek>(&call, request).await?.into_positions()?;
+    let positions = command::<Seek>(&mut call, request)
+        .await?
+        .into_positions()?;
     find(&call, name)?.lock().await?.seek(positions).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -209,12 +211,12 @@ pub async fn seek_to_end(
 }
 
 async fn seek_all(
-    call: Call,
+    mut call: Call,
     name: Name,
     request: Request,
     to: Position,
 ) -> Result<StatusCode, Fault> {
-    let mut partitions = command::<Partitions>(&call, request).await?.into_set();
+    let mut partitions = command::<Partitions>(&mut call, request).await?.into_set();
     let instance = find(&call, name)?;
     let mut member = instance.lock().await?;
     // As in the Java client, none stands for all.
@@ -246,7 +248,7 @@ pub async fn read(
     let Settings { format, wait, .. } = instance.settings;
     format.check_accepted(&headers)?;
     let wait = positive(limits.timeout).map_or(wait, Duration::from_millis);
-    let mut page = Page::new(format, positive(limits.max_bytes), Room::of(&call));
+    let mut page = Page::new(format, positive(limits.max_bytes), call.room);
     instance.read(&mut page, wait.min(MAX_WAIT)).await?;
     page.finish()
 }
