@@ -14,6 +14,7 @@ async fn bodies_records_and_instances_have_limits() {
     bodies_are_limited(&rest).await;
     memory_is_limited_and_small_requests_still_pass(&rest).await;
     commands_count_while_they_wait_for_their_instance(&rest).await;
+    subscriptions_are_limited(&rest).await;
     instances_are_limited(&rest).await;
 }
 
@@ -79,6 +80,17 @@ async fn commands_count_while_they_wait_for_their_instance(rest: &Rest) {
         assert!([204, 429].contains(&reply.status), "{reply:?}");
     }
     seek(0).await.done();
+    instance.ask("DELETE", "").await.done();
+}
+
+async fn subscriptions_are_limited(rest: &Rest) {
+    let instance = rest.instance("wide", json!({})).await;
+    let subscribe = async |body| instance.post("/subscription", body).await;
+    let names = |count| Vec::from_iter((0..count).map(|number| format!("topic-{number}")));
+    (subscribe(json!({ "topics": names(1001) })).await).refused(422, "at most 1000");
+    (subscribe(json!({ "topic_pattern": "(.*){20000}" })).await).refused(40002, "size limit");
+    (subscribe(json!({ "topic_pattern": "(a)".repeat(33) })).await).refused(40002, "32 capturing");
+    (subscribe(json!({ "topic_pattern": names(100).join("|") })).await).done();
     instance.ask("DELETE", "").await.done();
 }
 

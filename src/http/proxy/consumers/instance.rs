@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use regex_lite::RegexBuilder;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
 
 use super::not_found;
@@ -22,6 +23,11 @@ use crate::http::proxy::fault::{Code, Fault};
 const PREFETCH_BYTES: usize = 256 << 10;
 /// A small batch may decompress to 100 MiB. One past this is not kept between reads.
 const MAX_OPEN_BATCH_BYTES: usize = 4 << 20;
+const MAX_TOPICS: usize = 1000;
+/// About 2,000 steps, each of which may be tried on every byte of every topic's name.
+const MAX_COMPILED_PATTERN_BYTES: usize = 64 << 10;
+/// Matching takes memory for each of them at each step.
+const MAX_PATTERN_GROUPS: usize = 32;
 const AUTO_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 /// An instance is silent only when its node is gone, and its group waits this long for it.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -107,6 +113,10 @@ impl Instance {
 impl Member {
     pub fn subscribe(&mut self, topics: BTreeSet<String>) -> Result<(), Fault> {
         self.refuse_if_assigned()?;
+        if topics.len() > MAX_TOPICS {
+            let message = format!("name at most {MAX_TOPICS} topics, or give a topic_pattern");
+            return Err(Fault::unprocessable(message));
+        }
         self.consumer.subscribe(&topics)?;
         self.source = Source::Topics(topics);
         Ok(())
@@ -114,6 +124,7 @@ impl Member {
 
     pub fn subscribe_matching(&mut self, pattern: &str) -> Result<(), Fault> {
         self.refuse_if_assigned()?;
+        check_pattern(pattern)?;
         self.consumer.subscribe_matching(pattern)?;
         self.source = Source::Pattern;
         Ok(())
@@ -244,6 +255,19 @@ impl Member {
         }
         Ok(count)
     }
+}
+
+/// The client takes any pattern, but would match it on the thread that all routes share.
+fn check_pattern(pattern: &str) -> Result<(), Fault> {
+    let mut trial = RegexBuilder::new(pattern);
+    let problem = match trial.size_limit(MAX_COMPILED_PATTERN_BYTES).build() {
+        // The whole match counts as a capture too.
+        Ok(regex) if regex.captures_len() - 1 <= MAX_PATTERN_GROUPS => return Ok(()),
+        Ok(_) => format!("it has more than {MAX_PATTERN_GROUPS} capturing groups; use (?:...)"),
+        Err(error) => error.to_string(),
+    };
+    let message = format!("{pattern:?} is not a valid pattern: {problem}");
+    Err(Fault::new(Code::BadRequest, message))
 }
 
 fn illegal(message: impl Into<String>) -> Fault {
