@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
@@ -17,6 +18,7 @@ use super::allowance::{Allowance, Charge};
 use super::call::Call;
 use super::fault::Fault;
 use super::format::{V2, check_json};
+use crate::http::server::Counted;
 
 /// For a body that holds no records.
 const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -73,7 +75,7 @@ impl Room {
     /// A reply that keeps this room until the socket has taken it.
     pub fn reply(self, media_type: &'static str, text: String) -> Response {
         let bytes = Bytes::from_owner(Held { text, _room: self });
-        ([(CONTENT_TYPE, media_type)], bytes).into_response()
+        ([(CONTENT_TYPE, media_type)], Extension(Counted), bytes).into_response()
     }
 }
 

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Remote;
+use super::backlog::Backlog;
 use crate::http::guard::{self, Hosts};
 use crate::http::{Rejection, health};
 
@@ -36,12 +37,16 @@ pub(super) struct Dispatcher {
 struct Turns {
     free: Semaphore,
     count: usize,
+    backlog: Backlog,
 }
 
 impl Turns {
     fn new(count: usize) -> Self {
-        let free = Semaphore::new(count);
-        Self { free, count }
+        Self {
+            free: Semaphore::new(count),
+            count,
+            backlog: Backlog::new(),
+        }
     }
 }
 
@@ -85,7 +90,7 @@ impl Dispatcher {
         let mut work = JoinSet::new();
         work.spawn_on(self.routes.call(request), &self.worker);
         match timeout(REQUEST_TIME, work.join_next()).await {
-            Ok(Some(Ok(response))) => Ok(response.into_response()),
+            Ok(Some(Ok(response))) => turns.backlog.admit(response.into_response()).await,
             Ok(_) => Err(unavailable("the node is stopping".to_owned())),
             Err(_) => Err(unavailable(format!("no answer within {REQUEST_TIME:?}"))),
         }

@@ -1,5 +1,6 @@
 //! Serves HTTP/1, plain or over TLS, with a limit on everything.
 
+mod backlog;
 mod dispatch;
 mod places;
 
@@ -25,6 +26,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_rustls::TlsAcceptor;
 
+pub(super) use self::backlog::Counted;
 use self::dispatch::Dispatcher;
 use self::places::{Place, Places};
 use super::guard::{self, Hosts};
