@@ -38,6 +38,9 @@ impl Handle {
         let check = async move |shard: Rc<Shard>| {
             let verdict = verify(&shard, &user, &token).await;
             if let Err(failure) = &verdict {
+                if matches!(failure, LoginFailure::Refused(_)) {
+                    shard.metrics.count_refused_login();
+                }
                 shard.complain(format_args!("refused the HTTP login of {from}: {failure}"));
                 runtime::sleep(REFUSAL_DELAY).await;
             }

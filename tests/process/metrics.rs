@@ -266,10 +266,11 @@ async fn only_those_who_may_describe_the_cluster_see_names() {
     admin.create_acls([acl]).await.unwrap();
     assert_eq!(names(&as_ann("secret").1), [true, true, true]);
     assert_eq!(as_ann("guess").0, 401);
+    let refusals = || Scrape::of(&broker).sum("refused_logins_total");
+    assert_eq!(refusals(), 1.0);
     assert!(get(&broker, "/metrics/summary").contains("produced_bytes"));
 
     let guesser = Client::builder(broker.address()).sasl(Sasl::scram_sha_256("ann", "guess"));
     assert!(guesser.connect().await.is_err());
-    let refusals = || Scrape::of(&broker).sum("refused_logins_total");
-    eventually("the refusal to count", || (refusals() >= 1.0).then_some(()));
+    eventually("the refusal to count", || (refusals() >= 2.0).then_some(()));
 }

@@ -157,8 +157,11 @@ fn write_clients(text: &mut Text, counts: &Counts) {
         "Requests whose clients a quota has delayed.",
     )
     .is(counts.throttled_requests);
-    text.counter("refused_logins_total", "SASL logins that have failed.")
-        .is(counts.refused_logins);
+    text.counter(
+        "refused_logins_total",
+        "SASL and HTTP logins that have failed.",
+    )
+    .is(counts.refused_logins);
 }
 
 fn write_traffic(text: &mut Text, counts: &Counts) {
