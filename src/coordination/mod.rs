@@ -17,12 +17,12 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+pub use active::{Active, Release};
 pub use machine::Machine;
 pub use pattern::Pattern;
 pub use timers::Timers;
 
 use crate::protocol::{Batch, Message, Writer};
-pub use active::{Active, Release};
 
 /// Timers run on the first, and what is stored uses the second.
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,9 @@
 //! What every route shares: the broker, while there is one, and what is known of callers.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::caller::{Callers, Terms};
+use super::lock;
 use crate::broker;
 
 type Phase = Result<broker::Handle, &'static str>;
@@ -22,19 +23,15 @@ impl Node {
     }
 
     pub fn serve(&self, broker: broker::Handle) {
-        *self.phase() = Ok(broker);
+        *lock(&self.phase) = Ok(broker);
     }
 
     pub fn stop(&self) {
-        *self.phase() = Err("stopping");
+        *lock(&self.phase) = Err("stopping");
     }
 
     /// Fails with "starting" or "stopping".
     pub fn broker(&self) -> Result<broker::Handle, &'static str> {
-        self.phase().clone()
-    }
-
-    fn phase(&self) -> MutexGuard<'_, Phase> {
-        self.phase.lock().expect("nothing panics under this lock")
+        lock(&self.phase).clone()
     }
 }

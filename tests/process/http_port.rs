@@ -170,6 +170,18 @@ async fn an_open_node_serves_anyone_but_other_sites() {
         .get("/absent")
         .await
         .expect(404, r#""error_code":404"#);
+    for path in [
+        "/health",
+        "/health/live",
+        "/metrics",
+        "/",
+        "/console/api/topics",
+        "/brokers",
+    ] {
+        let refusal = anyone.send(&format!("POST {path}"), "").await;
+        refusal.expect(405, r#""error_code":405"#);
+        refusal.expect(405, "allow: GET,HEAD");
+    }
 }
 
 #[test]

@@ -31,10 +31,8 @@ impl<T> ClassicGroup<T> {
         cx: &mut Context<T>,
     ) -> Result<Option<Response>, ErrorCode> {
         let (id, instance_id) = (&request.member_id, &request.group_instance_id);
-        let id = (self
-            .current_member(id, instance_id, request.generation_id)?
-            .id)
-            .clone();
+        let member = self.current_member(id, instance_id, request.generation_id)?;
+        let id = member.id.clone();
         let protocol = self.protocol.as_deref().unwrap_or_default();
         check_protocol(request, &self.protocol_type, protocol)?;
         if self.is_joining() {

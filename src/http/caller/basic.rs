@@ -13,10 +13,9 @@ use base64::engine::general_purpose::STANDARD;
 use ring::hmac::{self, HMAC_SHA256};
 use ring::rand::SystemRandom;
 
-use super::lock;
-use super::recent::Recent;
 use crate::broker::{self, Credentials, LoginFailure};
-use crate::http::Rejection;
+use crate::http::recent::Recent;
+use crate::http::{Rejection, lock};
 
 const MAX_REMEMBERED_USERS: usize = 1024;
 

@@ -4,11 +4,10 @@
 //! ACL or a quota itself: each node does, as it would for a Kafka client at the caller's address.
 
 mod basic;
-mod recent;
 mod terms;
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use axum::extract::{FromRequestParts, OptionalFromRequestParts};
@@ -18,11 +17,11 @@ use axum::http::request::Parts;
 use tokio::net::UnixStream;
 
 use self::basic::Passwords;
-use self::recent::Recent;
 use self::terms::Identity;
 pub use self::terms::Terms;
+use super::recent::Recent;
 use super::server::Remote;
-use super::{Node, Rejection};
+use super::{Node, Rejection, lock};
 use crate::broker::session::ANONYMOUS;
 use crate::broker::{self, VisitError};
 use crate::client::{Client, Dialer};
@@ -120,10 +119,6 @@ async fn dial(
 
 fn remote_of(parts: &Parts) -> &Remote {
     (parts.extensions.get()).expect("the server adds it to each request")
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the process")
 }
 
 impl FromRequestParts<Node> for Caller {

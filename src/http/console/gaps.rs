@@ -1,6 +1,6 @@
 //! What a reply leaves out, and why. A part that is denied or slow must not cost the whole page.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use crate::client::{self, ErrorKind};
+use crate::http::lock;
 
 /// How long after a call's start its optional parts are given up.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -70,21 +71,17 @@ impl Gaps {
     }
 
     pub fn to_json(&self) -> Value {
-        json!(*self.noted())
+        json!(*lock(&self.noted))
     }
 
     /// One of each kind is enough.
     fn push(&self, gap: Gap) {
-        let mut noted = self.noted();
+        let mut noted = lock(&self.noted);
         if !noted
             .iter()
             .any(|it| (it.what, it.denied) == (gap.what, gap.denied))
         {
             noted.push(gap);
         }
-    }
-
-    fn noted(&self) -> MutexGuard<'_, Vec<Gap>> {
-        self.noted.lock().expect("nothing panics under this lock")
     }
 }

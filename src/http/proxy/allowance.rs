@@ -1,10 +1,11 @@
 //! A limit on something that callers hold, with a share for each so that none can take it all.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::fault::{Code, Fault};
+use crate::http::lock;
 
 pub struct Allowance {
     /// What is counted, in the plural.
@@ -51,10 +52,6 @@ impl Allowance {
             amount: 0,
         }
     }
-
-    fn used(&self) -> MutexGuard<'_, Used> {
-        self.used.lock().expect("nothing panics under this lock")
-    }
 }
 
 impl Charge {
@@ -69,7 +66,7 @@ impl Charge {
             let message = format!("the proxy holds at most {limit} {what} for {holder}");
             Err(Fault::new(Code::TooMany, message + "; try again later"))
         };
-        let mut used = allowance.used();
+        let mut used = lock(&allowance.used);
         let own = used.by_principal.get(&self.principal).unwrap_or(&0) + more;
         if own > allowance.limit_each {
             return refuse(&self.principal, allowance.limit_each);
@@ -89,7 +86,7 @@ impl Drop for Charge {
         if self.amount == 0 {
             return;
         }
-        let mut used = self.allowance.used();
+        let mut used = lock(&self.allowance.used);
         used.total -= self.amount;
         let own = (used.by_principal.get_mut(&self.principal)).expect("this charge counts there");
         *own -= self.amount;
@@ -118,7 +115,7 @@ mod tests {
         drop(anns);
         bobs.raise_to(6).unwrap();
         drop(bobs);
-        let used = allowance.used();
+        let used = lock(&allowance.used);
         assert_eq!((used.total, used.by_principal.len()), (0, 0));
     }
 }

@@ -1,11 +1,13 @@
 //! A table whose entries are dropped once nobody has asked for them for a while.
 
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, Once, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use tokio::time::Instant;
+
+use crate::http::lock;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -59,10 +61,6 @@ async fn sweep<K, V>(table: Weak<Mutex<Table<K, V>>>, max_idle: Duration) {
         let is_in_use = |value: &Arc<V>| Arc::strong_count(value) > 1;
         lock(&table).retain(|_, (value, used_at)| is_in_use(value) || used_at.elapsed() < max_idle);
     }
-}
-
-fn lock<T>(table: &Mutex<T>) -> MutexGuard<'_, T> {
-    table.lock().expect("nothing panics under this lock")
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ use axum::{Extension, Router};
 use self::allowance::Allowance;
 use self::call::Owner;
 use self::fault::Fault;
-use super::Node;
+use super::{Node, WRONG_METHOD};
 
 /// For the bodies of requests and replies that are on their way.
 const MAX_BUFFERED_BYTES: usize = 128 << 20;
@@ -100,6 +100,6 @@ pub(super) fn routes() -> Router<Node> {
 async fn wrong_method() -> Fault {
     Fault::plain(
         StatusCode::METHOD_NOT_ALLOWED,
-        "this path does not take that method",
+        WRONG_METHOD,
     )
 }

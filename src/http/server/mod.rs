@@ -30,6 +30,7 @@ pub(super) use self::backlog::Counted;
 use self::dispatch::Dispatcher;
 use self::places::{Place, Places};
 use super::guard::{self, Hosts};
+use super::lock;
 use crate::runtime::LogLimit;
 use crate::runtime::net::Listener;
 use crate::security::tls::{self, ServerTls};
@@ -146,8 +147,7 @@ impl Port {
         // A check that the port is open only leaves, which is not worth a line.
         if let Some(error) = outcome.err().filter(tls::is_refusal) {
             let cause = tls::explain(&error);
-            let log_limit = self.log_limit.lock().expect("a panic ends the process");
-            log_limit.warn(format_args!(
+            lock(&self.log_limit).warn(format_args!(
                 "refused the HTTPS connection from {address}: {cause}"
             ));
         }

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use crate::broker::{Lobby, Ticket};
+use crate::http::lock;
 
 /// For the TLS handshake and the head of the first request together.
 const FIRST_REQUEST_TIME: Duration = Duration::from_secs(10);
@@ -68,7 +69,7 @@ impl Places {
     }
 
     fn taken(&self) -> MutexGuard<'_, Taken> {
-        self.0.lock().expect("a panic ends the process")
+        lock(&self.0)
     }
 }
 
