@@ -72,19 +72,25 @@ impl Room {
         Ok(bytes)
     }
 
-    /// A reply that keeps this room until the socket has taken it.
-    pub fn reply(self, media_type: &'static str, text: String) -> Response {
-        let bytes = Bytes::from_owner(Held { text, _room: self });
+    /// A reply that keeps this room, and `guard`, until the socket has taken it.
+    pub fn reply(
+        self,
+        media_type: &'static str,
+        text: String,
+        guard: impl Send + 'static,
+    ) -> Response {
+        let _guards = (self, guard);
+        let bytes = Bytes::from_owner(Held { text, _guards });
         ([(CONTENT_TYPE, media_type)], Extension(Counted), bytes).into_response()
     }
 }
 
-struct Held {
+struct Held<Guards> {
     text: String,
-    _room: Room,
+    _guards: Guards,
 }
 
-impl AsRef<[u8]> for Held {
+impl<Guards> AsRef<[u8]> for Held<Guards> {
     fn as_ref(&self) -> &[u8] {
         self.text.as_bytes()
     }

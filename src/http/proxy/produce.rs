@@ -151,7 +151,7 @@ async fn produce(
         key_schema_id: (),
         value_schema_id: (),
     });
-    Ok((status, call.room.reply(V2, reply)).into_response())
+    Ok((status, call.room.reply(V2, reply, ())).into_response())
 }
 
 /// `partition` is for the records that name none.

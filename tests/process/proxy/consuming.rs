@@ -1,6 +1,6 @@
 //! Consumer instances.
 
-use ringwake::client::Record;
+use ringwake::client::{Compression, Record};
 
 use super::*;
 
@@ -14,6 +14,8 @@ async fn instances_read_commit_and_seek() {
     a_record_that_is_not_json_is_neither_skipped_nor_committed(&rest, &client).await;
     assigned_partitions_are_moved_in(&rest, &client).await;
     a_read_that_nobody_waits_for_takes_nothing(&rest, &client).await;
+    a_request_that_waited_behind_a_read_finishes_nothing(&rest, &client).await;
+    a_reply_that_is_still_on_its_way_is_not_committed(&rest, &client).await;
     aborted_records_are_left_out_on_request(&rest, &client).await;
 }
 
@@ -203,6 +205,56 @@ async fn a_read_that_nobody_waits_for_takes_nothing(rest: &Rest, client: &Client
     assert_eq!(abandoned.read(&mut [0]).await.unwrap_or(0), 0);
     rest.produce_numbers("quiet", 0, 0..1).await;
     assert_eq!(instance.read("").await, [0]);
+}
+
+async fn a_request_that_waited_behind_a_read_finishes_nothing(rest: &Rest, client: &Client) {
+    create_topic(client, "queued", 1).await;
+    let instance = rest.instance("queued", json!({})).await;
+    let assigned = partitions("queued", &[0]);
+    instance.post("/assignments", assigned).await.done();
+    let line_up = async |method, path| {
+        let socket = instance.begin(method, path, "").await;
+        // Requests are taken up in order, so that one waits by the time this one has.
+        assert_eq!(instance.get("/records?timeout=50").await.ok(), json!([]));
+        socket
+    };
+    let first = line_up("GET", "/records?timeout=30000&max_bytes=1").await;
+    let second = line_up("GET", "/records?timeout=30000").await;
+    let commit = line_up("POST", "/offsets").await;
+    let unsubscribe = line_up("DELETE", "/subscription").await;
+
+    rest.produce_numbers("queued", 0, 0..2).await;
+    assert_eq!(Reply::read(first).await.ok()[0]["value"], 0);
+    assert_eq!(Reply::read(second).await.ok(), json!([]));
+    for overlapping in [commit, unsubscribe] {
+        Reply::read(overlapping).await.refused(40903, "overlapped");
+    }
+    assert!(instance.committed().await.iter().all(|it| it == 0));
+    instance.ask("POST", "/offsets").await.ok();
+    assert_eq!(instance.committed().await, [1]);
+    assert_eq!(instance.read("").await, [1]);
+}
+
+async fn a_reply_that_is_still_on_its_way_is_not_committed(rest: &Rest, client: &Client) {
+    /// More than the sockets' buffers hold while nothing is read.
+    const VALUE_BYTES: usize = 16 << 20;
+    let producer = (client.producer().compression(Compression::Zstd))
+        .max_request_bytes(2 * VALUE_BYTES)
+        .build()
+        .unwrap();
+    let value = vec![0; VALUE_BYTES];
+    let delivery = producer.send(Record::new("slow").value(&value)).await;
+    delivery.unwrap().await.unwrap();
+    let instance = rest.instance("slow", json!({ "format": "binary" })).await;
+    instance.subscribe("slow").await;
+
+    let mut unread = instance.begin("GET", "/records?timeout=30000", "").await;
+    unread.read_exact(&mut [0]).await.unwrap();
+    assert_eq!(instance.get("/records?timeout=50").await.ok(), json!([]));
+    (instance.ask("POST", "/offsets").await).refused(40903, "overlapped");
+    instance.ask("DELETE", "").await.done();
+    let next = rest.instance("slow", json!({})).await;
+    assert!(next.committed().await.iter().all(|it| it == 0));
 }
 
 async fn aborted_records_are_left_out_on_request(rest: &Rest, client: &Client) {

@@ -2,7 +2,8 @@
 //!
 //! It receives only the records that go into a reply, and they count as finished once their caller
 //! is back to read, commit or leave. So nothing undelivered is committed, and an instance that
-//! expires leaves its last reply to be read again.
+//! expires leaves its last reply to be read again. A request that overlaps a reply with records is
+//! not the caller coming back, and finishes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
 
 use super::not_found;
 use super::page::Page;
+use super::replies::Replies;
 use super::settings::Settings;
 use crate::client::{
     Client, ConsumedRecord, Consumer, Error, ErrorKind, GroupOffset, Position, TopicPartition,
@@ -38,6 +40,7 @@ pub struct Instance {
     pub settings: Settings,
     /// `None` once it is closed.
     member: Mutex<Option<Member>>,
+    replies: Replies,
     /// Ends a read that is waiting.
     is_closing: watch::Sender<bool>,
     _place: Charge,
@@ -80,6 +83,7 @@ impl Instance {
                 source: Source::Nothing,
             })),
             settings,
+            replies: Replies::default(),
             is_closing: watch::Sender::new(false),
             _place: place,
         })
@@ -89,22 +93,52 @@ impl Instance {
         MutexGuard::try_map(self.member.lock().await, Option::as_mut).map_err(|_| not_found())
     }
 
+    /// For a request that makes the records delivered so far count as finished.
+    pub async fn lock_to_finish(&self) -> Result<MappedMutexGuard<'_, Member>, Fault> {
+        let arrival = self.replies.arrive();
+        let member = self.lock().await?;
+        match self.replies.all_preceded(arrival) {
+            true => Ok(member),
+            false => Err(illegal(
+                "this request overlapped a reply with records, which it would count as finished; \
+                 send it again once they are",
+            )),
+        }
+    }
+
     /// Fills `page` as soon as there are records, or leaves it empty after `wait`.
     pub async fn read(&self, page: &mut Page, wait: Duration) -> Result<(), Fault> {
         let mut is_closing = self.is_closing.subscribe();
         tokio::select! {
             biased;
             _ = is_closing.wait_for(|is_closing| *is_closing) => Err(not_found()),
-            outcome = async { self.lock().await?.read(page).await } => outcome,
+            outcome = self.read_in_turn(page) => outcome,
             () = tokio::time::sleep(wait) => Ok(()),
         }
     }
 
+    async fn read_in_turn(&self, page: &mut Page) -> Result<(), Fault> {
+        let arrival = self.replies.arrive();
+        let mut member = self.lock().await?;
+        if !self.replies.all_preceded(arrival) {
+            drop(member);
+            // Or a caller would ask again and again while a slow reply is on its way.
+            self.replies.until_gone().await;
+            return Ok(());
+        }
+        member.read(page).await?;
+        page.track(&self.replies);
+        Ok(())
+    }
+
     pub async fn close(&self) {
+        let arrival = self.replies.arrive();
         self.is_closing.send_replace(true);
         let member = self.member.lock().await.take();
         if let Some(Member { mut consumer, .. }) = member {
-            consumer.mark_done();
+            if self.replies.all_preceded(arrival) {
+                consumer.mark_done();
+            }
             note_failure_to_leave(consumer.close().await);
         }
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod instance;
 mod page;
+mod replies;
 mod settings;
 
 use std::collections::BTreeSet;
@@ -114,11 +115,15 @@ pub async fn subscribe(
 ) -> Result<StatusCode, Fault> {
     let wanted: Subscribe = command(&mut call, request).await?;
     let instance = find(&call, name)?;
-    let mut member = instance.lock().await?;
-    match (wanted.topics, wanted.topic_pattern) {
-        (Some(topics), None) if topics.0.is_empty() => member.unsubscribe().await,
-        (Some(topics), None) => member.subscribe(topics.0.into_iter().collect())?,
-        (None, Some(pattern)) => member.subscribe_matching(&pattern)?,
+    match (wanted.topics.map(|list| list.0), wanted.topic_pattern) {
+        (Some(topics), None) if topics.is_empty() => {
+            instance.lock_to_finish().await?.unsubscribe().await;
+        }
+        (Some(topics), None) => instance
+            .lock()
+            .await?
+            .subscribe(BTreeSet::from_iter(topics))?,
+        (None, Some(pattern)) => instance.lock().await?.subscribe_matching(&pattern)?,
         (None, None) => return Err(Fault::unprocessable("give topics or topic_pattern")),
         (Some(_), Some(_)) => {
             let message = "give topics or topic_pattern, but not both";
@@ -134,7 +139,8 @@ pub async fn subscription(call: Call, Segments(name): Segments<Name>) -> Result<
 }
 
 pub async fn unsubscribe(call: Call, Segments(name): Segments<Name>) -> Result<StatusCode, Fault> {
-    find(&call, name)?.lock().await?.unsubscribe().await;
+    let instance = find(&call, name)?;
+    instance.lock_to_finish().await?.unsubscribe().await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -145,7 +151,8 @@ pub async fn assign(
 ) -> Result<StatusCode, Fault> {
     let wanted: Partitions = command(&mut call, request).await?;
     let instance = find(&call, name)?;
-    instance.lock().await?.assign(wanted.into_set()).await?;
+    let mut member = instance.lock_to_finish().await?;
+    member.assign(wanted.into_set()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -162,7 +169,12 @@ pub async fn commit(
 ) -> Result<Response, Fault> {
     let wanted: Option<Commit> = optional_command(&mut call, request).await?;
     let offsets = wanted.unwrap_or_default().into_offsets()?;
-    find(&call, name)?.lock().await?.commit(offsets).await?;
+    let instance = find(&call, name)?;
+    let mut member = match offsets {
+        Some(_) => instance.lock().await?,
+        None => instance.lock_to_finish().await?,
+    };
+    member.commit(offsets).await?;
     // Confluent's reply is an array, and always empty.
     Ok(json(&json!([])))
 }

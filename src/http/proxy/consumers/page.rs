@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use axum::response::Response;
 
+use super::replies::{Replies, Underway};
 use crate::client::ConsumedRecord;
 use crate::http::proxy::body::{Room, to_text};
 use crate::http::proxy::fault::{Code, Fault};
@@ -24,6 +25,7 @@ pub struct Page {
     room: Room,
     /// Why the first record cannot be given.
     obstacle: Option<Fault>,
+    underway: Option<Underway>,
 }
 
 impl Page {
@@ -35,6 +37,7 @@ impl Page {
             text: String::new(),
             room,
             obstacle: None,
+            underway: None,
         }
     }
 
@@ -77,13 +80,19 @@ impl Page {
         self.room.grow_to(text.len())
     }
 
+    /// If it has records, counts it among `replies` until the socket has taken it.
+    pub fn track(&mut self, replies: &Replies) {
+        self.underway = (!self.text.is_empty()).then(|| replies.begin());
+    }
+
     pub fn finish(mut self) -> Result<Response, Fault> {
         if let Some(fault) = self.obstacle {
             return Err(fault);
         }
         let end = if self.text.is_empty() { "[]" } else { "]" };
         self.text.push_str(end);
-        Ok(self.room.reply(self.format.media_type(), self.text))
+        let media_type = self.format.media_type();
+        Ok(self.room.reply(media_type, self.text, self.underway))
     }
 }
 
