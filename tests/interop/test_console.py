@@ -95,6 +95,20 @@ def test_the_overview_shows_health_and_charts_traffic(page, node, name):
     expect(chart.locator(".times")).to_contain_text("at ")
 
 
+def test_the_overview_keeps_a_selection_when_it_would_reload(page, node):
+    page.clock.install()
+    page.goto("/")
+    page.get_by_role("cell", name=node.bootstrap).locator("code").select_text()
+    asked = []
+    page.on("request", lambda it: asked.append(it.url))
+    page.clock.run_for(11_000)
+    assert page.evaluate("getSelection().toString()") == node.bootstrap
+    assert not [url for url in asked if "api/cluster" in url]
+    page.evaluate("getSelection().empty()")
+    with page.expect_request("**/api/cluster"):
+        page.clock.run_for(6000)
+
+
 def test_rates_and_percentiles_come_from_the_change_in_totals(page):
     def totals(time_ms, amount, counts):
         names = ["produced_bytes", "produced_records", "fetched_bytes", "requests"]
@@ -158,13 +172,13 @@ def test_records_are_shown_exactly_and_only_as_text(page, node, name):
     records = [
         {"key": MARKUP, "value": MARKUP, "headers": [(MARKUP, MARKUP)]},
         {"key": "", "value": document},
-        {"key": "a\u202eb", "value": b"\x00\x01AB\xff"},
+        {"key": "a\u202e\u200f\u2060b", "value": b"\x00\x01AB\xff"},
         {"value": "x" * 100_000 + "END"},
     ]
     node.create_topic(name)
     send(producer(node), name, records)
     page.goto(f"/#/topics/{name}?from=oldest")
-    expect(keys(page)).to_have_text([MARKUP, "empty", "a\\u202eb", "null"])
+    expect(keys(page)).to_have_text([MARKUP, "empty", "a\\u202e\\u200f\\u2060b", "null"])
     for toggle in page.locator(".toggle").all():
         toggle.click()
     markup, pretty, binary, large = page.locator(".details").all()

@@ -2,8 +2,9 @@
 
 /** @typedef {Node | string | number | null | undefined | false | Child[]} Child */
 
-/** Characters that show as nothing, or that reorder the text around them. */
-const INVISIBLE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]/g;
+/** Characters that show as nothing, or that reorder text. Joiners stay: scripts and emoji need them. */
+const INVISIBLE =
+  /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff]/g;
 
 /**
  * An HTML element. A function among the attributes listens for the event of that name.

@@ -22,11 +22,13 @@ const FAILURE_TITLES = {
  * @param {string} source.path under the console's API
  * @param {() => import("./api.js").Parameters} [source.parameters]
  * @param {(reply: any) => Child} source.draw
+ * @param {HTMLElement} [source.annex] a part elsewhere in the page that `draw` fills too
  * @param {() => void} [source.failed]
  * @param {number} [source.everyMs] how often to load again unasked
  */
-export function panel(view, { path, parameters = () => ({}), draw, failed, everyMs }) {
+export function panel(view, { path, parameters = () => ({}), draw, annex, failed, everyMs }) {
   const box = element("div.stack", {}, element("div.skeleton"));
+  const parts = annex ? [box, annex] : [box];
   let loading = new AbortController();
   let requested;
   let timer;
@@ -45,9 +47,9 @@ export function panel(view, { path, parameters = () => ({}), draw, failed, every
       fill(box, failure(outcome, view));
       failed?.();
     } else {
-      const scrolled = scrollers(box).map((scroller) => scroller.scrollLeft);
+      const scrolled = scrollers(parts).map((scroller) => scroller.scrollLeft);
       fill(box, outcome.gaps.map(gap), draw(outcome));
-      scrollers(box).forEach((scroller, index) => scroller.scrollTo(scrolled[index] ?? 0, 0));
+      scrollers(parts).forEach((scroller, index) => scroller.scrollTo(scrolled[index] ?? 0, 0));
     }
     box.ariaBusy = "false";
     // Asking again after a 401 would bring the browser's login box back every few seconds.
@@ -56,7 +58,7 @@ export function panel(view, { path, parameters = () => ({}), draw, failed, every
 
   function loadUnasked() {
     if (view.signal.aborted) return;
-    if (document.hidden || isInUse(box)) timer = setTimeout(loadUnasked, everyMs);
+    if (document.hidden || parts.some(isInUse)) timer = setTimeout(loadUnasked, everyMs);
     else load({ unasked: true });
   }
 
@@ -71,9 +73,9 @@ export function panel(view, { path, parameters = () => ({}), draw, failed, every
   return box;
 }
 
-/** @param {HTMLElement} box */
-function scrollers(box) {
-  return [...box.querySelectorAll(".scroller")];
+/** @param {HTMLElement[]} parts */
+function scrollers(parts) {
+  return parts.flatMap((part) => [...part.querySelectorAll(".scroller")]);
 }
 
 /**

@@ -33,6 +33,7 @@ export function groupPage(view, group) {
   };
   const parameters = () => ({ group, ...view.pick("search", "page") });
   const failed = () => (summary.hidden = true);
+  const source = { path: "group", parameters, draw, annex: summary, failed, everyMs: REFRESH_MS };
   return [
     heading(group, ["Groups", link(["groups"])]),
     summary,
@@ -41,7 +42,7 @@ export function groupPage(view, group) {
       ["Members", link(["groups", group, "members"]), showsMembers],
     ]),
     toolbar(view, searchBox(view, showsMembers ? "Search members" : "Search topics")),
-    panel(view, { path: "group", parameters, draw, failed, everyMs: REFRESH_MS }),
+    panel(view, source),
   ];
 }
 

@@ -23,7 +23,7 @@ export function overviewPage(view) {
     return status ? health(status) : figures(["Nodes up", count(brokers.length)]);
   };
   const failed = () => fill(tables);
-  const summary = panel(view, { path: "cluster", draw, failed, everyMs: REFRESH_MS });
+  const summary = panel(view, { path: "cluster", draw, annex: tables, failed, everyMs: REFRESH_MS });
   return [heading("Overview"), summary, traffic(view), tables];
 }
 
