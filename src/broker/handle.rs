@@ -8,7 +8,7 @@ use super::quorum::ControllerHandle;
 use super::shard::{Mailboxes, Shard};
 use super::visits;
 use crate::peer::visit::Visitor;
-use crate::protocol::AclOperation;
+use crate::protocol::{AclOperation, TopicId};
 use crate::runtime::ShardId;
 use crate::security::acl::Resource;
 
@@ -41,6 +41,15 @@ impl Handle {
             session.may(&shard.cluster, AclOperation::Describe, Resource::Cluster)
         };
         self.mailboxes.ask(ShardId(0), check).await == Some(true)
+    }
+
+    /// The topic's id and number of partitions, as this node knows them. No ACL is checked.
+    pub async fn topic_shape(&self, name: &str) -> Option<(TopicId, i32)> {
+        let name = name.to_owned();
+        let look_up = async move |shard: Rc<Shard>| {
+            (shard.cluster.image().topic(&name)).map(|topic| (topic.id, topic.partition_count()))
+        };
+        self.mailboxes.ask(ShardId(0), look_up).await?
     }
 
     /// Where clients reach the default listener.

@@ -51,6 +51,11 @@ impl Caller {
         &self.client
     }
 
+    /// It checks no ACL, so nothing that it says may be shown to the caller.
+    pub fn broker(&self) -> &broker::Handle {
+        &self.broker
+    }
+
     pub async fn may_describe_cluster(&self) -> bool {
         self.broker.may_describe_cluster(self.visitor.clone()).await
     }

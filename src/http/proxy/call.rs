@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use super::Proxy;
 use super::body::Room;
 use super::fault::Fault;
+use crate::broker;
 use crate::client::Client;
 use crate::http::server::Remote;
 use crate::http::{Caller, Node, Rejection};
@@ -26,6 +27,8 @@ pub struct Call {
     pub proxy: Arc<Proxy>,
     pub owner: Owner,
     pub client: Client,
+    /// Checks no ACL.
+    pub broker: broker::Handle,
     pub room: Room,
     pub scheme: &'static str,
 }
@@ -46,6 +49,7 @@ impl FromRequestParts<Node> for Call {
                 host: remote.address.ip().to_canonical(),
             },
             client: caller.client().clone(),
+            broker: caller.broker().clone(),
             scheme: if remote.is_encrypted { "https" } else { "http" },
         })
     }

@@ -11,6 +11,7 @@ mod fault;
 mod format;
 mod leases;
 mod produce;
+mod producers;
 mod topics;
 
 use std::sync::Arc;
@@ -31,7 +32,7 @@ const MAX_BUFFERED_BYTES_EACH: usize = 64 << 20;
 /// What the proxy keeps between requests.
 struct Proxy {
     memory: Arc<Allowance>,
-    producers: produce::Producers,
+    producers: producers::Producers,
     instances: consumers::Instances,
 }
 
@@ -92,14 +93,11 @@ pub(super) fn routes() -> Router<Node> {
     );
     router.route_layer(Extension(Arc::new(Proxy {
         memory,
-        producers: produce::Producers::new(),
+        producers: producers::Producers::new(),
         instances: consumers::Instances::new(),
     })))
 }
 
 async fn wrong_method() -> Fault {
-    Fault::plain(
-        StatusCode::METHOD_NOT_ALLOWED,
-        WRONG_METHOD,
-    )
+    Fault::plain(StatusCode::METHOD_NOT_ALLOWED, WRONG_METHOD)
 }

@@ -1,8 +1,6 @@
 //! Writing records. A request is checked whole before any of it is sent, so a refusal writes nothing.
 
 use std::borrow::Cow;
-use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::Request;
 use axum::http::StatusCode;
@@ -11,56 +9,15 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Owner;
-use super::allowance::{Allowance, Charge};
 use super::body::{List, parse, to_text};
 use super::call::{Call, Segments};
 use super::fault::{Code, Fault};
 use super::format::{Format, V2};
-use super::leases::Leases;
 use crate::client::{self, Acknowledgement, Producer, Record};
 
-const MAX_BODY_BYTES: usize = 16 << 20;
+pub const MAX_BODY_BYTES: usize = 16 << 20;
 /// What a record takes besides its text: its parsed form, its delivery and its part of the reply.
 const RECORD_OVERHEAD_BYTES: usize = 256;
-const DELIVERY_TIMEOUT: Duration = Duration::from_secs(25);
-const MAX_PRODUCERS: usize = 1024;
-const MAX_PRODUCERS_EACH: usize = 512;
-const MAX_PRODUCER_IDLE: Duration = Duration::from_secs(30);
-
-/// One for each owner, so that its concurrent requests share batches and connections.
-pub struct Producers {
-    places: Arc<Allowance>,
-    leases: Leases<Owner, Kept>,
-}
-
-struct Kept {
-    producer: Producer,
-    _place: Charge,
-}
-
-impl Producers {
-    pub fn new() -> Self {
-        Self {
-            places: Allowance::new("producers", MAX_PRODUCERS, MAX_PRODUCERS_EACH),
-            leases: Leases::new(MAX_PRODUCER_IDLE),
-        }
-    }
-
-    fn get(&self, call: &Call) -> Result<Arc<Kept>, Fault> {
-        if let Some(kept) = self.leases.get(&call.owner) {
-            return Ok(kept);
-        }
-        let _place = self.places.charge(&call.owner.principal, 1)?;
-        // A request brings all its records at once, so there is nothing to linger for.
-        let producer = (call.client.producer().linger(Duration::ZERO))
-            .max_request_bytes(MAX_BODY_BYTES)
-            .delivery_timeout(DELIVERY_TIMEOUT)
-            .build()?;
-        let kept = Kept { producer, _place };
-        Ok(self.leases.insert(call.owner.clone(), kept))
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with \"records\"")]
@@ -133,8 +90,7 @@ async fn produce(
     (call.room).grow_to(body.len() + records.len() * RECORD_OVERHEAD_BYTES)?;
 
     let kept = call.proxy.producers.get(&call)?;
-    // Asked each time, so that every node sends a key to the same partition of a topic that has changed.
-    let count = kept.producer.refresh_partition_count(topic).await?;
+    let count = kept.partition_count(topic, &call.broker).await?;
     let mut named = records.iter().filter_map(|record| record.partition);
     if let Some(absent) = named.find(|partition| !(0..count).contains(partition)) {
         return Err(Fault::no_partition(topic, absent, count as usize));

@@ -133,4 +133,34 @@ async fn a_topic_may_be_new_grown_or_made_again(rest: &Rest, client: &Client) {
     let keyed = (0..10).map(|key| json!({ "key": key })).collect();
     let reply = rest.produce("new", keyed).await.ok();
     assert_eq!(reply["offsets"][9]["offset"], 9, "{reply}");
+
+    for _ in 0..2 {
+        client.admin().delete_topic("new").await.unwrap();
+        create_topic(client, "new", 1).await;
+        let reply = rest.produce("new", json!([{}])).await.ok();
+        assert_eq!(reply["offsets"][0]["offset"], 0, "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn a_topic_that_has_not_changed_is_looked_up_only_once() {
+    const METADATA_REQUESTS: &str = r#"ringwake_request_duration_seconds_count{api="Metadata"}"#;
+    let broker = Broker::start();
+    let rest = Rest::of(&broker);
+    create_topic(&broker.client().await, "steady", 1).await;
+    let lookups = async || -> u64 {
+        let metrics = rest.get("/metrics").await.text;
+        let line = metrics.lines().find(|it| it.starts_with(METADATA_REQUESTS));
+        line.unwrap()[METADATA_REQUESTS.len()..]
+            .trim()
+            .parse()
+            .unwrap()
+    };
+    rest.produce_numbers("steady", 0, 0..1).await;
+    let before = lookups().await;
+    for _ in 0..20 {
+        rest.produce("steady", json!([{ "key": 1 }])).await.ok();
+    }
+    // The first request's may have been counted late.
+    assert!(lookups().await - before < 5);
 }
