@@ -1,9 +1,10 @@
 //! `--cpus` and `--shards`: how many shards a node runs, and where.
 
 use super::output::counted;
-use super::start::MAX_SHARDS;
 use crate::host::CpuList;
 use crate::runtime;
+
+pub(super) const MAX_SHARDS: u16 = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CoresError {

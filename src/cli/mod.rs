@@ -1,7 +1,8 @@
 //! The `ringwake` command line.
 //!
-//! It exits with 0 after a clean stop, 2 for a mistake in the arguments, and 1 for any other
-//! failure. A failure is one line with the cause and one with the remedy.
+//! It exits with 0 when it is done, 2 for a mistake in the arguments, 3 if a check fails or a wait
+//! runs out, 130 if it is interrupted, and 1 for any other failure. A failure is one line with the
+//! cause and one with the remedy.
 
 mod acl;
 mod address;

@@ -10,9 +10,9 @@ use clap::{Args, Command, FromArgMatches, value_parser};
 
 use super::error::HostError;
 use crate::cli::config::StartArguments;
-use crate::cli::cores::{self, CoresError};
+use crate::cli::cores::{self, CoresError, MAX_SHARDS};
 use crate::cli::failure::Failure;
-use crate::cli::start::{self, MAX_SHARDS};
+use crate::cli::start;
 use crate::host::{CpuList, Disk, Machine, Mount, Profile, Root, Step, Topology};
 use crate::runtime;
 
@@ -20,7 +20,7 @@ const MAX_PROFILE_BYTES: u64 = 1 << 20;
 
 #[derive(Args)]
 pub(in crate::cli) struct HostFlags {
-    /// The node's configuration, for its data-dir, cpus and shards
+    /// The node's configuration, for its drives, CPUs, shards and memory
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
 
