@@ -10,6 +10,7 @@ use tracing::info;
 
 use super::address::Address;
 use super::membership::DEFAULT_PEER_PORT;
+use super::service;
 use crate::controller::{Admission, Application, Dismissal, MemberError, Message};
 use crate::peer::{self, ANY_NODE, Credentials, InFrame, OutFrame, PeerError, Purpose, Refusal};
 use crate::protocol::messages::api_versions::ApiVersionsRequest;
@@ -67,7 +68,9 @@ pub(super) fn apply(
             obstacles.push(format!("{address:?} ({obstacle})"));
         }
         if Instant::now() >= notice_at {
-            info!("waiting to join through {}", obstacles.join(" or "));
+            let notice = format!("waiting to join through {}", obstacles.join(" or "));
+            info!("{notice}");
+            service::starting(Some(&notice));
             notice_at = Instant::now() + NOTICE_INTERVAL;
         }
         thread::sleep(RETRY_PAUSE);

@@ -1,5 +1,7 @@
 //! Tells systemd how the node is, for a unit of `Type=notify`. Without one it does nothing.
 
+use std::process::Command;
+
 use sd_notify::NotifyState::{self, Ready, Status, Stopping};
 use tracing::warn;
 
@@ -15,6 +17,11 @@ pub(super) fn ready() {
 
 pub(super) fn stopping() {
     notify(&[Stopping, Status("handing over and syncing")]);
+}
+
+/// Keeps a child from reporting in this process's name.
+pub(super) fn withhold_socket(child: &mut Command) {
+    child.env_remove("NOTIFY_SOCKET");
 }
 
 /// The node serves whether or not systemd hears of it.

@@ -22,7 +22,7 @@ use super::config::Configuration;
 use super::failure::Failure;
 use super::logging::LogFormat;
 use super::start::Flags;
-use super::{removal, signals};
+use super::{removal, service, signals};
 use crate::storage::Printable;
 
 pub(super) const MAX_NODES: u16 = 9;
@@ -85,6 +85,7 @@ pub(super) fn run(flags: &Flags, configuration: &Configuration, count: u16) -> R
         sender,
         events,
     };
+    service::starting(Some("waiting for its nodes"));
     let outcome = (1..=count)
         .try_for_each(|id| cluster.spawn(id))
         .and_then(|()| cluster.supervise());
@@ -151,12 +152,14 @@ impl Cluster {
             }
             if !has_formed && self.running.values().all(|node| node.is_serving) {
                 has_formed = true;
+                service::ready();
                 self.log.announce(&self.banner());
             }
         }
     }
 
     fn stop(mut self) -> Result<(), Failure> {
+        service::stopping();
         info!("stopping every node; a second signal exits at once");
         self.running.values().for_each(Node::ask_to_stop);
         let mut outcome = Ok(());

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal
 
 use super::Event;
 use super::plan::NodePlan;
-use crate::cli::withhold_variables;
+use crate::cli::{service, withhold_variables};
 
 /// Tells a child whose death it must not survive.
 pub(in crate::cli) const PARENT_VARIABLE: &str = "RINGWAKE_DEV_CLUSTER_PID";
@@ -42,6 +42,7 @@ impl Node {
     ) -> io::Result<Self> {
         let mut command = Command::new(program);
         withhold_variables(&mut command);
+        service::withhold_socket(&mut command);
         let mut process = command
             .arg("start")
             .args(&plan.flags)

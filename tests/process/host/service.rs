@@ -59,6 +59,36 @@ fn a_node_that_waits_for_its_peers_says_so_and_is_not_ready() {
 }
 
 #[test]
+fn a_node_that_waits_to_join_says_through_whom() {
+    let (site, absent) = (Site::new(), Port::claim());
+    let (_node, socket) = supervise(&site, &["--join", &absent.address()]);
+    let status = next_message(&socket);
+    assert!(status.starts_with("STATUS=waiting to join"), "{status}");
+    assert!(status.contains(&absent.address()), "{status}");
+}
+
+#[test]
+fn a_development_cluster_reports_once_for_all_its_nodes() {
+    let (site, ports, http_ports) = (Site::new(), Port::claim_run(2), Port::claim_run(2));
+    let (listen, http) = (ports[0].address(), http_ports[0].address());
+    let flags = [
+        "--dev-cluster",
+        "2",
+        "--listen",
+        &listen,
+        "--http-listen",
+        &http,
+    ];
+    let (mut cluster, socket) = supervise(&site, &flags);
+    assert_eq!(next_message(&socket), "STATUS=waiting for its nodes\n");
+    assert_eq!(next_message(&socket), "READY=1\nSTATUS=serving\n");
+    assert!(cluster.stop(Signal::TERM).success());
+    assert!(next_message(&socket).starts_with("STOPPING=1\n"));
+    socket.set_nonblocking(true).unwrap();
+    assert!(socket.recv(&mut [0; 64]).is_err());
+}
+
+#[test]
 fn a_node_serves_even_if_nobody_listens() {
     let site = Site::new();
     let node = Process::serve(site.start(&[]).env("NOTIFY_SOCKET", "missing"));
