@@ -19,6 +19,8 @@ use super::output::{counted, printable, remark, say, say_json};
 use super::start;
 use crate::host::{Knob, Root, Step};
 
+const MATCHES: &str = "the host matches the profile";
+
 const EXAMPLES: &str = "\
 Examples:
   Show what would change, and why
@@ -72,9 +74,9 @@ fn show_plan(steps: &[Step], as_json: bool) -> Result<(), HostError> {
     }
     say_skipped(steps)?;
     Ok(say(match changes.len() {
-        0 => "The host matches the profile.".to_owned(),
+        0 => MATCHES.to_owned(),
         count => format!(
-            "\nNothing was changed. Add --apply, as root, to make {}.",
+            "\nnothing was changed; add --apply, as root, to make {}",
             counted(count, "change")
         ),
     })?)
@@ -98,9 +100,9 @@ fn apply(flags: &Flags, node: &start::Flags) -> Result<(), HostError> {
         report(&changes)?;
         say_skipped(&steps)?;
         match (changes.len(), failed) {
-            (0, _) => say("The host matches the profile.")?,
+            (0, _) => say(MATCHES)?,
             (count, 0) => say(format_args!(
-                "Made {}, in force until the host restarts or `ringwake tune --undo`.",
+                "made {}, in force until the host restarts or `ringwake tune --undo`",
                 counted(count, "change")
             ))?,
             _ => {}
@@ -139,10 +141,8 @@ fn undo(root: &Root, as_json: bool) -> Result<(), HostError> {
     } else {
         report(&changes)?;
         match (changes.len(), failed) {
-            (0, _) => {
-                say("Nothing to restore: no change made since the host started is in force.")?
-            }
-            (count, 0) => say(format_args!("Restored {}.", counted(count, "setting")))?,
+            (0, _) => say("nothing to restore: no change made since the host started is in force")?,
+            (count, 0) => say(format_args!("restored {}", counted(count, "setting")))?,
             _ => {}
         }
     }
@@ -172,7 +172,7 @@ fn report(changes: &[Change]) -> Result<(), HostError> {
 fn say_skipped(steps: &[Step]) -> Result<(), HostError> {
     for Step { name, skipped, .. } in steps {
         if let Some(reason) = skipped {
-            say(printable(&format!("{name} is skipped: {reason}.")))?;
+            say(printable(&format!("{name} is skipped: {reason}")))?;
         }
     }
     Ok(())

@@ -17,7 +17,7 @@ fn the_plan_says_what_would_change_and_why_and_changes_nothing() {
         "IO scheduler nvme1n1 mq-deadline none",
         "swapping: A shard that touches",
         "TCP slow start is skipped",
-        "Add --apply, as root, to make 24 changes",
+        "add --apply, as root, to make 24 changes",
     ];
     host.run("tune").expect(0, &phrases);
     let plan = host.run("tune --json").expect(0, &[]).json();
@@ -33,7 +33,7 @@ fn the_plan_says_what_would_change_and_why_and_changes_nothing() {
 fn undo_restores_what_was_there_before_the_first_apply() {
     let host = FakeHost::new();
     let before = host.snapshot();
-    host.run("tune --apply").expect(0, &["Made 24 changes"]);
+    host.run("tune --apply").expect(0, &["made 24 changes"]);
     for (path, value) in [
         (&*format!("{CPU}/cpufreq/scaling_governor"), "performance"),
         (&format!("{CPU}/cpuidle/state2/disable"), "0"),
@@ -52,14 +52,14 @@ fn undo_restores_what_was_there_before_the_first_apply() {
 
     host.write(SWAPPINESS, "30");
     host.run("tune --apply --profile latency --cpus 8-15")
-        .expect(0, &["Made 19 changes"]);
+        .expect(0, &["made 19 changes"]);
     assert_eq!(host.read("proc/irq/40/smp_affinity_list"), "0");
     assert_eq!(host.read(&format!("{CPU}/cpuidle/state1/disable")), "0");
     assert_eq!(host.read(&format!("{CPU}/cpuidle/state2/disable")), "1");
 
-    host.run("tune --undo").expect(0, &["Restored 40 settings"]);
+    host.run("tune --undo").expect(0, &["restored 40 settings"]);
     assert_eq!(host.snapshot(), before);
-    host.run("tune --undo").expect(0, &["Nothing to restore"]);
+    host.run("tune --undo").expect(0, &["nothing to restore"]);
 }
 
 #[test]
@@ -74,10 +74,10 @@ fn undo_restores_a_setting_that_the_kernel_cleared_when_its_twin_was_set() {
         host.write("own.toml", &rule);
         let mut apply = host.command("tune --apply");
         apply.arg("--profile").arg(host.path("own.toml"));
-        Outcome::of(&mut apply).expect(0, &["Made 1 change"]);
+        Outcome::of(&mut apply).expect(0, &["made 1 change"]);
         host.write(cleared, "0");
     }
-    host.run("tune --undo").expect(0, &["Restored 1 setting"]);
+    host.run("tune --undo").expect(0, &["restored 1 setting"]);
     assert_eq!([host.read(bytes), host.read(ratio)], ["0", "20"]);
 }
 
@@ -115,7 +115,7 @@ fn a_link_out_of_the_root_is_not_written_and_stops_no_other_change() {
         [host.read(SWAPPINESS), host.read(SCHEDULER)],
         ["60", "none"]
     );
-    host.run("tune --undo").expect(0, &["Restored 23 settings"]);
+    host.run("tune --undo").expect(0, &["restored 23 settings"]);
 }
 
 #[test]
@@ -149,8 +149,8 @@ fn values_saved_before_a_restart_of_the_host_are_not_restored() {
     host.run("tune --apply").expect(0, &[]);
     host.write("proc/sys/kernel/random/boot_id", "second");
     host.write(SWAPPINESS, "10");
-    host.run("tune --apply").expect(0, &["Made 1 change,"]);
-    host.run("tune --undo").expect(0, &["Restored 1 setting."]);
+    host.run("tune --apply").expect(0, &["made 1 change,"]);
+    host.run("tune --undo").expect(0, &["restored 1 setting"]);
     assert_eq!(
         [host.read(SWAPPINESS), host.read(SCHEDULER)],
         ["10", "none"]
