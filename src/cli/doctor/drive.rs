@@ -8,16 +8,15 @@ use crate::cli::size::Size;
 use crate::cli::tune::Drive;
 use crate::host::{Mount, Root};
 
-/// The default of `log.disk.reserve.bytes`.
-const RESERVE_BYTES: u64 = 256 << 20;
 const SLOW_SYNC_SECONDS: f64 = 0.005;
 const SLOW_BYTES_PER_SECOND: f64 = 100e6;
 const USE_A_DISK: &str = "put --data-dir on a local disk with XFS or ext4";
 
-/// Measures the drive too if given `most_bytes` to write.
+/// `reserve` is the node's `log.disk.reserve.bytes`. Measures the drive too if given `most_bytes` to write.
 pub(super) fn check(
     root: &Root,
     drive: &Drive,
+    reserve: Size,
     most_bytes: Option<u64>,
 ) -> (Vec<Finding>, Option<Figures>) {
     let mut findings = vec![match &drive.mount {
@@ -26,7 +25,7 @@ pub(super) fn check(
     }];
     let figures = match findings[0].status {
         Status::Fail => None,
-        _ => exercise(root, drive, most_bytes, &mut findings).unwrap_or_else(|error| {
+        _ => exercise(root, drive, reserve, most_bytes, &mut findings).unwrap_or_else(|error| {
             findings.push(unusable(drive, &error));
             None
         }),
@@ -40,18 +39,19 @@ pub(super) fn check(
 fn exercise(
     root: &Root,
     drive: &Drive,
+    reserve: Size,
     most_bytes: Option<u64>,
     findings: &mut Vec<Finding>,
 ) -> io::Result<Option<Figures>> {
     let directory = root.locate(&drive.nearest);
     let space = rustix::fs::statvfs(&directory)?;
     let [free, all] = [space.f_bavail, space.f_blocks].map(|it| it.saturating_mul(space.f_frsize));
-    findings.push(free_space(free, all));
+    findings.push(free_space(free, all, reserve));
     let probe = Probe::create(&directory)?;
     findings.push(Finding::new("direct IO", "works"));
 
     // A node that is running there must not be pushed into its reserve.
-    let spare = free.saturating_sub(RESERVE_BYTES) / 10;
+    let spare = free.saturating_sub(reserve.0) / 10;
     match most_bytes.map(|most| most.min(spare) / CHUNK_BYTES) {
         None => Ok(None),
         Some(0) => {
@@ -100,13 +100,13 @@ fn file_system(drive: &Drive, mount: &Mount) -> Finding {
     }
 }
 
-fn free_space(free: u64, all: u64) -> Finding {
-    const WHY: &str = "A node refuses producers below log.disk.reserve.bytes, by default 256MiB.";
+fn free_space(free: u64, all: u64, reserve: Size) -> Finding {
     const FIX: &str = "make room, or shorten retention";
+    let why = format!("A node refuses producers below log.disk.reserve.bytes, which is {reserve}.");
     let finding = Finding::new("free space", format!("{} of {}", Size(free), Size(all)));
     match free {
-        ..RESERVE_BYTES => finding.fail(WHY, FIX),
-        _ if free < all / 10 => finding.warn(WHY, FIX),
+        _ if free < reserve.0 => finding.fail(&why, FIX),
+        _ if free < all / 10 => finding.warn(&why, FIX),
         _ => finding,
     }
 }
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_nearly_full_drive_warns_and_one_in_its_reserve_fails() {
-        let status = |free: u64| free_space(free << 20, 100 << 30).status;
+        let status = |free: u64| free_space(free << 20, 100 << 30, Size(256 << 20)).status;
         let expected = [Status::Ok, Status::Warn, Status::Fail];
         assert_eq!([20_000, 5_000, 200].map(status), expected);
     }

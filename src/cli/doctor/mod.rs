@@ -17,6 +17,9 @@ use super::table::Column::Left;
 use super::table::Table;
 use super::tune::{HostError, HostFlags, Survey};
 use crate::host::{Knob, Step};
+use crate::metadata::{BrokerSettings, Image, NodeSettings};
+
+const OR_TUNE: &str = ", or run `ringwake tune --apply` for the same node and profile";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,16 +69,24 @@ fn parse_measure_size(text: &str) -> Result<Size, &'static str> {
 
 pub(super) fn run(flags: Flags) -> Result<(), Failure> {
     let node = flags.host.node()?;
-    Ok(examine(&flags, &flags.host.survey(&node)?)?)
+    let survey = flags.host.survey(&node)?;
+    let settings = BrokerSettings::resolve(&NodeSettings::parse(node.set)?, &Image::default());
+    let reserve = Size(settings.disk_reserve_bytes);
+    Ok(examine(&flags, &survey, node.memory, reserve)?)
 }
 
-fn examine(flags: &Flags, survey: &Survey) -> Result<(), HostError> {
-    let mut findings = system::check(survey);
+fn examine(
+    flags: &Flags,
+    survey: &Survey,
+    memory: Option<Size>,
+    reserve: Size,
+) -> Result<(), HostError> {
+    let mut findings = system::check(survey, memory);
     findings.extend(survey.steps.iter().map(judge));
     let most_bytes = (!flags.no_measure).then_some(flags.measure_size.0);
     let mut drives = Vec::new();
     for drive in &survey.drives {
-        let (found, figures) = drive::check(&survey.machine.root, drive, most_bytes);
+        let (found, figures) = drive::check(&survey.machine.root, drive, reserve, most_bytes);
         findings.extend(found);
         let directory = drive.data_directory.to_string_lossy();
         drives.push(json!({ "data_dir": directory, "measured": figures }));
@@ -106,7 +117,7 @@ fn judge(step: &Step) -> Finding {
         (Some(knob), _) => {
             let found = summary(state(knob), step.changes().count());
             let set = format!("set {} to {}", knob.subject, knob.wanted);
-            let fix = summary(set, step.changes().count()) + ", or run `ringwake tune --apply`";
+            let fix = summary(set, step.changes().count()) + OR_TUNE;
             Finding::new(&step.name, found).warn(&step.why, &fix)
         }
         (None, Some(reason)) => Finding::skipped(&step.name, reason),

@@ -15,13 +15,13 @@ const AMPLE_FILES: u64 = 65_536;
 /// Reading these takes a system call or a trip to a device.
 const SLOW_CLOCKS: [&str; 4] = ["hpet", "acpi_pm", "jiffies", "xen"];
 
-pub(super) fn check(survey: &Survey) -> Vec<Finding> {
+pub(super) fn check(survey: &Survey, given_memory: Option<Size>) -> Vec<Finding> {
     let root = &survey.machine.root;
     vec![
         kernel(root),
         io_uring(root, survey.shards),
         cpus(survey),
-        memory(root, survey.shards),
+        memory(root, given_memory, survey.shards),
         open_files(root, survey.shards),
         locked_memory(root, survey.shards),
         clock(root),
@@ -77,16 +77,22 @@ fn cpus(survey: &Survey) -> Finding {
     }
 }
 
-fn memory(root: &Root, shards: usize) -> Finding {
+fn memory(root: &Root, given: Option<Size>, shards: usize) -> Finding {
     let Some(available) = memory::available(&root.locate("/")) else {
         return Finding::skipped("memory", "/proc does not give its size");
     };
-    match memory::choose(None, Some(available), shards) {
-        Ok(taken) => Finding::new(
-            "memory",
-            format!("{available}; --memory defaults to {taken}"),
+    let taken = match memory::choose(given, Some(available), shards) {
+        Ok(taken) => taken,
+        Err(error) => return Finding::refusal("memory", error),
+    };
+    let verb = if given.is_some() { "is" } else { "defaults to" };
+    let finding = Finding::new("memory", format!("{available}; --memory {verb} {taken}"));
+    match taken > available {
+        true => finding.warn(
+            "The kernel kills a node whose caches outgrow what it may use.",
+            "lower --memory",
         ),
-        Err(error) => Finding::refusal("memory", error),
+        false => finding,
     }
 }
 

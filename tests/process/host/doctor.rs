@@ -54,6 +54,25 @@ fn what_would_stop_a_node_fails_with_its_remedy() {
 }
 
 #[test]
+fn it_goes_by_the_memory_and_the_reserve_that_the_node_is_given() {
+    let host = FakeHost::new();
+    for (lines, code, phrase) in [
+        ("memory = '1GiB'", 0, "ok memory 64GiB; --memory is 1GiB"),
+        ("memory = '65GiB'", 0, "WARN memory"),
+        ("memory = '100MiB'", 3, "fix: give it at least 128MiB"),
+        (
+            "[settings]\n'log.disk.reserve.bytes' = '1000TiB'",
+            3,
+            "FAIL free space",
+        ),
+    ] {
+        host.write("node.toml", &format!("data-dir = '/mnt/data'\n{lines}"));
+        host.run("doctor --config node.toml --no-measure")
+            .expect(code, &[phrase]);
+    }
+}
+
+#[test]
 fn a_mount_that_can_lose_records_and_a_slow_clock_are_warned_of() {
     let host = FakeHost::new();
     let mounts = "30 1 259:0 / / rw - ext4 /dev/nvme0n1 rw,nobarrier";
