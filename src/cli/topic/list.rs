@@ -38,11 +38,10 @@ pub(super) struct Counts {
 impl Counts {
     pub(super) fn of(topic: &TopicDescription) -> Self {
         let each = || topic.partitions.iter();
-        let short = each().filter(|it| it.in_sync_replicas.len() < it.replicas.len());
         Self {
             partitions: topic.partitions.len(),
             replicas: each().map(|it| it.replicas.len()).min().unwrap_or(0),
-            under_replicated: short.count(),
+            under_replicated: each().filter(|it| it.is_under_replicated()).count(),
             offline: each().filter(|it| it.leader.is_none()).count(),
         }
     }

@@ -92,6 +92,16 @@ pub struct PartitionDescription {
     pub in_sync_replicas: Vec<i32>,
 }
 
+impl PartitionDescription {
+    /// Whether it has a leader, and a replica that is out of sync.
+    ///
+    /// A topic's description does not tell which replicas a move is still filling, so those count
+    /// too. They do not in [`Admin::cluster_status`].
+    pub fn is_under_replicated(&self) -> bool {
+        self.leader.is_some() && self.in_sync_replicas.len() < self.replicas.len()
+    }
+}
+
 impl Admin {
     /// Creates a topic, and returns once each of its partitions has a leader.
     pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {

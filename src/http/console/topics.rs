@@ -68,9 +68,7 @@ impl Health {
     fn of(partition: &PartitionDescription) -> Self {
         match partition.leader {
             None => Self::Offline,
-            _ if partition.in_sync_replicas.len() < partition.replicas.len() => {
-                Self::UnderReplicated
-            }
+            _ if partition.is_under_replicated() => Self::UnderReplicated,
             _ => Self::Healthy,
         }
     }

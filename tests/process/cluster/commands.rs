@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::trio::{IDS, Trio};
 use super::{TOPIC, create_topic, expect_numbers, wire, write_numbers};
 use crate::certificates::Authority;
+use crate::commands::Cli;
 use crate::harness::{
     Broker, Port, SUPERUSER, SUPERUSER_PASSWORD, eventually, ringwake, scratch_directory,
 };
@@ -199,6 +200,8 @@ async fn the_plan_is_carried_out_and_a_dead_nodes_only_copy_goes_only_by_force()
     // Node 3 dies with the only copy of a partition.
     trio[3].kill();
     operator.expect_soon("status", 0, "1 offline");
+    let flags = vec!["--bootstrap".to_owned(), operator.bootstrap.clone()];
+    Cli { flags }.expect_soon("topic describe orders", 0, "1 offline, 0 under-replicated");
     let refusal = operator.expect("decommission 3", 1, "force");
     assert!(!refusal.contains("within"), "it was retried: {refusal}");
     operator.expect("decommission 3 --force", 0, "has been removed");
