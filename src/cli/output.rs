@@ -70,7 +70,11 @@ pub(super) fn listed(nodes: &[i32]) -> String {
     nodes.join(",")
 }
 
-/// Such as `1 replica` or `2 replicas`.
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// Such as `1 replica`, `2 replicas` or `2 batches`.
+pub(super) fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    match (count == N::from(1), noun.ends_with("ch")) {
+        (true, _) => format!("1 {noun}"),
+        (_, true) => format!("{count} {noun}es"),
+        (_, false) => format!("{count} {noun}s"),
+    }
 }

@@ -1,15 +1,15 @@
 //! `ringwake log repair`: says what it would drop, and with `--yes` drops it.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::Args;
+use jiff::Timestamp;
 
 use super::LogError;
 use super::catalog::Catalog;
-use super::report::{check_all, counted, say_damage};
+use super::report::{check_all, say_damage};
 use super::selection::{Purpose, Selection, Site, title};
-use crate::cli::output::say;
+use crate::cli::output::{counted, say};
 use crate::storage::Printable;
 use crate::storage::offline::{Findings, Inventory, PlainDisk, Trust, repair};
 
@@ -59,7 +59,10 @@ pub(super) async fn run(flags: Flags) -> Result<(), LogError> {
             }
         }
         say_plan(&site, &findings, &catalog)?;
-        let mut lost = counted(findings.iter().map(Findings::lost_offsets).sum(), "offset");
+        let mut lost = counted(
+            findings.iter().map(Findings::lost_offsets).sum::<u64>(),
+            "offset",
+        );
         let mut damage = findings.iter().flat_map(|it| &it.damage);
         if inventory(&site).is_partial || damage.any(|it| it.is_open_ended) {
             lost += ", and perhaps later ones that no file tells of";
@@ -72,7 +75,8 @@ pub(super) async fn run(flags: Flags) -> Result<(), LogError> {
         }
         let findings: BTreeMap<_, _> = site.logs().map(|log| log.id).zip(findings).collect();
         let inventory = site.inventory.take().expect("it is a data directory");
-        let originals = repair(&PlainDisk::Writable, inventory, &findings, now_ms()).await?;
+        let now_ms = Timestamp::now().as_millisecond();
+        let originals = repair(&PlainDisk::Writable, inventory, &findings, now_ms).await?;
         let originals = Printable(&originals);
         say(format_args!(
             "{path}: repaired; dropped {lost}; the originals are in {originals}"
@@ -95,7 +99,7 @@ fn say_plan(site: &Site, findings: &[Findings], catalog: &Catalog) -> Result<(),
     if let rebuilt @ 1.. = rebuilt.count() {
         say(format_args!(
             "  the state of {} is rebuilt from the segments, so deleted records may return",
-            counted(rebuilt as u64, "log")
+            counted(rebuilt, "log")
         ))?;
     }
     let mut may_have_copies = false;
@@ -104,7 +108,7 @@ fn say_plan(site: &Site, findings: &[Findings], catalog: &Catalog) -> Result<(),
         let loses = inventory.is_partial || !found.damage.is_empty();
         may_have_copies |= loses && replicas.is_none_or(|count| count > 1);
         if !found.is_sound() {
-            let replicas = replicas.map(|it| format!(" ({})", counted(it as u64, "replica")));
+            let replicas = replicas.map(|it| format!(" ({})", counted(it, "replica")));
             say(format_args!(
                 "{}{}:",
                 title(log),
@@ -121,9 +125,4 @@ fn say_plan(site: &Site, findings: &[Findings], catalog: &Catalog) -> Result<(),
         )?;
     }
     Ok(())
-}
-
-fn now_ms() -> i64 {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH);
-    now.map_or(0, |since| since.as_millis() as i64)
 }

@@ -86,11 +86,3 @@ pub(super) fn offsets(range: &Range<Offset>) -> String {
         _ => format!("offsets {} to {}", range.start, range.end + -1),
     }
 }
-
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    match (count, noun.ends_with(['h', 'x'])) {
-        (1, _) => format!("1 {noun}"),
-        (_, true) => format!("{count} {noun}es"),
-        (_, false) => format!("{count} {noun}s"),
-    }
-}

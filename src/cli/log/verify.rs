@@ -4,9 +4,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::LogError;
-use super::report::{check_all, counted, damage_json, offsets, say_damage};
+use super::report::{check_all, damage_json, offsets, say_damage};
 use super::selection::{Purpose, Selection, Site, title};
-use crate::cli::output::{json_line, say};
+use crate::cli::output::{counted, json_line, say};
 use crate::cli::size::Size;
 use crate::storage::Printable;
 use crate::storage::offline::{Findings, StoredLog};
@@ -93,7 +93,7 @@ fn say_findings(
             "note: a journal's last round is torn or was dropped, so logs may lack their latest records",
         )?;
     }
-    let verdict = match (sum(|it| u64::from(!it.is_sound())), faults.len() as u64) {
+    let verdict = match (sum(|it| u64::from(!it.is_sound())), faults.len()) {
         (0, 0) => "no damage".into(),
         (0, files) => format!("damage to {}", counted(files, "file")),
         (logs, _) => format!("damage to {}", counted(logs, "log")),
@@ -101,7 +101,7 @@ fn say_findings(
     say(format_args!(
         "{}: {verdict}; checked {}, {}, {}, {}",
         Printable(&site.path),
-        counted(findings.len() as u64, "log"),
+        counted(findings.len(), "log"),
         counted(sum(|it| it.segments), "segment"),
         counted(sum(|it| it.batches), "batch"),
         Size(sum(|it| it.bytes)),
