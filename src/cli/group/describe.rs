@@ -1,7 +1,5 @@
 //! `ringwake group describe`.
 
-use std::collections::HashSet;
-
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -11,7 +9,7 @@ use crate::cli::connection::ConnectionFlags;
 use crate::cli::output::{counted, printable, remark, say, say_json};
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::{Table, optional};
-use crate::client::{self, Admin, GroupDescription, PartitionLag, TopicPartition};
+use crate::client::{GroupDescription, PartitionLag};
 
 const EXAMPLES: &str = "\
 LAG counts the offsets from the commit to the end. With no commit, it is all that the partition holds.
@@ -33,12 +31,9 @@ pub(super) struct Flags {
 pub(super) async fn run(flags: Flags, as_json: bool) -> Result<(), CommandError> {
     let admin = flags.connection.admin().await?;
     let group = admin.describe_group(&flags.group).await?;
-    let (leaderless, mut offline) = (leaderless_partitions(&admin).await?, Vec::new());
-    let has_leader = |partition: &TopicPartition| {
-        offline.extend(leaderless.get(partition).map(ToString::to_string));
-        !leaderless.contains(partition)
-    };
-    let lags = admin.group_lag_where(&flags.group, has_leader).await?;
+    let lags = admin.group_lag(&flags.group).await?.into_iter();
+    let (lags, offline): (Vec<_>, Vec<_>) = lags.partition(|it| it.lag.is_some());
+    let offline: Vec<_> = offline.iter().map(|it| it.partition.to_string()).collect();
     if !offline.is_empty() {
         let names = printable(&offline.join(", "));
         remark(format_args!(
@@ -54,18 +49,10 @@ pub(super) async fn run(flags: Flags, as_json: bool) -> Result<(), CommandError>
     Ok(say(parts.join("\n\n"))?)
 }
 
-/// Nobody can say where these end.
-async fn leaderless_partitions(admin: &Admin) -> client::Result<HashSet<TopicPartition>> {
-    let mut leaderless = HashSet::new();
-    for topic in admin.list_topics().await? {
-        let found = topic.partitions.iter().filter(|it| it.leader.is_none());
-        leaderless.extend(found.map(|it| TopicPartition::new(&*topic.name, it.partition)));
-    }
-    Ok(leaderless)
-}
-
 fn total(lags: &[PartitionLag]) -> i64 {
-    lags.iter().map(|it| it.lag).fold(0, i64::saturating_add)
+    lags.iter()
+        .filter_map(|it| it.lag)
+        .fold(0, i64::saturating_add)
 }
 
 fn summary(group: &GroupDescription, lags: &[PartitionLag]) -> String {
@@ -118,8 +105,8 @@ fn partitions(lags: &[PartitionLag]) -> String {
             &lag.partition.topic(),
             &lag.partition.partition(),
             &optional(lag.committed),
-            &lag.end,
-            &lag.lag,
+            &optional(lag.end),
+            &optional(lag.lag),
             &optional(lag.member_id.as_ref()),
         ]);
     }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Admin, OffsetQuery, list_offsets};
+use super::{Admin, OffsetQuery, list_offsets_at};
+use crate::client::cluster::IfOffline;
 use crate::client::group::{by_topic, commit_offsets, fetch_offsets};
 use crate::client::limits::check_topic_name;
 use crate::client::{Error, ErrorKind, GroupMetadata, GroupOffset, Result, TopicPartition};
@@ -12,7 +13,8 @@ use crate::protocol::messages::offset_delete::{
     OffsetDeleteResponse,
 };
 
-/// How far a group is behind in one partition.
+/// How far a group is behind in one partition. Only a leader knows where that ends, so `end`, `lag`
+/// and `stable_lag` are `None` while it has none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PartitionLag {
@@ -21,12 +23,12 @@ pub struct PartitionLag {
     /// The group's commit, if it has one.
     pub committed: Option<i64>,
     /// The offset after the last that consumers can read.
-    pub end: i64,
+    pub end: Option<i64>,
     /// The offsets from the commit to the end, not counting any before the partition's start.
     /// Without a commit, it is all that the partition holds.
-    pub lag: i64,
+    pub lag: Option<i64>,
     /// The part of that which a `read_committed` consumer can reach, short of any open transaction.
-    pub stable_lag: i64,
+    pub stable_lag: Option<i64>,
     /// The id of the member that has the partition.
     pub member_id: Option<String>,
 }
@@ -77,18 +79,9 @@ impl Admin {
         outcome.map_err(|error| error.in_group(group))
     }
 
-    /// The lag of every partition in which the group has a commit or a member, in order.
+    /// The lag of every partition in which the group has a commit or a member, in order. One that
+    /// has no leader is not waited for, and is listed with no lag.
     pub async fn group_lag(&self, group: &str) -> Result<Vec<PartitionLag>> {
-        self.group_lag_where(group, |_| true).await
-    }
-
-    /// [`group_lag`](Self::group_lag) for the partitions that `is_wanted` accepts. One that has no
-    /// leader fails the call, so this is how to see the others meanwhile.
-    pub async fn group_lag_where(
-        &self,
-        group: &str,
-        mut is_wanted: impl FnMut(&TopicPartition) -> bool,
-    ) -> Result<Vec<PartitionLag>> {
         let mut known = BTreeMap::<_, (Option<i64>, Option<String>)>::new();
         for member in self.describe_group(group).await?.members {
             for partition in member.assignment {
@@ -98,37 +91,64 @@ impl Admin {
         for commit in self.list_group_offsets(group).await? {
             known.entry(commit.partition).or_default().0 = Some(commit.offset);
         }
-        known.retain(|partition, _| is_wanted(partition));
+
         let mut lags = Vec::new();
         for (topic, indexes) in by_topic(known.keys()) {
-            let list = |at| list_offsets(&self.cluster, topic, &indexes, at);
-            let queries = [
-                OffsetQuery::Earliest,
-                OffsetQuery::LastStable,
-                OffsetQuery::Latest,
-            ];
-            let [starts, stable_ends, ends] = queries.map(list);
-            let (starts, stable_ends, ends) = match tokio::try_join!(starts, stable_ends, ends) {
+            let extents = match self.extents(topic, &indexes).await {
                 // Its offsets are about to follow it.
                 Err(error) if error.kind() == ErrorKind::UnknownTopic => continue,
-                listed => listed?,
+                extents => extents?,
             };
-            for ((start, stable_end), end) in starts.iter().zip(stable_ends).zip(ends) {
-                let partition = TopicPartition::new(topic, end.partition);
-                let (committed, member_id) = known.get(&partition).cloned().unwrap_or_default();
-                let (start, end) = start.offset.zip(end.offset).ok_or_else(Error::left_out)?;
-                let stable_end = stable_end.offset.ok_or_else(Error::left_out)?.min(end);
-                let lag_to = |end: i64| (end - committed.unwrap_or(start).max(start)).max(0);
+            for (partition, extent) in TopicPartition::each(topic, indexes).zip(extents) {
+                let (committed, member_id) = known[&partition].clone();
                 lags.push(PartitionLag {
                     partition,
                     committed,
-                    end,
-                    lag: lag_to(end),
-                    stable_lag: lag_to(stable_end),
+                    end: extent.map(|it| it.end),
+                    lag: extent.map(|it| it.lag(committed, it.end)),
+                    stable_lag: extent.map(|it| it.lag(committed, it.stable_end)),
                     member_id,
                 });
             }
         }
         Ok(lags)
+    }
+
+    /// In the order given, with `None` for a partition that has no leader.
+    async fn extents(&self, topic: &str, partitions: &[i32]) -> Result<Vec<Option<Extent>>> {
+        let cluster = &*self.cluster;
+        let list = |at| {
+            let ask = move |address, led| list_offsets_at(cluster, address, topic, led, at);
+            cluster.gather_answers(topic, partitions, IfOffline::Skip, ask)
+        };
+        let (starts, stable_ends, ends) = tokio::try_join!(
+            list(OffsetQuery::Earliest),
+            list(OffsetQuery::LastStable),
+            list(OffsetQuery::Latest),
+        )?;
+        let extent = |place: usize| {
+            let end = ends[place]?.offset?;
+            Some(Extent {
+                start: starts[place]?.offset?,
+                stable_end: stable_ends[place]?.offset?.min(end),
+                end,
+            })
+        };
+        Ok((0..partitions.len()).map(extent).collect())
+    }
+}
+
+/// The offsets that a partition holds.
+#[derive(Clone, Copy)]
+struct Extent {
+    start: i64,
+    stable_end: i64,
+    end: i64,
+}
+
+impl Extent {
+    fn lag(self, committed: Option<i64>, up_to: i64) -> i64 {
+        let next = committed.unwrap_or(self.start).max(self.start);
+        (up_to - next).max(0)
     }
 }

@@ -10,6 +10,13 @@ use crate::client::limits::check_topic_name;
 use crate::client::{Error, ErrorKind, Result};
 use crate::protocol::{LeaderEpoch, NodeId};
 
+/// What to do about a partition that has no leader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfOffline {
+    Wait,
+    Skip,
+}
+
 impl Cluster {
     /// Gets an answer for each partition from its leader, with retries. `ask` is given a leader
     /// and its partitions, and returns an outcome for each.
@@ -22,6 +29,22 @@ impl Cluster {
     where
         F: Future<Output = Result<Vec<(i32, Result<T>)>>>,
     {
+        let asking = self.gather_answers(topic, partitions, IfOffline::Wait, ask);
+        let answers = asking.await?.into_iter();
+        answers.map(|it| it.ok_or_else(Error::left_out)).collect()
+    }
+
+    /// Likewise, with `None` for a partition that was skipped or that its leader left out.
+    pub async fn gather_answers<T: Clone, F>(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        if_offline: IfOffline,
+        ask: impl Fn(Address, Vec<(i32, LeaderEpoch)>) -> F,
+    ) -> Result<Vec<Option<T>>>
+    where
+        F: Future<Output = Result<Vec<(i32, Result<T>)>>>,
+    {
         check_topic_name(topic)?;
         let mut answers = partitions
             .iter()
@@ -29,13 +52,12 @@ impl Cluster {
             .collect();
         let mut attempts = self.attempts();
         while let Err(error) = attempts
-            .run(self.ask_round(topic, &mut answers, &ask))
+            .run(self.ask_round(topic, &mut answers, if_offline, &ask))
             .await?
         {
             attempts.pause_after(error).await?;
         }
-        let answer = |partition| answers[partition].clone().ok_or_else(Error::left_out);
-        partitions.iter().map(answer).collect()
+        Ok(partitions.iter().map(|it| answers[it].clone()).collect())
     }
 
     /// Asks once for each answer that is still missing.
@@ -43,6 +65,7 @@ impl Cluster {
         &self,
         topic: &str,
         answers: &mut BTreeMap<i32, Option<T>>,
+        if_offline: IfOffline,
         ask: &impl Fn(Address, Vec<(i32, LeaderEpoch)>) -> F,
     ) -> Result<()>
     where
@@ -53,8 +76,13 @@ impl Cluster {
         for (&partition, _) in answers.iter().filter(|(_, answer)| answer.is_none()) {
             let leader = (route.leader(partition))
                 .ok_or_else(|| Error::unknown_partition(topic, partition, route.leaders.len()))?;
-            let node =
-                (leader.node).ok_or_else(|| Error::no_leader().in_partition(topic, partition))?;
+            let node = match (leader.node, if_offline) {
+                (Some(node), _) => node,
+                (None, IfOffline::Skip) => continue,
+                (None, IfOffline::Wait) => {
+                    return Err(Error::no_leader().in_partition(topic, partition));
+                }
+            };
             by_leader
                 .entry(node)
                 .or_default()

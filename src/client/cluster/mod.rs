@@ -23,6 +23,7 @@ use tokio::sync::watch;
 
 pub(super) use self::attempts::{Attempts, UNKNOWN_TOPIC_GRACE};
 pub(super) use self::coordinator::{Coordinator, KeyType};
+pub(super) use self::leaders::IfOffline;
 pub(super) use self::link::Link;
 pub(super) use self::refresher::Refresher;
 pub(super) use self::view::{Leader, Route, View};

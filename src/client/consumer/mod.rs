@@ -88,7 +88,7 @@ pub enum Position {
 /// consumer.mark_done();
 /// consumer.close().await?; // commits, and leaves the group
 ///
-/// assert_eq!(client.admin().group_lag("billing").await?[0].lag, 0);
+/// assert_eq!(client.admin().group_lag("billing").await?[0].lag, Some(0));
 /// # Ok(()) });
 /// ```
 pub struct Consumer {

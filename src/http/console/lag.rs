@@ -1,7 +1,7 @@
 //! Where groups stand in their partitions.
 //!
-//! [`Admin::group_lag`] gives all or nothing. This gives what it can while a partition is offline
-//! or a topic is hidden, and asks about a topic once however many groups read it.
+//! Unlike [`Admin::group_lag`], this gives what it can while a topic is hidden or a request fails,
+//! and asks about a topic once however many groups read it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -8,6 +8,7 @@ use ringwake::client::{ErrorKind, GroupOffset, GroupProtocol, OffsetReset, Rebal
 
 use super::scene::*;
 use super::*;
+use crate::cluster::trio::{IDS, Trio};
 
 #[tokio::test]
 async fn only_finished_records_are_committed_and_the_next_member_resumes_there() {
@@ -270,6 +271,37 @@ async fn a_static_member_returns_to_its_partitions_without_disturbing_the_others
 }
 
 #[tokio::test]
+async fn a_partition_that_goes_offline_has_no_lag_and_the_others_keep_theirs() {
+    let mut trio = Trio::stopped();
+    for id in IDS {
+        let one_coordinator = "--set=offsets.topic.num.partitions=1";
+        trio[id].flags.push(one_coordinator.into());
+    }
+    trio.heal();
+    let client = Client::connect(&trio.bootstrap()).await.unwrap();
+    let (admin, producer) = (client.admin(), client.producer().build().unwrap());
+    let topic = NewTopic::new(TOPIC).partitions(3).replication_factor(1);
+    admin.create_topic(topic).await.unwrap();
+    offsets_of(send_numbers(&producer, 0..5).await).await;
+    let commits = [(0, 2), (1, 0), (2, 0)].map(|(index, at)| GroupOffset::new(TOPIC, index, at));
+    (admin.alter_group_offsets("billing", &commits).await).unwrap();
+    trio.heal();
+
+    let partitions = admin.describe_topic(TOPIC).await.unwrap().partitions;
+    trio[partitions[1].leader.unwrap()].kill();
+    let lags = admin.group_lag("billing").await.unwrap();
+    let told: Vec<_> = (lags.iter())
+        .map(|it| (it.committed, it.end, it.lag, it.stable_lag))
+        .collect();
+    let expected = [
+        (Some(2), Some(5), Some(3), Some(3)),
+        (Some(0), None, None, None),
+        (Some(0), Some(0), Some(0), Some(0)),
+    ];
+    assert_eq!(told, expected);
+}
+
+#[tokio::test]
 async fn the_admin_client_sees_and_changes_groups() {
     in_every_style(async |scene| {
         let (admin, name) = (scene.client.admin(), &*scene.name);
@@ -291,7 +323,10 @@ async fn the_admin_client_sees_and_changes_groups() {
         let listed = listed.iter().find(|it| it.id == name).unwrap();
         assert_eq!(listed.protocol, Some(group.protocol));
         let lag = admin.group_lag(name).await.unwrap().remove(0);
-        assert_eq!((lag.committed, lag.end, lag.lag), (Some(11), 15, 4));
+        assert_eq!(
+            (lag.committed, lag.end, lag.lag),
+            (Some(11), Some(15), Some(4))
+        );
         let rewind = [GroupOffset::new(name, 0, 2)];
         let in_use = Err(ErrorKind::GroupInUse);
         assert_eq!(

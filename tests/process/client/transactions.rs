@@ -185,7 +185,7 @@ async fn an_open_transaction_ends_the_partition_for_read_committed_and_is_descri
         assert_eq!(consumer.position(name, 0), Some(3));
         consumer.commit().await.unwrap();
         let lag = &admin.group_lag(name).await.unwrap()[0];
-        assert_eq!((lag.lag, lag.stable_lag), (1, 0));
+        assert_eq!((lag.lag, lag.stable_lag), (Some(1), Some(0)));
 
         transaction.commit().await.unwrap();
         expect_numbers(&mut consumer, 4..5).await;
