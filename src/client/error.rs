@@ -78,6 +78,7 @@ pub enum ErrorKind {
 
 /// What to do about an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Remedy {
     /// Make the same call again. After a commit that could not tell its outcome, ask
     /// [`last_committed`](super::TransactionalProducer::last_committed).

@@ -18,6 +18,12 @@
 //! assert_eq!(consumer.recv().await?.value(), Some(&b"hello"[..]));
 //! # Ok(()) });
 //! ```
+//!
+//! # Compatibility
+//!
+//! Enums and structs with public fields are `#[non_exhaustive]`, so a later release can add to them.
+//! The API names two things of other crates: [`bytes::Bytes`] and [`futures_core::Stream`]. The
+//! `rkyv` traits that some types have with the `broker` feature are the broker's own, and no part of it.
 
 #![warn(missing_docs)]
 

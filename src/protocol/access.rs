@@ -62,6 +62,7 @@ coded! {
 
 coded! {
     /// How an ACL's name is held against a resource's.
+    #[non_exhaustive]
     pub enum PatternType {
         /// The same name, or any if the ACL's is `*`.
         Literal = 3,
@@ -72,28 +73,42 @@ coded! {
 
 coded! {
     /// What an ACL allows or denies.
-    #[allow(missing_docs, reason = "the names are Kafka's")]
     #[non_exhaustive]
     pub enum AclOperation {
+        /// Every operation.
         All = 2,
+        /// Consuming from a topic, or being in a group and committing for it.
         Read = 3,
+        /// Producing to a topic, or using a transactional id.
         Write = 4,
+        /// Creating topics.
         Create = 5,
+        /// Deleting a topic, its records or a group.
         Delete = 6,
+        /// Growing a topic, or changing the cluster, its users and its ACLs.
         Alter = 7,
+        /// Seeing a resource and its state.
         Describe = 8,
+        /// What Kafka's brokers ask of each other.
         ClusterAction = 9,
+        /// Reading settings.
         DescribeConfigs = 10,
+        /// Changing settings.
         AlterConfigs = 11,
+        /// Getting a producer id, on the cluster.
         IdempotentWrite = 12,
+        /// Creating a user's delegation tokens, in Kafka.
         CreateTokens = 13,
+        /// Seeing a user's delegation tokens, in Kafka.
         DescribeTokens = 14,
+        /// Preparing a transaction for an outside coordinator, in Kafka (KIP-939).
         TwoPhaseCommit = 15,
     }
 }
 
 coded! {
     /// Whether an ACL allows or denies.
+    #[non_exhaustive]
     pub enum Permission {
         /// Wins over any that allows.
         Deny = 2,
@@ -114,7 +129,8 @@ coded! {
 }
 
 term! {
-    /// Allows or denies one operation on some resources.
+    /// Allows or denies one operation on some resources. Made by [`Acl::allow`] or [`Acl::deny`].
+    #[non_exhaustive]
     pub struct Acl {
         /// The kind of resource.
         pub resource_type: ResourceType,
@@ -141,6 +157,7 @@ impl Acl {
 term! {
     /// Picks ACLs. A field that is `None` matches any value, so the default picks all.
     #[derive(Default)]
+    #[non_exhaustive]
     pub struct AclFilter {
         /// The kind of resource.
         pub resource_type: Option<ResourceType>,
@@ -162,6 +179,7 @@ term! {
 coded! {
     /// Which ACLs a filter's name picks.
     #[derive(Default)]
+    #[non_exhaustive]
     pub enum PatternFilter {
         /// Those of that name, literal or prefixed.
         #[default]
@@ -176,7 +194,9 @@ coded! {
 }
 
 term! {
-    /// Whom a quota is for: a user, a client id, or one user's client id.
+    /// Whom a quota is for: a user, a client id, or one user's client id. Made by
+    /// [`QuotaEntity::for_user`] or [`QuotaEntity::for_client_id`].
+    #[non_exhaustive]
     pub struct QuotaEntity {
         /// The user, without `User:`.
         pub user: Option<QuotaName>,
@@ -187,6 +207,7 @@ term! {
 
 term! {
     /// One half of a [`QuotaEntity`].
+    #[non_exhaustive]
     pub enum QuotaName {
         /// Each one that has no quota of its own.
         Default,

@@ -246,10 +246,7 @@ fn further_acl(number: u64) -> Acl {
 /// The load's own ACL is the only one for all operations.
 async fn remove_further_acls(admin: &Admin) -> Result<(), Error> {
     for operation in [Read, Write] {
-        let filter = AclFilter {
-            operation: Some(operation),
-            ..Default::default()
-        };
+        let filter = AclFilter::default().with_operation(operation);
         (admin.delete_acls(&filter).await).map_err(Error::client("remove the ACLs"))?;
     }
     Ok(())

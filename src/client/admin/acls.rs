@@ -64,6 +64,57 @@ impl Acl {
     }
 }
 
+impl AclFilter {
+    /// Picks only ACLs on this kind of resource.
+    #[must_use]
+    pub fn with_resource_type(mut self, resource_type: ResourceType) -> Self {
+        self.resource_type = Some(resource_type);
+        self
+    }
+
+    /// Picks only ACLs with this resource name, as the filter's pattern reads it.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Sets how the name is held against an ACL's. Default: [`PatternFilter::Any`].
+    #[must_use]
+    pub fn with_pattern(mut self, pattern: PatternFilter) -> Self {
+        self.pattern = pattern;
+        self
+    }
+
+    /// Picks only ACLs for exactly this principal.
+    #[must_use]
+    pub fn with_principal(mut self, principal: impl Into<String>) -> Self {
+        self.principal = Some(principal.into());
+        self
+    }
+
+    /// Picks only ACLs for exactly this host.
+    #[must_use]
+    pub fn with_host(mut self, host: impl Into<String>) -> Self {
+        self.host = Some(host.into());
+        self
+    }
+
+    /// Picks only ACLs for exactly this operation.
+    #[must_use]
+    pub fn with_operation(mut self, operation: AclOperation) -> Self {
+        self.operation = Some(operation);
+        self
+    }
+
+    /// Picks only ACLs that allow, or only those that deny.
+    #[must_use]
+    pub fn with_permission(mut self, permission: Permission) -> Self {
+        self.permission = Some(permission);
+        self
+    }
+}
+
 /// Picks that ACL and no other.
 impl From<Acl> for AclFilter {
     fn from(acl: Acl) -> Self {
@@ -87,7 +138,7 @@ impl Admin {
     /// some of them added, the call can be repeated.
     ///
     /// ```
-    /// use ringwake::client::{Acl, AclOperation, ResourceType};
+    /// use ringwake::client::{Acl, AclFilter, AclOperation, ResourceType};
     ///
     /// # ringwake::internals::with_broker(async |bootstrap| {
     /// # let client = ringwake::client::Client::connect(bootstrap).await?;
@@ -96,6 +147,10 @@ impl Admin {
     ///     read(ResourceType::Topic, "orders-").prefixed(),
     ///     read(ResourceType::Group, "billing"),
     /// ]).await?;
+    ///
+    /// let on_groups = AclFilter::default().with_resource_type(ResourceType::Group);
+    /// let listed = client.admin().list_acls(&on_groups).await?;
+    /// assert_eq!(listed, [read(ResourceType::Group, "billing")]);
     /// # Ok(()) });
     /// ```
     pub async fn create_acls(&self, acls: impl IntoIterator<Item = Acl>) -> Result<()> {

@@ -68,13 +68,20 @@ async fn acls_are_created_picked_by_filters_and_deleted() {
     admin.create_acls(acls.clone()).await.unwrap();
     let all = AclFilter::default();
     assert_eq!(admin.list_acls(&all).await.unwrap(), acls);
-    let on_topic = AclFilter {
-        resource_type: Some(Topic),
-        pattern: PatternFilter::Match,
-        name: Some(TOPIC.into()),
-        ..Default::default()
-    };
+    let on_topic = AclFilter::default()
+        .with_resource_type(Topic)
+        .with_pattern(PatternFilter::Match)
+        .with_name(TOPIC);
     assert_eq!(admin.list_acls(&on_topic).await.unwrap(), acls[..2]);
+    let exact = (AclFilter::default()
+        .with_resource_type(Group)
+        .with_name("*"))
+    .with_pattern(PatternFilter::Literal)
+    .with_principal("User:*")
+    .with_host("*")
+    .with_operation(Read)
+    .with_permission(acls[2].permission);
+    assert_eq!(exact, acls[2].clone().into());
     let deleted = admin.delete_acls(&acls[0].clone().into()).await;
     assert_eq!(deleted.unwrap(), acls[..1]);
     assert_eq!(admin.list_acls(&all).await.unwrap(), acls[1..]);
