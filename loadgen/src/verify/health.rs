@@ -63,7 +63,7 @@ impl Snapshot {
             // The coordinators' topics appear later, so they go last and shift no other.
             if state.bank.is_some() {
                 let all = admin.list_topics().await?;
-                topics.extend(all.into_iter().filter(|topic| topic.internal));
+                topics.extend(all.into_iter().filter(|topic| topic.is_internal));
             }
             let partitions = topics.iter().flat_map(|topic| {
                 let partitions = topic.partitions.iter().enumerate();

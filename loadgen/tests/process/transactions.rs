@@ -18,5 +18,5 @@ fn what_was_committed_is_measured_and_read_back_and_the_topic_is_removed() {
     assert!((1..=committed).contains(&number("/commits")));
     assert!(number("/commit_latency/p50_us") > 0);
     let topics = broker.runtime.block_on(broker.client.admin().list_topics());
-    assert!(topics.unwrap().iter().all(|topic| topic.internal));
+    assert!(topics.unwrap().iter().all(|topic| topic.is_internal));
 }

@@ -142,7 +142,7 @@ impl Description {
             "name": self.topic.name,
             // As Kafka's tools spell it.
             "id": self.topic.id.map(|id| URL_SAFE_NO_PAD.encode(id)),
-            "internal": self.topic.internal,
+            "internal": self.topic.is_internal,
             "settings": self.settings.as_ref().map(|it| Value::from_iter(it.iter().map(setting))),
             "partitions": Value::from_iter(partitions),
         })

@@ -49,7 +49,7 @@ impl Counts {
 
 pub(super) async fn run(flags: Flags, as_json: bool) -> Result<(), CommandError> {
     let mut topics = flags.connection.admin().await?.list_topics().await?;
-    topics.retain(|topic| flags.internal || !topic.internal);
+    topics.retain(|topic| flags.internal || !topic.is_internal);
     if as_json {
         let topics = Value::from_iter(topics.iter().map(to_json));
         return Ok(say_json(&json!({ "topics": topics }))?);
@@ -82,7 +82,7 @@ fn to_json(topic: &TopicDescription) -> Value {
     let counts = Counts::of(topic);
     json!({
         "name": topic.name,
-        "internal": topic.internal,
+        "internal": topic.is_internal,
         "partitions": counts.partitions,
         "replicas": counts.replicas,
         "under_replicated_partitions": counts.under_replicated,

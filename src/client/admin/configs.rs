@@ -39,9 +39,9 @@ pub struct ConfigEntry {
     /// Where the value comes from.
     pub source: ConfigSource,
     /// Whether it cannot be changed while the broker runs.
-    pub read_only: bool,
+    pub is_read_only: bool,
     /// Whether it is a secret, which brokers do not show.
-    pub sensitive: bool,
+    pub is_sensitive: bool,
 }
 
 /// Where a setting's value comes from. Earlier variants override later ones.
@@ -179,7 +179,7 @@ fn entry(config: DescribeConfigsResourceResult) -> ConfigEntry {
             _ if config.is_default => ConfigSource::Default,
             _ => ConfigSource::Unknown,
         },
-        read_only: config.read_only,
-        sensitive: config.is_sensitive,
+        is_read_only: config.read_only,
+        is_sensitive: config.is_sensitive,
     }
 }

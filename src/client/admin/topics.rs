@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Admin, only};
+use super::{Admin, node_ids, only};
 use crate::client::cluster::Leader;
 use crate::client::limits::{check_range, check_string, check_topic_name};
 use crate::client::{Error, ErrorKind, Result};
@@ -14,7 +14,7 @@ use crate::protocol::messages::create_topics::{
 };
 use crate::protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 use crate::protocol::messages::metadata::MetadataResponseTopic;
-use crate::protocol::{NodeId, Str, TopicId};
+use crate::protocol::{Str, TopicId};
 
 /// A topic to create. What is not set is left to the broker's defaults.
 #[derive(Clone, Debug)]
@@ -71,7 +71,7 @@ pub struct TopicDescription {
     /// Tells it from an earlier topic of that name. Brokers older than Kafka 2.8 give none.
     pub id: Option<[u8; 16]>,
     /// Whether the cluster keeps it for its own use.
-    pub internal: bool,
+    pub is_internal: bool,
     /// In order.
     pub partitions: Vec<PartitionDescription>,
 }
@@ -259,15 +259,14 @@ impl Admin {
 }
 
 fn describe(topic: MetadataResponseTopic) -> TopicDescription {
-    let ids = |nodes: &[NodeId]| nodes.iter().map(|node| node.0).collect();
     let partitions = topic.partitions.iter().map(|partition| {
         let leader = Leader::new(partition.leader_id, partition.leader_epoch);
         PartitionDescription {
             partition: partition.partition_index,
             leader: leader.node.map(|node| node.0),
             leader_epoch: Some(leader.epoch.0).filter(|epoch| *epoch >= 0),
-            replicas: ids(&partition.replica_nodes),
-            in_sync_replicas: ids(&partition.isr_nodes),
+            replicas: node_ids(&partition.replica_nodes),
+            in_sync_replicas: node_ids(&partition.isr_nodes),
         }
     });
     let mut partitions: Vec<_> = partitions.collect();
@@ -275,7 +274,7 @@ fn describe(topic: MetadataResponseTopic) -> TopicDescription {
     TopicDescription {
         name: topic.name.unwrap_or_default().to_string(),
         id: (topic.topic_id != TopicId::NONE).then_some(topic.topic_id.0),
-        internal: topic.is_internal,
+        is_internal: topic.is_internal,
         partitions,
     }
 }

@@ -38,7 +38,7 @@ pub struct TransactionDescription {
     /// The number under which its producer writes.
     pub producer_id: i64,
     /// Producers with an earlier epoch are fenced.
-    pub producer_epoch: i16,
+    pub producer_epoch: i32,
     /// As in a [`TransactionListing`].
     pub state: String,
     /// How long a transaction may stay open.
@@ -129,7 +129,7 @@ fn read_transaction(response: DescribeTransactionsResponse) -> Result<Transactio
     Ok(TransactionDescription {
         transactional_id: found.transactional_id.to_string(),
         producer_id: found.producer_id.0,
-        producer_epoch: found.producer_epoch,
+        producer_epoch: found.producer_epoch.into(),
         state: found.transaction_state.to_string(),
         timeout: Duration::from_millis(found.transaction_timeout_ms.max(0) as u64),
         started_at: Some(found.transaction_start_time_ms).filter(|time| *time >= 0),

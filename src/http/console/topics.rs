@@ -115,7 +115,7 @@ pub async fn list(caller: Caller, Parameters(asked): Parameters<TopicList>) -> O
         let mut topics = topics.map_err(refusal)?;
         topics.retain(|topic| matches(&topic.name, &asked.search));
         topics.retain(|topic| match asked.show {
-            None => !topic.internal,
+            None => !topic.is_internal,
             Some(Show::All) => true,
             Some(Show::Unhealthy) => topic.partitions.iter().any(Health::is_poor),
         });
@@ -161,7 +161,7 @@ async fn summarise(admin: &Admin, topic: &TopicDescription, sizes: &Sizes, gaps:
     };
     json!({
         "name": name,
-        "internal": topic.internal,
+        "internal": topic.is_internal,
         "partitions": partitions.len(),
         // A partition has more while it moves.
         "replication_factor": partitions.iter().map(|it| it.replicas.len()).min(),

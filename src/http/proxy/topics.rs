@@ -56,7 +56,7 @@ pub async fn brokers(call: Call) -> Result<Response, Fault> {
 
 pub async fn list(call: Call) -> Result<Response, Fault> {
     let topics = call.client.admin().list_topics().await?;
-    let ordinary = topics.iter().filter(|topic| !topic.internal);
+    let ordinary = topics.iter().filter(|topic| !topic.is_internal);
     Ok(json(&ordinary.map(|it| &it.name).collect::<Vec<_>>()))
 }
 

@@ -26,7 +26,7 @@ async fn a_topic_is_created_grown_described_and_deleted() {
         let last = &topic.partitions[2];
         assert_eq!((last.partition, last.leader), (2, Some(1)));
         assert_eq!([&last.replicas[..], &last.in_sync_replicas[..]], [[1], [1]]);
-        assert!(topic.id.is_some() && !topic.internal);
+        assert!(topic.id.is_some() && !topic.is_internal);
         assert_eq!(admin.list_topics().await.unwrap(), [topic]);
 
         admin.delete_topic(TOPIC).await.unwrap();

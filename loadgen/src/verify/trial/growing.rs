@@ -109,7 +109,7 @@ async fn look(admin: &Admin, members: &[i32], replicas: u16) -> Result<Vec<Share
     let shares = growth::settled(&status.map_err(|error| error.to_string())?, members)?;
     let topics = admin.list_topics().await;
     for topic in topics.map_err(|error| error.to_string())? {
-        let wanted = match topic.internal {
+        let wanted = match topic.is_internal {
             true => members.len().min(REPLICAS.into()),
             false => replicas.into(),
         };
