@@ -36,6 +36,11 @@ mod storage;
 #[cfg(feature = "broker")]
 mod transaction;
 
+// Compiles the code in the client's manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/client.md")]
+mod client_manual {}
+
 /// What this project's own binaries, benchmarks and tests need. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
@@ -48,11 +53,19 @@ pub mod internals {
     }
 
     #[cfg(feature = "broker")]
-    pub use crate::example_broker::with_broker;
+    pub use crate::example_broker::{with_broker, with_secure_broker};
 
     /// The client alone has no broker, so its examples are only compiled.
     #[cfg(not(feature = "broker"))]
     pub fn with_broker(_: impl AsyncFnOnce(&str) -> crate::client::Result<()>) {}
+
+    #[cfg(not(feature = "broker"))]
+    pub fn with_secure_broker(
+        _: &str,
+        _: (&str, &str),
+        _: impl AsyncFnOnce(&str) -> crate::client::Result<()>,
+    ) {
+    }
 
     expose!(protocol, security);
     #[cfg(feature = "broker")]

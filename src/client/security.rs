@@ -21,15 +21,20 @@ const MAX_PEM_BYTES: u64 = 16 << 20;
 /// Everything is PEM, and files are read once, by [`connect`](super::ClientBuilder::connect).
 /// A broker's certificate is always checked, against the host that the broker is reached by.
 ///
-/// ```no_run
-/// # use ringwake::client::{Client, Sasl, Tls};
-/// # async fn connect(password: String) -> ringwake::client::Result<Client> {
-/// Client::builder("kafka.example.com:9092")
-///     .tls(Tls::new().ca_file("ca.pem"))
+/// ```
+/// use ringwake::client::{Client, Sasl, Tls};
+///
+/// # let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+/// # let (authority, password) = (issued.cert.pem(), "correct horse");
+/// # let pem = authority.clone() + &issued.signing_key.serialize_pem();
+/// # ringwake::internals::with_secure_broker(&pem, ("billing", password), async |bootstrap| {
+/// let client = Client::builder(bootstrap)
+///     .tls(Tls::new().ca_pem(authority)) // or ca_file("ca.pem")
 ///     .sasl(Sasl::scram_sha_512("billing", password))
 ///     .connect()
-///     .await
-/// # }
+///     .await?;
+/// assert_eq!(client.admin().describe_cluster().await?.brokers.len(), 1);
+/// # Ok(()) });
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

@@ -151,7 +151,7 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Default: [`GroupProtocol::Classic`].
+    /// How the members agree on their partitions. Default: [`GroupProtocol::Classic`].
     pub fn group_protocol(self, protocol: GroupProtocol) -> Self {
         self.in_group(|group| group.protocol = protocol)
     }
@@ -207,6 +207,27 @@ impl ConsumerBuilder {
     /// consumer's background task beside the heartbeats, so it must not block the thread. A call is
     /// cancelled if its partitions are lost, if a revocation takes 80% of the rebalance timeout, or
     /// if it holds up the consumer's leaving for a whole one.
+    ///
+    /// ```
+    /// use ringwake::client::RebalanceKind;
+    ///
+    /// # ringwake::internals::with_broker(async |bootstrap| {
+    /// # let client = ringwake::client::Client::connect(bootstrap).await?;
+    /// # let producer = client.producer().build()?;
+    /// # for _ in 0..3 { producer.send(ringwake::client::Record::new("orders")).await?.await?; }
+    /// // An application that stores its own offsets says where to start.
+    /// let consumer = client.consumer().group("billing").on_rebalance(async |change| {
+    ///     if change.kind() == RebalanceKind::Assigned {
+    ///         for partition in change.partitions() {
+    ///             change.start_at(partition, 2).expect("it has just been assigned");
+    ///         }
+    ///     }
+    /// });
+    /// let mut consumer = consumer.build()?;
+    /// consumer.subscribe(["orders"])?;
+    /// assert_eq!(consumer.recv().await?.offset(), 2);
+    /// # Ok(()) });
+    /// ```
     pub fn on_rebalance<F>(self, callback: impl Fn(Rebalance) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,

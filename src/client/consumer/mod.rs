@@ -73,14 +73,11 @@ pub enum Position {
 /// Every method is cancel-safe, and dropping the consumer never blocks.
 ///
 /// ```
-/// use ringwake::client::OffsetReset;
-///
 /// # ringwake::internals::with_broker(async |bootstrap| {
 /// # let client = ringwake::client::Client::connect(bootstrap).await?;
 /// # use ringwake::client::Record;
 /// # client.producer().build()?.send(Record::new("orders").value("tea")).await?.await?;
-/// let consumer = client.consumer().group("billing");
-/// let mut consumer = consumer.offset_reset(OffsetReset::Earliest).build()?;
+/// let mut consumer = client.consumer().group("billing").build()?;
 /// consumer.subscribe(["orders"])?;
 ///
 /// let order = consumer.recv().await?;

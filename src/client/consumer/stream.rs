@@ -34,6 +34,22 @@ const PAUSE_BEFORE_NEW_STREAM: Duration = Duration::from_secs(1);
 ///
 /// If they are dropped while the partition is still the consumer's, as in a panic, then a second
 /// later `next_partition` gives a new stream that starts at the first record that was not done.
+///
+/// ```
+/// # ringwake::internals::with_broker(async |bootstrap| {
+/// # let client = ringwake::client::Client::connect(bootstrap).await?;
+/// # client.producer().build()?.send(ringwake::client::Record::new("orders")).await?.await?;
+/// let mut consumer = client.consumer().group("shipping").build()?;
+/// consumer.subscribe(["orders"])?;
+///
+/// let mut stream = consumer.next_partition().await?;
+/// if let Some(order) = stream.recv().await {
+///     order?.done();
+/// }
+/// stream.commit().await?;
+/// assert_eq!(client.admin().list_group_offsets("shipping").await?[0].offset, 1);
+/// # Ok(()) });
+/// ```
 pub struct PartitionStream {
     shared: Arc<Shared>,
     token: Token,

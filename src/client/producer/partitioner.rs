@@ -26,6 +26,22 @@ impl Partitioner {
     /// Calls `choose` with each record and its topic's partition count, for a partition below that.
     ///
     /// It runs inside `send` with the producer locked, so it must not call the producer.
+    ///
+    /// ```
+    /// use ringwake::client::{NewTopic, Partitioner, Record};
+    ///
+    /// # ringwake::internals::with_broker(async |bootstrap| {
+    /// # let client = ringwake::client::Client::connect(bootstrap).await?;
+    /// client.admin().create_topic(NewTopic::new("orders").partitions(3)).await?;
+    /// let urgent_last = Partitioner::custom(|record, count| match record.get_header("urgent") {
+    ///     Some(_) => count - 1,
+    ///     None => 0,
+    /// });
+    /// let producer = client.producer().partitioner(urgent_last).build()?;
+    /// let delivery = producer.send(Record::new("orders").header("urgent", "yes")).await?;
+    /// assert_eq!(delivery.await?.partition, 2);
+    /// # Ok(()) });
+    /// ```
     pub fn custom(choose: impl Fn(&Record<'_>, i32) -> i32 + Send + Sync + 'static) -> Self {
         Self::Custom(CustomPartitioner(Arc::new(choose)))
     }

@@ -59,7 +59,7 @@ impl TransactionalBuilder {
         self
     }
 
-    /// Default: [`TransactionProtocol::Newest`].
+    /// Which protocol to speak. Default: [`TransactionProtocol::Newest`].
     pub fn protocol(mut self, protocol: TransactionProtocol) -> Self {
         self.protocol = protocol;
         self
@@ -133,13 +133,13 @@ impl TransactionalProducer {
     /// does not receive its records again.
     ///
     /// ```
-    /// use ringwake::client::{OffsetReset, Record};
+    /// use ringwake::client::Record;
     ///
     /// # ringwake::internals::with_broker(async |bootstrap| {
     /// # let client = ringwake::client::Client::connect(bootstrap).await?;
     /// # client.producer().build()?.send(Record::new("words").value("hey")).await?.await?;
     /// let consumer = client.consumer().group("shouters").read_committed(true);
-    /// let mut consumer = consumer.offset_reset(OffsetReset::Earliest).auto_commit(None).build()?;
+    /// let mut consumer = consumer.auto_commit(None).build()?;
     /// consumer.subscribe(["words"])?;
     /// let mut producer = client.producer().transactional("shouter-1").start().await?;
     ///
