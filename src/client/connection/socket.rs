@@ -77,7 +77,6 @@ pub struct Outlet<'a, W> {
     writer: W,
     exchanges: &'a Exchanges,
     chunks: VecDeque<Bytes>,
-    unanswered: Vec<oneshot::Sender<Reply>>,
 }
 
 impl<'a, W: AsyncWrite + Unpin> Outlet<'a, W> {
@@ -86,7 +85,6 @@ impl<'a, W: AsyncWrite + Unpin> Outlet<'a, W> {
             writer,
             exchanges,
             chunks: VecDeque::new(),
-            unanswered: Vec::new(),
         }
     }
 
@@ -98,17 +96,18 @@ impl<'a, W: AsyncWrite + Unpin> Outlet<'a, W> {
                     reply_bytes,
                     reply: request.reply,
                 }),
-                None => self.unanswered.push(request.reply),
+                // Reported before the next is begun. Otherwise that one's failure would have this
+                // one sent again, though the broker has all of it.
+                None => {
+                    write_chunks(&mut self.writer, &mut self.chunks).await?;
+                    let _ = request.reply.send(Reply {
+                        frame: Bytes::new(),
+                        received_at: Instant::now(),
+                    });
+                }
             }
         }
-        write_chunks(&mut self.writer, &mut self.chunks).await?;
-        for reply in self.unanswered.drain(..) {
-            let _ = reply.send(Reply {
-                frame: Bytes::new(),
-                received_at: Instant::now(),
-            });
-        }
-        Ok(())
+        write_chunks(&mut self.writer, &mut self.chunks).await
     }
 
     /// Writes one request and waits for its reply, so nothing else is written in between.
@@ -195,4 +194,31 @@ async fn read_frame(
 
 fn not_kafka(why: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::protocol::encode_request;
+    use crate::protocol::messages::produce::ProduceRequest;
+
+    #[test]
+    fn an_unanswered_request_counts_as_written_even_if_the_next_never_is() {
+        let frame = encode_request(1, 3, "me", &ProduceRequest::default());
+        let (socket, _broker) = tokio::io::duplex(frame.len() * 3 / 2);
+        let [(first, mut whole), (second, mut cut_short)] = [(); 2].map(|()| oneshot::channel());
+        let requests = [first, second].map(|reply| Outgoing {
+            frame: frame.clone(),
+            reply_bytes: None,
+            reply,
+        });
+
+        let exchanges = Exchanges::default();
+        let mut outlet = Outlet::new(socket, &exchanges);
+        assert!(outlet.write(requests).now_or_never().is_none());
+        assert!(whole.try_recv().is_ok());
+        assert!(cut_short.try_recv().is_err());
+    }
 }
