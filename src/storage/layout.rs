@@ -1,5 +1,6 @@
 //! Where logs, journals and checkpoints live in a data directory.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -99,6 +100,12 @@ impl SegmentName {
             revision: revision.parse().ok()?,
         };
         (name.to_string() == stem).then_some(name)
+    }
+
+    /// The segments that have a file among these, which ends in `suffix`.
+    pub fn among(file_names: &[String], suffix: &str) -> BTreeSet<Self> {
+        let parse = |name: &String| Self::parse(name, suffix);
+        file_names.iter().filter_map(parse).collect()
     }
 }
 

@@ -24,18 +24,8 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// Reads one checkpoint and journal of the generation that `manifest` names.
-    pub async fn read(
-        disk: &impl Disk,
-        layout: &Layout,
-        manifest: Manifest,
-        shard: u16,
-    ) -> Result<BTreeMap<PartitionId, Self>, StorageError> {
-        Ok(Self::read_to_end(disk, layout, manifest, shard).await?.0)
-    }
-
-    /// The same, and whether the journal ends in a round that is torn or damaged, or did
-    /// before an offline repair.
+    /// Reads one checkpoint and journal of the generation that `manifest` names. Also tells whether
+    /// the journal ends in a round that is torn or damaged, or did before an offline repair.
     pub async fn read_to_end(
         disk: &impl Disk,
         layout: &Layout,

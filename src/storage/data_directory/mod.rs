@@ -3,6 +3,7 @@
 //! It is locked for as long as the value lives, and the kernel unlocks it if the process dies.
 //! Nothing is written into a directory that holds someone else's files.
 
+mod claim;
 mod error;
 mod identity;
 mod roster;
@@ -10,14 +11,15 @@ mod set;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path, PathBuf};
-use std::process;
 use std::sync::{Mutex, MutexGuard};
 
+use claim::LOCK;
+pub use claim::{Access, Claim};
 pub use error::{DataDirectoryError, DirectoryFault};
 use identity::Identity;
 pub use roster::Roster;
@@ -28,7 +30,6 @@ use crate::protocol::NodeId;
 
 const IDENTITY: &str = "identity";
 const STAGED_IDENTITY: &str = "identity.tmp";
-const LOCK: &str = "lock";
 const PROBE: &str = "direct-io-probe.tmp";
 /// What a fresh file system, `--dev-cluster` or an interrupted first start may have left.
 const ALLOWED_WITHOUT_IDENTITY: [&str; 5] =
@@ -39,7 +40,7 @@ const MAX_IDENTITY_BYTES: u64 = 64 * 1024;
 pub struct DataDirectory {
     root: PathBuf,
     identity: Mutex<Identity>,
-    _lock: File,
+    _lock: Claim,
 }
 
 impl DataDirectory {
@@ -57,7 +58,8 @@ impl DataDirectory {
         if read_identity(&root)?.is_none() {
             check_is_empty(&root)?;
         }
-        let lock = lock(&root)?;
+        let lock = Claim::take(&root, Access::Write)?;
+        let lock = lock.map_err(|process| DirectoryFault::Locked { process })?;
         // Read again: another broker may have come and gone before the lock was ours.
         let known = read_identity(&root)?;
         if let Some(owner) = known.as_ref().map(|identity| identity.node)
@@ -202,26 +204,6 @@ fn check_is_empty(root: &Path) -> Result<(), DirectoryFault> {
         }
     }
     Ok(())
-}
-
-fn lock(root: &Path) -> Result<File, DirectoryFault> {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).create(true).truncate(false);
-    let mut file = options.open(root.join(LOCK))?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::Error(error)) => return Err(error.into()),
-        Err(TryLockError::WouldBlock) => {
-            let holder = io::read_to_string(file.take(32)).unwrap_or_default();
-            let process = holder.trim().parse().ok();
-            return Err(DirectoryFault::Locked { process });
-        }
-    }
-    // Only for the message above, so a full disk is no reason to stop.
-    file.set_len(0)
-        .and_then(|()| writeln!(file, "{}", process::id()))
-        .ok();
-    Ok(file)
 }
 
 fn read_identity(root: &Path) -> Result<Option<Identity>, DirectoryFault> {

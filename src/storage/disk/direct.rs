@@ -20,12 +20,6 @@ use crate::runtime::{lend, unblock};
 #[derive(Clone, Debug, Default)]
 pub struct DirectDisk;
 
-impl DirectDisk {
-    pub fn new() -> Self {
-        Self
-    }
-}
-
 #[derive(Debug)]
 pub struct DirectFile(DmaFile);
 

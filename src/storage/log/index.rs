@@ -51,6 +51,9 @@ pub struct Index {
 }
 
 impl Index {
+    /// No more of a file is read. It is far more than the index of the largest segment.
+    pub const MAX_FILE_BYTES: usize = 16 << 20;
+
     pub fn empty() -> Self {
         Self {
             loaded: true,

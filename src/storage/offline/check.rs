@@ -13,9 +13,6 @@ use crate::storage::disk::Disk;
 use crate::storage::layout::{self, SegmentName};
 use crate::storage::log::{Cursor, Index};
 
-/// Far more than the index of the largest segment.
-const MAX_INDEX_BYTES: usize = 64 << 20;
-
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     /// From the first offset that is not deleted.
@@ -121,7 +118,7 @@ impl IndexCheck {
         let Some(mut window) = Window::open(disk, &path).await? else {
             return Ok(None);
         };
-        let entries = Index::entries_of(&window.at(0, MAX_INDEX_BYTES).await?);
+        let entries = Index::entries_of(&window.at(0, Index::MAX_FILE_BYTES).await?);
         Ok(Some(Self {
             path,
             is_wrong: entries.is_none(),

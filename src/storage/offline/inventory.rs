@@ -272,8 +272,7 @@ async fn segment_files(
     directory: &Path,
 ) -> Result<BTreeSet<SegmentName>, StorageError> {
     let names = list(disk, directory).await?;
-    let parse = |name: &String| SegmentName::parse(name, SEGMENT_SUFFIX);
-    Ok(names.iter().filter_map(parse).collect())
+    Ok(SegmentName::among(&names, SEGMENT_SUFFIX))
 }
 
 pub(super) async fn list(disk: &impl Disk, directory: &Path) -> Result<Vec<String>, StorageError> {

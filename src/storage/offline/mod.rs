@@ -5,7 +5,6 @@
 //! sums a walk up, and [`repair`] writes what it kept. Only that last step changes a file.
 
 mod check;
-mod claim;
 mod disk;
 mod filling;
 mod inventory;
@@ -20,10 +19,10 @@ mod walk;
 mod window;
 
 pub use check::{Findings, check};
-pub use claim::{Access, Claim};
 pub use disk::PlainDisk;
 pub use inventory::{Inventory, StoredLog, Trust};
 pub use repair::repair;
 pub use walk::{Damage, Source, Step, walk};
 
+pub use super::data_directory::{Access, Claim};
 pub use super::layout::{SEGMENT_SUFFIX, SegmentName, topic_of};

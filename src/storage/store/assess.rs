@@ -50,10 +50,7 @@ impl<D: Disk> Store<D> {
             blocks_cut: false,
         });
         self.scrubbing.handle_damage();
-        if !log.listed.progressed.replace(true) {
-            self.progressed.borrow_mut().push(log.clone());
-            self.progress.notify();
-        }
+        self.report_progress(log);
         Ok(true)
     }
 

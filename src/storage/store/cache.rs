@@ -15,6 +15,16 @@ use crate::storage::log::{Lease, Log};
 /// How long batches stay cached, and how long a log counts as followed after a read.
 const KEPT_TICKS: usize = 30;
 
+// How full the cache is, in sixteenths of its limit, when each remedy sets in.
+/// Batches older than half the limit go.
+const SWEEP_ABOVE: usize = 12;
+/// What a sweep leaves past this only a checkpoint can free.
+const CHECKPOINT_ABOVE: usize = 10;
+const HURRY_ABOVE: usize = 13;
+/// Batches go as soon as they are stored, even those that a reader is about to want.
+const EVICT_ABOVE: usize = 14;
+const HOLD_ROUNDS_ABOVE: usize = 16;
+
 pub(super) struct Cache {
     pub budget: Rc<Budget>,
     /// The logs whose tails may hold something.
@@ -49,10 +59,10 @@ impl Cache {
             .replace(self.leased_bytes.get() + bytes as u64);
         let lease = Lease::new(self.budget.charge(bytes), now);
         let limit = self.budget.limit() as u64;
-        if self.is_fuller_than(12) && now - self.swept_at.get() >= limit / 16 {
+        if self.is_fuller_than(SWEEP_ABOVE) && now - self.swept_at.get() >= limit / 16 {
             self.swept_at.set(now);
             self.sweep(now.saturating_sub(limit / 2));
-            if self.is_fuller_than(10) {
+            if self.is_fuller_than(CHECKPOINT_ABOVE) {
                 want_checkpoint();
             }
         }
@@ -77,7 +87,7 @@ impl Cache {
     }
 
     pub fn is_filling_up(&self) -> bool {
-        self.is_fuller_than(13)
+        self.is_fuller_than(HURRY_ABOVE)
     }
 
     fn is_fuller_than(&self, sixteenths: usize) -> bool {
@@ -103,7 +113,7 @@ impl<D: Disk> Store<D> {
         let is_followed = state
             .read_at
             .is_some_and(|tick| self.ticks.get() - tick <= KEPT_TICKS as u64);
-        if self.cache.is_fuller_than(14) {
+        if self.cache.is_fuller_than(EVICT_ABOVE) {
             state.evict(u64::MAX);
         } else if !is_followed {
             state.evict_unwanted();
@@ -112,13 +122,14 @@ impl<D: Disk> Store<D> {
 
     /// Returns once the cache is within its limit, or a checkpoint has done what it can.
     pub(super) async fn relieve_cache(&self) {
-        if !self.cache.is_fuller_than(16) {
+        if !self.cache.is_fuller_than(HOLD_ROUNDS_ABOVE) {
             return;
         }
         self.cache.sweep(u64::MAX);
         let attempts = self.maintenance.attempts();
-        let is_relieved =
-            || !self.cache.is_fuller_than(16) || self.maintenance.attempts() != attempts;
+        let is_relieved = || {
+            !self.cache.is_fuller_than(HOLD_ROUNDS_ABOVE) || self.maintenance.attempts() != attempts
+        };
         if !is_relieved() {
             self.want_checkpoint();
             self.work.wait_until(is_relieved).await;

@@ -79,7 +79,7 @@ impl<D: Disk> Store<D> {
     async fn read_index(&self, log: &Log, base: Offset) -> io::Result<Bytes> {
         let path = layout::index(&log.directory, log.state().segment_name(base));
         let file = self.disk.open(&path, OpenMode::Existing).await?;
-        let size = self.disk.size(&file).await?.min(16 << 20) as usize;
+        let size = (self.disk.size(&file).await? as usize).min(Index::MAX_FILE_BYTES);
         self.disk
             .read(&file, 0, size.next_multiple_of(BLOCK_BYTES))
             .await

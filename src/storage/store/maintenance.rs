@@ -25,6 +25,7 @@ const MAX_TICKS_BETWEEN_CHECKPOINTS: u64 = 60;
 const CONCURRENT_LOGS: usize = 16;
 /// For more logs than this, one sync of the file system is cheaper than one for each.
 const MAX_SEPARATE_SYNCS: usize = 64;
+const SNAPSHOTS_PER_TURN: usize = 256;
 
 pub(super) type Done = oneshot::Sender<Result<(), StorageError>>;
 
@@ -163,7 +164,7 @@ impl<D: Disk> Store<D> {
         let mark = checkpoint.mark;
         let mut changed = Vec::new();
         let logs = self.logs();
-        for some in logs.chunks(256) {
+        for some in logs.chunks(SNAPSHOTS_PER_TURN) {
             for (log, snapshot) in some.iter().filter_map(|log| Some((log, log.snapshot()?))) {
                 if log.state().checkpointed < snapshot.end {
                     changed.push((log, snapshot.end));

@@ -58,6 +58,7 @@ use crate::runtime::Signal;
 const DIRECT_BYTES: usize = 128 << 10;
 /// The same for batches that wait for no sync.
 const UNSYNCED_DIRECT_BYTES: usize = 32 << 10;
+const MAX_CONCURRENT_SYNCS: usize = 32;
 
 /// Journaled batches move to their segment ahead of a checkpoint once they make a write this large.
 /// It differs between logs, so that those which grow alike do not all write at once.
@@ -138,7 +139,7 @@ impl<D: Disk> Store<D> {
             trickle: trickle::Trickle::default(),
             watchdog: watchdog::Watchdog::default(),
             write_slots: Semaphore::new(2 * slots),
-            sync_slots: Semaphore::new(32),
+            sync_slots: Semaphore::new(MAX_CONCURRENT_SYNCS),
             read_slots: Semaphore::new(2 * slots),
             jobs: RefCell::default(),
             work: Signal::default(),
@@ -265,7 +266,8 @@ impl<D: Disk> Store<D> {
         logs
     }
 
-    /// To be called about once a second: the store has no clock.
+    /// What [`Stores::tick`] does, for a store by itself.
+    #[cfg(test)]
     pub fn tick(&self) {
         self.cache.age();
         self.tick_without_cache();
@@ -286,12 +288,18 @@ impl<D: Disk> Store<D> {
             return;
         }
         let durability = &mut log.state_mut().durability;
-        if durability.advance(self.journal.progress()) && !log.listed.progressed.replace(true) {
-            self.progressed.borrow_mut().push(log.clone());
-            self.progress.notify();
+        if durability.advance(self.journal.progress()) {
+            self.report_progress(log);
         }
         if durability.needs_segment_sync() && !log.listed.for_sync.replace(true) {
             self.start(Job::Sync(log.clone()));
+        }
+    }
+
+    fn report_progress(&self, log: &Rc<Log>) {
+        if !log.listed.progressed.replace(true) {
+            self.progressed.borrow_mut().push(log.clone());
+            self.progress.notify();
         }
     }
 

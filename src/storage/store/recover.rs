@@ -4,6 +4,7 @@
 //! Nothing that the last generation needs is changed before the manifest names the new one, so a
 //! crash in here only repeats the work.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
@@ -80,9 +81,7 @@ impl<D: Disk> Store<D> {
 
         let mut directories: BTreeMap<TopicId, BTreeSet<String>> = BTreeMap::new();
         for resident in &residents {
-            if let std::collections::btree_map::Entry::Vacant(topic) =
-                directories.entry(resident.id.topic)
-            {
+            if let Entry::Vacant(topic) = directories.entry(resident.id.topic) {
                 let path = store
                     .options
                     .layout
@@ -133,7 +132,7 @@ impl<D: Disk> Store<D> {
         } else {
             Vec::new()
         };
-        let files = segment_names(&names, SEGMENT_SUFFIX);
+        let files = SegmentName::among(&names, SEGMENT_SUFFIX);
 
         let snapshot = &mut replay.snapshot;
         let start = snapshot.start;
@@ -203,7 +202,8 @@ impl<D: Disk> Store<D> {
         log: &Log,
         names: &[String],
     ) -> Result<(), StorageError> {
-        let [files, indexes] = [SEGMENT_SUFFIX, INDEX_SUFFIX].map(|it| segment_names(names, it));
+        let [files, indexes] =
+            [SEGMENT_SUFFIX, INDEX_SUFFIX].map(|it| SegmentName::among(names, it));
         for &name in files.union(&indexes) {
             let holder = log.state().segment(name.base).map(|it| it.extent.name());
             if holder != Some(name) {
@@ -346,9 +346,4 @@ fn note_broken_end(log: &Log, dropped: &Path) {
         Printable(dropped),
         log.end()
     );
-}
-
-fn segment_names(file_names: &[String], suffix: &str) -> BTreeSet<SegmentName> {
-    let parse = |name: &String| SegmentName::parse(name, suffix);
-    file_names.iter().filter_map(parse).collect()
 }

@@ -67,7 +67,7 @@ impl<D: Disk> Stores<D> {
         logs
     }
 
-    /// To be called about once a second.
+    /// To be called about once a second: a store counts its time in ticks.
     pub fn tick(&self) {
         self.0[0].cache.age();
         self.healthy().for_each(Store::tick_without_cache);

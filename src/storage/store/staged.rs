@@ -1,5 +1,5 @@
-//! Writes a cleaned or mended segment under a name of its own, which counts for nothing until it is swapped
-//! in. So an error here costs only the work done, and does not stop the store.
+//! Writes a cleaned or mended segment under a name of its own, which counts for nothing until it is
+//! swapped in. So an error here costs only the work done, and does not stop the store.
 
 use std::io::ErrorKind;
 use std::ops::Range;

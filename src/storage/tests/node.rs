@@ -362,7 +362,11 @@ async fn recover(
     let last_run = Manifest::open(disk, &layout(), is_new).await?;
     let mut replays = BTreeMap::new();
     for shard in 0..last_run.shards {
-        replays.extend(Replay::read(disk, &layout(), last_run, shard).await?);
+        replays.extend(
+            Replay::read_to_end(disk, &layout(), last_run, shard)
+                .await?
+                .0,
+        );
     }
     let manifest = Manifest {
         generation: last_run.generation + 1,

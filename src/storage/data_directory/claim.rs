@@ -1,8 +1,10 @@
-//! The data directory's lock, taken without making anything of a directory that is none.
+//! A data directory's lock, which a broker or a repair holds alone, and offline readers share.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::Path;
+
+pub(super) const LOCK: &str = "lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -11,7 +13,8 @@ pub enum Access {
     Write,
 }
 
-/// No broker starts on the directory while this lives.
+/// No other broker starts on the directory while this lives.
+#[derive(Debug)]
 pub struct Claim {
     _lock: Option<File>,
 }
@@ -22,7 +25,7 @@ impl Claim {
         let writes = access == Access::Write;
         let mut options = OpenOptions::new();
         options.read(true).write(writes).create(writes);
-        let mut file = match options.open(root.join("lock")) {
+        let mut file = match options.open(root.join(LOCK)) {
             // A copy may have been made without it.
             Err(error) if error.kind() == io::ErrorKind::NotFound && !writes => {
                 return Ok(Ok(Self { _lock: None }));
@@ -42,7 +45,7 @@ impl Claim {
             }
         }
         if writes {
-            // Only for the message of a broker that is turned away.
+            // Only for the message of whoever is turned away, so a full disk is no reason to stop.
             let named = file.set_len(0);
             (named.and_then(|()| writeln!(file, "{}", std::process::id()))).ok();
         }
