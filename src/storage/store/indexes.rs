@@ -12,7 +12,7 @@ use super::Store;
 use crate::protocol::Offset;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 use crate::storage::log::{INTERVAL_BYTES, Index, Log, Segment};
-use crate::storage::{StorageError, layout};
+use crate::storage::{Printable, StorageError, layout};
 
 const MAX_LOADED: usize = 64;
 
@@ -71,7 +71,7 @@ impl<D: Disk> Store<D> {
         };
         if file.is_some() && !is_usable {
             let path = layout::index(&log.directory, name);
-            tracing::warn!("{} is damaged, and is rebuilt", path.display());
+            tracing::warn!("{} is damaged, and is rebuilt", Printable(&path));
             self.remove_index(log, name).await.ok();
         }
     }

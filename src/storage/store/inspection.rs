@@ -9,7 +9,7 @@ use crate::runtime;
 use crate::storage::disk::{BLOCK_BYTES, Disk, OpenMode};
 use crate::storage::log::{Cursor, Index, Log};
 use crate::storage::scanner::Scanner;
-use crate::storage::{StorageError, layout, trash};
+use crate::storage::{Printable, StorageError, layout, trash};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -75,7 +75,7 @@ impl<'a, D: Disk> Inspection<'a, D> {
             );
             tracing::warn!(
                 "{} does not fit its segment, and is rebuilt",
-                path.display()
+                Printable(&path)
             );
             trash::remove_now(self.disk, &path).await.ok();
         }
