@@ -72,12 +72,6 @@ pub(super) fn unseal(path: &Path, kind: [u8; 8], bytes: &Bytes) -> Result<Bytes,
     if header.checksum(payload) != header.crc.get() {
         return Err(corrupt("its checksum does not match"));
     }
-    if header.version.get() > FORMAT_VERSION {
-        return Err(StorageError::NewerFormat {
-            path: path.to_owned(),
-            found: header.version.get(),
-            known: FORMAT_VERSION,
-        });
-    }
+    StorageError::check_version(path, header.version.get(), FORMAT_VERSION)?;
     Ok(bytes.slice_ref(payload))
 }

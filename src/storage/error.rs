@@ -45,6 +45,15 @@ impl StorageError {
         }
     }
 
+    /// Refuses a file whose format is newer than the latest that is `known`.
+    pub(super) fn check_version(path: &Path, found: u32, known: u32) -> Result<(), Self> {
+        if found > known {
+            let path = path.to_owned();
+            return Err(Self::NewerFormat { path, found, known });
+        }
+        Ok(())
+    }
+
     /// Whether the file system, or this user's quota on it, has no room left.
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};

@@ -1,11 +1,14 @@
 //! The bytes of a journal round: a header, entries, and zeros up to the next block.
 
+use std::path::Path;
+
 use bytes::{Buf, Bytes};
 use zerocopy::little_endian::{I32, I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::protocol::batch::Batch;
 use crate::protocol::{Offset, PartitionId, TopicId, crc32c};
+use crate::storage::StorageError;
 use crate::storage::disk::BLOCK_BYTES;
 use crate::storage::log::{Cursor, Cut, Extent, Swap};
 
@@ -22,6 +25,8 @@ const CUT_DONE: u32 = 5;
 const SWAP: u32 = 6;
 const UNCOMMITTED_SWAP: u32 = 7;
 
+/// Its layout and what its CRC covers are the same in every format version, so that a newer round
+/// can be told from a torn one.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct RoundHeader {
@@ -42,8 +47,7 @@ impl RoundHeader {
     /// The header at the start of `block`, if it is one of this generation's.
     pub fn find(block: &[u8], generation: u64) -> Option<Self> {
         let (header, _) = Self::read_from_prefix(block).ok()?;
-        (header.magic == MAGIC && header.version == VERSION && header.generation == generation)
-            .then_some(header)
+        (header.magic == MAGIC && header.generation == generation).then_some(header)
     }
 
     /// The header at the start of `block`, if at most one field keeps it from being that of `round`.
@@ -59,6 +63,11 @@ impl RoundHeader {
 
     pub fn has_magic(block: &[u8]) -> bool {
         block.starts_with(&MAGIC)
+    }
+
+    /// For a round that is whole. One of a later version must not pass for the journal's end.
+    pub fn check_version(&self, path: &Path) -> Result<(), StorageError> {
+        StorageError::check_version(path, self.version.get(), VERSION)
     }
 
     pub fn round(&self) -> u64 {

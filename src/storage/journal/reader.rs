@@ -116,9 +116,13 @@ impl<D: Disk> Reader<'_, D> {
         let Some(header) = RoundHeader::find(block, generation).filter(wanted) else {
             return Ok(None);
         };
+        let Some(entries) = header.entries(self.bytes_at(position, header.length()).await?) else {
+            return Ok(None);
+        };
         // Copied, so that what recovery keeps does not pin the padding around it.
-        let entries = header.entries(self.bytes_at(position, header.length()).await?);
-        Ok(entries.map(|entries| (header, Bytes::copy_from_slice(entries))))
+        let entries = Bytes::copy_from_slice(entries);
+        header.check_version(self.path)?;
+        Ok(Some((header, entries)))
     }
 
     /// Whether the file begins with what no run would have left. `next` is the round after the last.

@@ -55,6 +55,7 @@ async fn find_rounds(
         if let Some(header) = RoundHeader::find(&block, generation)
             && let Some(entries) = header.entries(&window.at(position, header.length()).await?)
         {
+            header.check_version(path)?;
             rounds.insert(header.round(), Bytes::copy_from_slice(entries));
         }
     }

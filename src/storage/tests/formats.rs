@@ -1,13 +1,14 @@
-//! The files of format version 1 still open.
+//! The files of format version 1 still open, and those of a later one are refused.
 
 use std::path::PathBuf;
 
 use futures_lite::future::block_on;
 
 use super::compaction::model::{self, Model};
-use super::node::{Node, Setup, layout};
+use super::node::{Node, SMALL, Setup, layout};
 use crate::protocol::batch::sample::Sample;
-use crate::protocol::{Batch, Compression, Offset};
+use crate::protocol::{Batch, Compression, Offset, crc32c};
+use crate::storage::StorageError;
 use crate::storage::disk::{Disk, OpenMode, SimulatedDisk};
 use crate::storage::golden::golden;
 use crate::storage::log::{Cursor, INTERVAL_BYTES, Index};
@@ -180,4 +181,19 @@ fn an_index_file_loads() {
     saved.observe(Cursor::first(Offset::ZERO), entry);
     loaded.load(&golden("index-v1", &saved.save(entry.offset)));
     assert_eq!(loaded.last_where(|_| true), Some(entry));
+}
+
+#[test]
+fn a_round_of_a_later_version_is_refused_and_not_taken_for_the_end_of_the_journal() {
+    let mut node = Node::fresh(0, Setup::default());
+    node.append_synced(0, SMALL);
+    let (path, entry_bytes) = (layout().journal(0), 36 + node.expected[0].batches[0].size());
+    node.disk.overwrite(&path, 12, &2u32.to_le_bytes());
+    let crc = crc32c(&node.disk.contents(&path)[12..44 + entry_bytes]);
+    node.disk.overwrite(&path, 8, &crc.to_le_bytes());
+    let refusal = Node::start(node.disk.reboot(), Setup::default(), false).err();
+    assert!(matches!(
+        refusal,
+        Some(StorageError::NewerFormat { found: 2, .. })
+    ));
 }
