@@ -11,6 +11,8 @@ use crate::storage::log::Log;
 use crate::storage::{Printable, StorageError};
 
 const MAX_UNMEASURED_BYTES: u64 = 256 << 20;
+/// A store that writes nothing measures this often, since others may fill its drive.
+const IDLE_TICKS: u64 = 5;
 /// A drive that was full counts as relieved once it has this much to spare, or has had some for so
 /// long. Otherwise leadership would swing with every segment that is deleted.
 const RELIEVING_BYTES: u64 = 64 << 20;
@@ -115,6 +117,8 @@ impl<D: Disk> Store<D> {
                 "{} is full: refusing producers; delete topics or records, or free some space",
                 Printable(root)
             );
+        } else if was_full && !self.is_full() {
+            tracing::info!("{} has room again", Printable(root));
         }
     }
 
@@ -143,9 +147,12 @@ impl<D: Disk> Store<D> {
 
     pub(super) fn retry_stalled(&self) {
         let stalled = self.space.stalled.take();
-        if self.is_full() || self.needs_relief() || self.space.appended_bytes.get() > 0 {
+        let is_idle =
+            !self.is_full() && !self.needs_relief() && self.space.appended_bytes.get() == 0;
+        if !is_idle || self.ticks.get().is_multiple_of(IDLE_TICKS) {
             self.start_measuring();
-        } else if stalled.is_empty() {
+        }
+        if is_idle && stalled.is_empty() {
             self.space.is_short.set(false);
         }
         for log in stalled {

@@ -67,6 +67,14 @@ fn a_drive_that_was_full_needs_relief_until_it_has_much_room_or_has_had_some_for
 }
 
 #[test]
+fn an_idle_store_notices_that_something_else_has_filled_its_drive() {
+    let mut node = Node::fresh(0, Setup::default());
+    node.disk.set_capacity(node.disk.used_bytes());
+    (0..6).for_each(|_| pass_a_second(&mut node));
+    assert!(node.store(0).is_full() && node.store(0).needs_relief());
+}
+
+#[test]
 fn a_drive_needs_relief_while_a_write_is_stuck_and_for_a_while_after() {
     let mut node = Node::fresh(0, Setup::default());
     let store = node.store(0);
