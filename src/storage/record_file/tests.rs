@@ -3,6 +3,7 @@ use futures_lite::future::block_on;
 use super::*;
 use crate::storage::disk::tests::directory_on_disk;
 use crate::storage::disk::{DirectDisk, SimulatedDisk};
+use crate::storage::golden::golden;
 
 const PATH: &str = "/log";
 const BLOCK: u64 = BLOCK_BYTES as u64;
@@ -77,6 +78,19 @@ fn keeps_its_promises(ignored_sync: &'static str) -> bool {
 #[test]
 fn a_power_cut_or_a_kill_at_any_step_loses_nothing_that_was_promised() {
     assert!(keeps_its_promises("none"));
+}
+
+#[test]
+fn the_first_formats_of_the_file_and_its_floor_stay_readable() {
+    let disk = SimulatedDisk::new(1);
+    let file = file_with(&disk, &["first", "second"]);
+    for (name, path) in [("record-file-v1", PATH), ("floor-v1", "/log.floor")] {
+        disk.overwrite(path, 0, &golden(name, &disk.contents(path)));
+    }
+    assert_eq!(open(&disk).unwrap().1, ["first", "second"]);
+    block_on(disk.truncate(&file.file, BLOCK)).unwrap();
+    let error = open(&disk).err().unwrap().to_string();
+    assert!(error.contains("though 8192 bytes"), "{error}");
 }
 
 #[test]

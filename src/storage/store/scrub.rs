@@ -179,3 +179,32 @@ impl<D: Disk> Store<D> {
         self.options.layout.scrub_bookmark(self.options.shard)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_lite::future::block_on;
+
+    use super::*;
+    use crate::protocol::TopicId;
+    use crate::storage::disk::SimulatedDisk;
+    use crate::storage::golden::golden;
+
+    #[test]
+    fn the_first_format_of_the_bookmark_stays_readable() {
+        let topic = TopicId([7; 16]);
+        let place = |index, offset| (PartitionId { topic, index }, Offset(offset));
+        let (next, suspects) = (Some(place(3, 40)), vec![place(1, 20)]);
+        let payload = archive::encode(&StoredBookmark::V1(Box::new(Bookmark {
+            shards: 2,
+            next,
+            suspects: suspects.clone(),
+        })));
+        let (disk, path) = (SimulatedDisk::new(0), PathBuf::from("/0.scrub"));
+        block_on(document::save(&disk, &path, BOOKMARK, &payload)).unwrap();
+        disk.overwrite(&path, 0, &golden("scrub-v1", &disk.contents(&path)[..256]));
+
+        let payload = block_on(document::load(&disk, &path, BOOKMARK)).unwrap();
+        let StoredBookmark::V1(read) = archive::decode(&payload.unwrap()).unwrap();
+        assert_eq!((read.shards, read.next, read.suspects), (2, next, suspects));
+    }
+}

@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
+use bytes::Bytes;
 use futures_lite::future::block_on;
 
 use super::compaction::model::{self, Model};
 use super::node::{Node, SMALL, Setup, layout};
 use crate::protocol::batch::sample::Sample;
-use crate::protocol::{Batch, Compression, Offset, crc32c};
+use crate::protocol::{Batch, Compression, Offset, PartitionId, TopicId, crc32c};
 use crate::storage::StorageError;
 use crate::storage::disk::{Disk, OpenMode, SimulatedDisk};
 use crate::storage::golden::golden;
-use crate::storage::log::{Cursor, INTERVAL_BYTES, Index};
+use crate::storage::journal::{Entry, Note, RoundHeader, RoundWriter};
+use crate::storage::log::{Cursor, Extent, INTERVAL_BYTES, Index, Swap};
 
 fn append(node: &mut Node, partition: usize, value: &str) {
     let end = node.log(partition).end();
@@ -181,6 +183,37 @@ fn an_index_file_loads() {
     saved.observe(Cursor::first(Offset::ZERO), entry);
     loaded.load(&golden("index-v1", &saved.save(entry.offset)));
     assert_eq!(loaded.last_where(|_| true), Some(entry));
+}
+
+#[test]
+fn the_note_of_a_repair_past_the_high_watermark_is_read() {
+    let topic = TopicId([1; 16]);
+    let id = PartitionId { topic, index: 2 };
+    let note = Note::Swap(Swap {
+        extent: Extent {
+            base: Offset(3),
+            revision: 4,
+            end: Cursor {
+                offset: Offset(5),
+                position: 6,
+                max_timestamp: 7,
+            },
+            created_at_ms: 8,
+            appended_at_ms: 9,
+        },
+        purged_below: Offset(1),
+        is_committed: false,
+    });
+    let mut written = vec![0; RoundWriter::length(RoundWriter::note_bytes(note))];
+    let mut writer = RoundWriter::new(&mut written);
+    writer.note(id, note);
+    writer.finish(10, 12, 11);
+
+    let round = golden("repair-round-v1", &written[..256]);
+    let header = RoundHeader::find(&round, 10).unwrap();
+    assert_eq!((header.round(), header.synced_round()), (12, 11));
+    let entry = Entry::split_from(&mut Bytes::copy_from_slice(header.entries(&round).unwrap()));
+    assert!(matches!(entry, Some((of, Entry::Note(read))) if (of, read) == (id, note)));
 }
 
 #[test]
