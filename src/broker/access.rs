@@ -48,6 +48,26 @@ struct Remembered {
     topics: HashMap<Box<str>, Operations>,
 }
 
+/// The topics of a request that were denied, each by its place there, in order.
+#[derive(Default)]
+pub struct Denials(Vec<(usize, ErrorCode)>);
+
+impl Denials {
+    /// The verdict on all the topics together.
+    pub fn overall(&self) -> Result<(), ErrorCode> {
+        self.0.first().map_or(Ok(()), |&(_, code)| Err(code))
+    }
+
+    /// The verdict on each topic in turn. It has no end.
+    pub fn verdicts(self) -> impl Iterator<Item = Result<(), ErrorCode>> {
+        let mut denials = self.0.into_iter().peekable();
+        (0..).map(move |place| {
+            let denial = denials.next_if(|&(denied, _)| denied == place);
+            denial.map_or(Ok(()), |(_, code)| Err(code))
+        })
+    }
+}
+
 impl Session {
     /// Logs a denial, and gives its code.
     #[inline]
@@ -114,13 +134,38 @@ impl Session {
         operation: AclOperation,
         topics: &[Item],
         name: fn(&Item) -> &str,
-    ) -> Vec<Result<(), ErrorCode>> {
-        let mut verdicts = Vec::with_capacity(topics.len());
-        for topic in topics {
-            pace_checks(verdicts.len()).await;
-            verdicts.push(self.check(cluster, operation, Resource::Topic(name(topic))));
+    ) -> Denials {
+        let mut denials = Denials::default();
+        if self.is_exempt(cluster) {
+            return denials;
         }
-        verdicts
+        for (place, topic) in topics.iter().enumerate() {
+            pace_checks(place).await;
+            if let Err(code) = self.check(cluster, operation, Resource::Topic(name(topic))) {
+                denials.0.push((place, code));
+            }
+        }
+        denials
+    }
+
+    /// Leaves out of a list what it may not describe.
+    pub async fn keep_visible<Item>(
+        &self,
+        cluster: &Cluster,
+        items: Vec<Item>,
+        resource: fn(&Item) -> Resource<'_>,
+    ) -> Vec<Item> {
+        if self.is_exempt(cluster) {
+            return items;
+        }
+        let mut visible = Vec::new();
+        for item in items {
+            if self.may(cluster, AclOperation::Describe, resource(&item)) {
+                visible.push(item);
+            }
+            runtime::yield_if_needed().await;
+        }
+        visible
     }
 
     /// The topic that a request names. A name that is denied is so whether or not a topic has it.
@@ -186,5 +231,20 @@ impl Session {
             quoted(&self.principal),
             self.host
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_falls_on_its_own_topic_and_fails_the_whole() {
+        let code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+        let denials = Denials(vec![(1, code), (2, code), (4, code)]);
+        assert_eq!(denials.overall(), Err(code));
+        let allowed = denials.verdicts().map(|verdict| verdict.is_ok());
+        assert!(allowed.take(6).eq([true, false, false, true, false, true]));
+        assert_eq!(Denials::default().overall(), Ok(()));
     }
 }

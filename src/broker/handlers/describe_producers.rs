@@ -24,7 +24,8 @@ pub async fn describe_producers(
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let checking = session.check_topics(&shard.cluster, Read, &request.topics, |it| &it.name);
-    let questions = zip(&request.topics, checking.await).flat_map(|(topic, checked)| {
+    let verdicts = checking.await.verdicts();
+    let questions = zip(&request.topics, verdicts).flat_map(|(topic, checked)| {
         let name = checked.map(|()| &*topic.name);
         let indexes = topic.partition_indexes.iter();
         indexes.map(move |&index| (name, index, ()))

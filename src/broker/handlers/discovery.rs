@@ -7,7 +7,6 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::admin::{distinct, submit};
-use super::each::keep_visible;
 use crate::broker::access::pace_checks;
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
@@ -147,11 +146,9 @@ async fn create_missing(
         image.topic(name).is_none() && !is_internal_topic(name) && check_topic_name(name).is_ok()
     };
     let missing = asked.iter().filter_map(asked_name).filter(is_creatable);
-    let missing = missing.cloned().collect();
-    let missing = keep_visible(cluster, session, missing, |name: &Str| {
-        Resource::Topic(name)
-    })
-    .await;
+    let missing: Vec<Str> = missing.cloned().collect();
+    let visible = session.keep_visible(cluster, missing, |name| Resource::Topic(name));
+    let missing = visible.await;
     let may_create_any = session.may(cluster, Create, Resource::Cluster);
     // Those past the limit are reported as unknown, and created when the client asks again.
     let names = distinct(missing, Str::clone).into_iter();

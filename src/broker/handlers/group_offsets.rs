@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::each::{ask_each, keep_visible};
+use super::each::ask_each;
 use super::groups::{ask_unchecked, check_group};
 use crate::broker::coordinator::{Groups, clear, locate};
 use crate::broker::session::Session;
@@ -192,7 +192,8 @@ async fn fetch_group(
     let mut response = expect!(FetchOffsets, response);
     if denied.is_none() {
         let (cluster, all) = (&shard.cluster, response.topics);
-        response.topics = keep_visible(cluster, session, all, |it| Resource::Topic(&it.name)).await;
+        let visible = session.keep_visible(cluster, all, |it| Resource::Topic(&it.name));
+        response.topics = visible.await;
     } else if !response.error_code.is_error() || caller.version == OFFSET_FETCH_WITHOUT_CODE {
         let denied = OffsetFetchRequestGroup {
             topics: denied,
@@ -213,6 +214,6 @@ async fn take_denied<Topic>(
     name: fn(&Topic) -> &str,
 ) -> Vec<Topic> {
     let checking = session.check_topics(&shard.cluster, operation, topics, name);
-    let mut verdicts = checking.await.into_iter();
+    let mut verdicts = checking.await.verdicts();
     (topics.extract_if(.., |_| verdicts.next() != Some(Ok(())))).collect()
 }

@@ -84,7 +84,7 @@ pub async fn consumer_group_heartbeat(
     let mut checked = check_group(shard, session, Read, &request.group_id);
     if let (Ok(()), Some(names)) = (checked, &request.subscribed_topic_names) {
         let checking = session.check_topics(&shard.cluster, Describe, names, Str::as_str);
-        checked = checking.await.into_iter().collect();
+        checked = checking.await.overall();
     }
     // What a regular expression matches is for the coordinator to check, as topics and ACLs change.
     let caller = Caller {
@@ -184,10 +184,9 @@ pub async fn list_groups(
         Err(code) => response.error_code = code,
     }
     if !session.may(&shard.cluster, Describe, Resource::Cluster) {
-        response.groups = each::keep_visible(&shard.cluster, session, response.groups, |it| {
-            Resource::Group(&it.group_id)
-        })
-        .await;
+        let (cluster, all) = (&shard.cluster, response.groups);
+        let visible = session.keep_visible(cluster, all, |it| Resource::Group(&it.group_id));
+        response.groups = visible.await;
     }
     response
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::broker::access::Denials;
 use crate::broker::cleaning::move_start;
 use crate::broker::repair;
 use crate::broker::session::Session;
@@ -43,7 +44,8 @@ pub async fn list_offsets(
 ) -> ListOffsetsResponse {
     let isolation = Isolation::from_level(request.isolation_level);
     let checking = session.check_topics(&shard.cluster, Describe, &request.topics, |it| &it.name);
-    let questions = zip(&request.topics, checking.await).flat_map(|(topic, checked)| {
+    let verdicts = checking.await.verdicts();
+    let questions = zip(&request.topics, verdicts).flat_map(|(topic, checked)| {
         let name = checked.map(|()| &*topic.name);
         let ask = move |wanted: &ListOffsetsPartition| {
             (
@@ -148,11 +150,11 @@ pub async fn offset_for_leader_epoch(
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let (cluster, topics) = (&shard.cluster, &request.topics);
-    let verdicts = match session.may(cluster, ClusterAction, Resource::Cluster) {
-        true => vec![Ok(()); topics.len()],
+    let denials = match session.may(cluster, ClusterAction, Resource::Cluster) {
+        true => Denials::default(),
         false => (session.check_topics(cluster, Describe, topics, |it| &it.topic)).await,
     };
-    let questions = zip(topics, verdicts).flat_map(|(topic, checked)| {
+    let questions = zip(topics, denials.verdicts()).flat_map(|(topic, checked)| {
         let name = checked.map(|()| &*topic.topic);
         let ask = move |wanted: &OffsetForLeaderPartition| (name, wanted.partition, wanted.clone());
         topic.partitions.iter().map(ask)
@@ -205,7 +207,8 @@ pub async fn delete_records(
 ) -> DeleteRecordsResponse {
     let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let checking = session.check_topics(&shard.cluster, Delete, &request.topics, |it| &it.name);
-    let questions = zip(&request.topics, checking.await).flat_map(|(topic, checked)| {
+    let verdicts = checking.await.verdicts();
+    let questions = zip(&request.topics, verdicts).flat_map(|(topic, checked)| {
         let name = checked.map(|()| &*topic.name);
         topic
             .partitions

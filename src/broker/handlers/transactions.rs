@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::each::{ask_each, keep_visible};
+use super::each::ask_each;
 use super::find_coordinator::ensure_topic;
+use crate::broker::access::Denials;
 use crate::broker::coordinator::{Groups, Transactions};
 use crate::broker::session::Session;
 use crate::broker::shard::Shard;
@@ -76,12 +77,12 @@ pub async fn add_partitions_to_txn(
 ) -> AddPartitionsToTxnResponse {
     let checked = check_id(shard, session, Write, &request.transactional_id);
     let topics = &request.topics;
-    let verdicts = match checked {
+    let denials = match checked {
         Ok(()) => (session.check_topics(&shard.cluster, Write, topics, |it| &it.name)).await,
-        Err(_) => vec![checked; topics.len()],
+        Err(_) => Denials::default(),
     };
     let request = Request::AddPartitions { request, version };
-    if checked.is_ok() && verdicts.iter().all(Result::is_ok) {
+    if checked.and(denials.overall()).is_ok() {
         return expect!(AddPartitions, ask(shard, request).await);
     }
     // All are added or none is.
@@ -89,6 +90,7 @@ pub async fn add_partitions_to_txn(
         AddPartitions,
         request.refusal(ErrorCode::OPERATION_NOT_ATTEMPTED)
     );
+    let verdicts = denials.verdicts().map(|verdict| checked.and(verdict));
     for (topic, verdict) in response.results_by_topic.iter_mut().zip(verdicts) {
         for partition in &mut topic.results_by_partition {
             partition.partition_error_code =
@@ -192,10 +194,10 @@ pub async fn list_transactions(
     });
     let mut whole = whole.unwrap_or_default();
     let states = std::mem::take(&mut whole.transaction_states);
-    whole.transaction_states = keep_visible(&shard.cluster, session, states, |it| {
+    let visible = session.keep_visible(&shard.cluster, states, |it| {
         Resource::TransactionalId(&it.transactional_id)
-    })
-    .await;
+    });
+    whole.transaction_states = visible.await;
     whole
 }
 
