@@ -51,6 +51,25 @@ pub struct AclChanges {
     pub removed: Vec<Acl>,
 }
 
+impl Acl {
+    /// It sorts before or with every ACL of this resource pattern.
+    pub(crate) fn least(
+        resource_type: ResourceType,
+        pattern_type: PatternType,
+        name: String,
+    ) -> Self {
+        Self {
+            resource_type,
+            pattern_type,
+            name,
+            principal: String::new(),
+            host: String::new(),
+            operation: AclOperation::All,
+            permission: Permission::Deny,
+        }
+    }
+}
+
 impl AclFilter {
     pub fn matches(&self, acl: &Acl) -> bool {
         fn agrees<T: PartialEq>(wanted: &Option<T>, found: &T) -> bool {
@@ -89,15 +108,7 @@ impl Access {
             return Box::new(self.acls.iter());
         };
         let of_pattern = move |resource_type, pattern_type| {
-            let least = Acl {
-                resource_type,
-                pattern_type,
-                name: name.clone(),
-                principal: String::new(),
-                host: String::new(),
-                operation: AclOperation::All,
-                permission: Permission::Deny,
-            };
+            let least = Acl::least(resource_type, pattern_type, name.clone());
             self.acls.range(least..).take_while(move |acl| {
                 (acl.resource_type, acl.pattern_type, &acl.name)
                     == (resource_type, pattern_type, name)

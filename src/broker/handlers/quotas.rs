@@ -6,13 +6,17 @@ use crate::broker::session::Session;
 use crate::controller::{Change, Limit, Reason, Refusal};
 use crate::metadata::{Quota, quoted};
 use crate::protocol::messages::{alter_client_quotas::*, describe_client_quotas::*};
-use crate::protocol::{AclOperation, QuotaEntity, QuotaKind, QuotaName, Str};
+use crate::protocol::{AclOperation, QuotaEntity, QuotaKind, QuotaName};
 
-const USER: &str = "user";
-const CLIENT_ID: &str = "client-id";
+const USER: &str = QuotaEntity::USER;
+const CLIENT_ID: &str = QuotaEntity::CLIENT_ID;
 /// Kafka has this entity type and this quota too. Tools that list or clear everything name them.
 const IP: &str = "ip";
 const MUTATION_RATE: &str = "controller_mutation_rate";
+/// How a filter's component picks names.
+const MATCH_EXACT: i8 = 0;
+const MATCH_DEFAULT: i8 = 1;
+const MATCH_ANY: i8 = 2;
 
 pub async fn describe_client_quotas(
     cluster: &Cluster,
@@ -79,12 +83,9 @@ pub async fn alter_client_quotas(
 }
 
 fn log_change(session: &Session, entity: &QuotaEntity, limits: &[(QuotaKind, Option<Limit>)]) {
-    let halves = [(USER, &entity.user), (CLIENT_ID, &entity.client_id)];
-    let halves = halves.into_iter().filter_map(|(entity_type, name)| {
-        Some(match name.as_ref()? {
-            QuotaName::Default => format!("the default {entity_type}"),
-            QuotaName::Named(name) => format!("{entity_type} {}", quoted(name)),
-        })
+    let halves = entity.halves().map(|(entity_type, name)| match name {
+        None => format!("the default {entity_type}"),
+        Some(name) => format!("{entity_type} {}", quoted(name)),
     });
     let whom = halves.collect::<Vec<_>>().join(" with ");
     let by = quoted(&session.principal);
@@ -150,9 +151,9 @@ impl Filter {
                 other => return Err(unknown_type(other, Reason::UnsupportedVersion)),
             };
             let wanted = match (component.match_type, &component.name) {
-                (0, Some(name)) => Wanted::Exactly(QuotaName::Named(name.to_string())),
-                (1, None) => Wanted::Exactly(QuotaName::Default),
-                (2, None) => Wanted::Any,
+                (MATCH_EXACT, Some(name)) => Wanted::Exactly(QuotaName::Named(name.to_string())),
+                (MATCH_DEFAULT, None) => Wanted::Exactly(QuotaName::Default),
+                (MATCH_ANY, None) => Wanted::Any,
                 _ => {
                     let message = "the match type is 0 with a name, or 1 or 2 without";
                     return Err(Reason::InvalidRequest.because(message));
@@ -179,23 +180,12 @@ impl Filter {
 }
 
 fn describe(entity: &QuotaEntity, quotas: &[Quota]) -> DescribedEntry {
-    let halves = [(USER, &entity.user), (CLIENT_ID, &entity.client_id)];
-    let parts = halves.into_iter().filter_map(|(entity_type, name)| {
-        let entity_name = match name.as_ref()? {
-            QuotaName::Default => None,
-            QuotaName::Named(name) => Some(Str::copy_from(name)),
-        };
-        Some(EntityData {
-            entity_type: entity_type.into(),
-            entity_name,
-        })
-    });
     let values = quotas.iter().map(|quota| ValueData {
         key: quota.kind.key().into(),
         value: quota.limit.into(),
     });
     DescribedEntry {
-        entity: parts.collect(),
+        entity: entity.to_wire(),
         values: values.collect(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::admin::{DEFAULT_TIMEOUT, distinct, require, status, submit};
+use super::admin::{DEFAULT_TIMEOUT, distinct, require, status, submit, submit_one};
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
 use crate::controller::{Change, Outcome, Reason, Refusal};
@@ -77,13 +77,9 @@ pub async fn alter_user_scram_credentials(
     );
     let results = verdicts.await.into_iter().map(|((user, it), verdict)| {
         if verdict.is_ok() {
-            let (set, removed, by) = (it.set.len(), it.removed.len(), &session.principal);
-            tracing::info!(
-                set,
-                removed,
-                "{by:?} altered the credentials of {}",
-                quoted(&user)
-            );
+            let (set, removed) = (it.set.len(), it.removed.len());
+            let (by, whom) = (quoted(&session.principal), quoted(&user));
+            tracing::info!(set, removed, "{by} altered the credentials of {whom}");
         }
         let (error_code, error_message) = status(verdict);
         AlterUserScramCredentialsResult {
@@ -109,7 +105,7 @@ pub async fn create_first_user(
         let derive = |&mechanism| {
             let (salt, iterations) = (sasl::random_salt(), *sasl::ITERATIONS.start());
             let salted = sasl::salt_password(mechanism, &password, &salt, iterations);
-            credential(mechanism, iterations, salt, &salted)
+            sasl::credential(mechanism, iterations, salt, &salted)
         };
         ScramMechanism::VALUES.iter().map(derive).collect()
     });
@@ -117,9 +113,7 @@ pub async fn create_first_user(
         name: name.to_owned(),
         credentials: credentials.await,
     };
-    let verdicts = cluster.controller().ask(change.into(), DEFAULT_TIMEOUT);
-    let verdict = verdicts.await.pop().expect("each change gets a verdict");
-    Ok(verdict? == Outcome::UserCreated)
+    Ok(submit_one(cluster, Ok(change), DEFAULT_TIMEOUT).await? == Outcome::UserCreated)
 }
 
 /// What a request does to one user. It takes effect as a whole or not at all.
@@ -165,29 +159,8 @@ fn to_credential(it: &ScramCredentialUpsertion) -> Result<ScramCredential, Refus
         return Err(Reason::UnacceptableCredential.because(message));
     }
     let iterations = it.iterations.try_into().unwrap_or(0);
-    Ok(credential(
-        mechanism,
-        iterations,
-        it.salt.to_vec(),
-        &it.salted_password,
-    ))
-}
-
-/// The salted password is enough to log in with, so it goes no further than this.
-fn credential(
-    mechanism: ScramMechanism,
-    iterations: u32,
-    salt: Vec<u8>,
-    salted: &[u8],
-) -> ScramCredential {
-    let (stored_key, server_key) = sasl::stored_keys(mechanism, salted);
-    ScramCredential {
-        mechanism,
-        iterations,
-        salt,
-        stored_key,
-        server_key,
-    }
+    let (salt, salted) = (it.salt.to_vec(), &it.salted_password);
+    Ok(sasl::credential(mechanism, iterations, salt, salted))
 }
 
 fn describe(credential: &ScramCredential) -> CredentialInfo {

@@ -7,9 +7,6 @@ use crate::protocol::messages::alter_client_quotas::{AlterClientQuotasRequest, E
 use crate::protocol::messages::describe_client_quotas::{DescribeClientQuotasRequest, EntityData};
 use crate::protocol::{QuotaEntity, QuotaKind, QuotaName, Str};
 
-const USER: &str = "user";
-const CLIENT_ID: &str = "client-id";
-
 /// One limit, which holds on each broker by itself.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -29,6 +26,10 @@ impl From<&str> for QuotaName {
 }
 
 impl QuotaEntity {
+    /// The entity types, as the wire names them.
+    pub(crate) const USER: &str = "user";
+    pub(crate) const CLIENT_ID: &str = "client-id";
+
     /// All clients of a user, given by name or as [`QuotaName::Default`].
     pub fn for_user(user: impl Into<QuotaName>) -> Self {
         Self {
@@ -50,6 +51,23 @@ impl QuotaEntity {
     pub fn with_client_id(mut self, client_id: impl Into<QuotaName>) -> Self {
         self.client_id = Some(client_id.into());
         self
+    }
+
+    /// The type of each half that it has, with its name unless that is the default.
+    pub(crate) fn halves(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
+        let halves = [(Self::USER, &self.user), (Self::CLIENT_ID, &self.client_id)];
+        (halves.into_iter()).filter_map(|(entity_type, name)| match name.as_ref()? {
+            QuotaName::Default => Some((entity_type, None)),
+            QuotaName::Named(name) => Some((entity_type, Some(name.as_str()))),
+        })
+    }
+
+    pub(crate) fn to_wire(&self) -> Vec<EntityData> {
+        let parts = self.halves().map(|(entity_type, name)| EntityData {
+            entity_type: entity_type.into(),
+            entity_name: name.map(Str::copy_from),
+        });
+        parts.collect()
     }
 }
 
@@ -130,25 +148,13 @@ impl Admin {
 }
 
 fn on_the_wire(entity: &QuotaEntity) -> Result<Vec<EntityData>> {
-    let mut parts = Vec::new();
-    for (entity_type, name) in [(USER, &entity.user), (CLIENT_ID, &entity.client_id)] {
-        let entity_name = match name {
-            None => continue,
-            Some(QuotaName::Default) => None,
-            Some(QuotaName::Named(name)) => {
-                check_string(entity_type, name)?;
-                Some(Str::copy_from(name))
-            }
-        };
-        parts.push(EntityData {
-            entity_type: entity_type.into(),
-            entity_name,
-        });
+    for (entity_type, name) in entity.halves() {
+        name.map_or(Ok(()), |name| check_string(entity_type, name))?;
     }
-    if parts.is_empty() {
+    if entity.halves().next().is_none() {
         return Err(Error::invalid("a quota needs a user, a client id or both"));
     }
-    Ok(parts)
+    Ok(entity.to_wire())
 }
 
 fn read_entity(parts: &[EntityData]) -> Option<QuotaEntity> {
@@ -157,8 +163,8 @@ fn read_entity(parts: &[EntityData]) -> Option<QuotaEntity> {
         let name = part.entity_name.as_deref();
         let name = Some(name.map_or(QuotaName::Default, QuotaName::from));
         match &*part.entity_type {
-            USER => user = name,
-            CLIENT_ID => client_id = name,
+            QuotaEntity::USER => user = name,
+            QuotaEntity::CLIENT_ID => client_id = name,
             _ => return None,
         }
     }

@@ -4,7 +4,7 @@ use imbl::OrdSet;
 use smallvec::SmallVec;
 
 use super::WILDCARD;
-use crate::protocol::{Acl, AclOperation, PatternType, Permission, ResourceType};
+use crate::protocol::{Acl, PatternType, ResourceType};
 
 pub type Pattern<'a> = (PatternType, &'a str);
 
@@ -17,15 +17,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(acls: &'a OrdSet<Acl>, resource_type: ResourceType) -> Self {
-        let probe = Acl {
-            resource_type,
-            pattern_type: PatternType::Literal,
-            name: String::new(),
-            principal: String::new(),
-            host: String::new(),
-            operation: AclOperation::All,
-            permission: Permission::Deny,
-        };
+        let probe = Acl::least(resource_type, PatternType::Literal, String::new());
         Self { acls, probe }
     }
 

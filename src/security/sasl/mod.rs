@@ -19,7 +19,7 @@ pub use self::keys::{ITERATIONS, key_bytes, random_salt, salt_password, stored_k
 #[cfg(feature = "broker")]
 pub use self::server::{PlainClaim, Proven, Refusal, ScramChallenge};
 #[cfg(feature = "broker")]
-pub use self::users::{DecoyKey, Users};
+pub use self::users::{DecoyKey, Users, credential};
 use crate::protocol::ScramMechanism;
 
 /// A way to prove a password.

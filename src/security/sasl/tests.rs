@@ -75,14 +75,7 @@ fn credential(
     iterations: u32,
 ) -> ScramCredential {
     let salted = salt_password(mechanism, password, &salt, iterations);
-    let (stored_key, server_key) = stored_keys(mechanism, &salted);
-    ScramCredential {
-        mechanism,
-        iterations,
-        salt,
-        stored_key,
-        server_key,
-    }
+    super::credential(mechanism, iterations, salt, &salted)
 }
 
 #[test]

@@ -6,13 +6,30 @@
 use std::collections::BTreeSet;
 
 use super::Refusal;
-use super::keys::{ITERATIONS, SALT_BYTES, key_bytes, sign};
+use super::keys::{ITERATIONS, SALT_BYTES, key_bytes, sign, stored_keys};
 use crate::metadata::{Access, ScramCredential};
 use crate::protocol::ScramMechanism;
 
 /// How many users a decoy may be modelled on.
 const MAX_MODELS: usize = 64;
 const BASE_36: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+
+/// What is stored for a user. The salted password is enough to log in with, so it goes no further.
+pub fn credential(
+    mechanism: ScramMechanism,
+    iterations: u32,
+    salt: Vec<u8>,
+    salted: &[u8],
+) -> ScramCredential {
+    let (stored_key, server_key) = stored_keys(mechanism, salted);
+    ScramCredential {
+        mechanism,
+        iterations,
+        salt,
+        stored_key,
+        server_key,
+    }
+}
 
 /// Keeps strangers from computing a decoy's salt and so recognising it.
 pub struct DecoyKey(Vec<u8>);
