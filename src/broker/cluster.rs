@@ -11,7 +11,7 @@ use super::access::Policy;
 use super::quorum::ControllerHandle;
 use crate::controller::{Change, Outcome, Refusal};
 use crate::metadata::{Access, BrokerSettings, Image, NodeSettings, Topic, TopicSettings};
-use crate::protocol::{NodeId, ProducerId, TopicId};
+use crate::protocol::{NodeId, PartitionId, ProducerId, TopicId};
 use crate::runtime::{LogLimit, Signal};
 
 const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,6 +80,14 @@ impl Cluster {
     /// shard or on two, so are the ACLs.
     pub fn access_version(&self) -> u64 {
         self.access_version.get()
+    }
+
+    /// For the log. A topic that has been deleted goes by its id.
+    pub fn partition_name(&self, id: PartitionId) -> String {
+        match self.image.borrow().topic_by_id(id.topic) {
+            Some(topic) => format!("{}-{}", topic.name, id.index),
+            None => format!("{}-{}", id.topic, id.index),
+        }
     }
 
     /// The broker-level values in force.

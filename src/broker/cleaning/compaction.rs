@@ -136,7 +136,7 @@ async fn clean(shard: &Shard, log: &Rc<Log>, pass: &Pass) -> Result<bool, Storag
                 Purpose::Compact => "compacted",
                 Purpose::DropAborted => "removed the aborted records of",
             },
-            name(shard, log),
+            shard.cluster.partition_name(log.id()),
             pass.dirty.end,
             began.elapsed()
         );
@@ -152,17 +152,9 @@ fn report(shard: &Shard, log: &Log, error: &StorageError) -> Duration {
     };
     shard.complain(format_args!(
         "cannot compact {}: {error}; its records are kept, and the next attempt is in {pause:?}",
-        name(shard, log)
+        shard.cluster.partition_name(log.id())
     ));
     pause
-}
-
-fn name(shard: &Shard, log: &Log) -> String {
-    let (image, id) = (shard.cluster.image(), log.id());
-    match image.topic_by_id(id.topic) {
-        Some(topic) => format!("{}-{}", topic.name, id.index),
-        None => format!("{}-{}", id.topic, id.index),
-    }
 }
 
 struct Pace<'a> {

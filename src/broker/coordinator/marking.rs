@@ -30,8 +30,7 @@ pub async fn mark(shard: &Rc<Shard>, mut marking: Marking) -> Marking {
     let image = shard.cluster.image();
     let mut by_leader = BTreeMap::<_, Vec<_>>::new();
     for id in std::mem::take(&mut marking.partitions) {
-        let topic = image.topic_by_id(id.topic);
-        let leader = topic.and_then(|topic| topic.partition(id.index)?.leader);
+        let leader = image.partition(id).and_then(|state| state.leader);
         by_leader.entry(leader).or_default().push(id);
     }
     let marker = marking.marker;

@@ -1,5 +1,6 @@
 //! Which drive takes a new replica, and when one may leave a drive that has failed. No IO.
 
+use crate::broker::replica::is_whole;
 use crate::metadata::{Ailment, PartitionState};
 use crate::protocol::NodeId;
 
@@ -33,8 +34,7 @@ pub(super) fn may_start_afresh(state: &PartitionState, node: NodeId, is_given_up
 }
 
 pub(super) fn has_whole_copy_elsewhere(state: &PartitionState, node: NodeId) -> bool {
-    let is_whole = |other| state.ailment(other) < Some(Ailment::Damaged);
-    (state.isr.iter()).any(|&other| other != node && is_whole(other))
+    (state.isr.iter()).any(|&other| other != node && is_whole(state, other))
 }
 
 #[cfg(test)]

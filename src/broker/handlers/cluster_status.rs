@@ -116,9 +116,7 @@ fn count_partition(totals: &mut DescribeClusterStatusResponse, state: &Partition
 
 /// `nodes` is in order of id.
 fn count_replicas(nodes: &mut [StatusNode], image: &Image, state: &PartitionState) {
-    let is_fit = |node| {
-        image.is_active(node) && image.duty(node) == Duty::Regular && state.ailment(node).is_none()
-    };
+    let is_fit = |node| image.is_active(node) && image.is_fit_to_lead(node, state);
     for replica in &state.replicas {
         let id = replica.node;
         let Ok(position) = nodes.binary_search_by_key(&id, |node| node.node_id) else {

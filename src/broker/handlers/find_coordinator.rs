@@ -2,27 +2,31 @@
 
 use std::time::Duration;
 
-use super::admin::distinct;
+use super::admin::{distinct, submit_one};
 use crate::broker::access::pace_checks;
 use crate::broker::cluster::Cluster;
-use crate::broker::coordinator::{Groups, Transactions};
+use crate::broker::coordinator::{Groups, Transactions, locate};
 use crate::broker::session::Session;
 use crate::controller::{Change, Edit, Layout, NewTopic, Operation, Reason};
-use crate::coordination::{Machine, partition_for};
+use crate::coordination::Machine;
 use crate::metadata::Image;
 use crate::protocol::AclOperation::Describe;
 use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
-use crate::protocol::{ErrorCode, NodeId, Str};
+use crate::protocol::{ErrorCode, NodeId, PartitionId, Str};
 use crate::security::acl::Resource;
 
 const CREATION_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_VERSION_WITH_KEYS: i16 = 4;
+/// For an internal topic whose replication factor is not set.
+const MAX_DEFAULT_REPLICAS: usize = 3;
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
 type Refusal = (ErrorCode, Str);
+/// [`locate`], for one kind of coordinator.
+type Locator = fn(&Image, &str) -> Option<(PartitionId, Option<NodeId>)>;
 
 pub async fn find_coordinator(
     cluster: &Cluster,
@@ -53,16 +57,18 @@ pub async fn find_coordinator(
         pace_checks(keys.len()).await;
         keys.push((check(&key), key));
     }
-    let topic = match request.key_type {
+    let locator = match request.key_type {
         // A request that is refused creates nothing.
         _ if keys.iter().all(|(checked, _)| checked.is_err()) => Err(unavailable("")),
-        GROUP => ensure_topic::<Groups>(cluster).await,
-        _ => ensure_topic::<Transactions>(cluster).await,
+        GROUP => locator::<Groups>(cluster).await,
+        _ => locator::<Transactions>(cluster).await,
     };
     let image = cluster.image();
     let mut coordinators = keys.into_iter().map(|(checked, key)| {
-        let topic = checked.and(topic.clone());
-        let found = topic.and_then(|topic| leader(&image, &session.listener, topic, &key));
+        let found = checked.and(locator.clone()).and_then(|locate| {
+            let leader = locate(&image, &key).and_then(|(_, leader)| leader);
+            address_of(&image, &session.listener, leader)
+        });
         describe(key, found)
     });
     if version >= FIRST_VERSION_WITH_KEYS {
@@ -103,26 +109,26 @@ fn describe(key: Str, found: Result<(NodeId, &str, u16), Refusal>) -> Coordinato
 }
 
 /// The coordinator's node, and its address on the listener.
-fn leader<'a>(
+fn address_of<'a>(
     image: &'a Image,
     listener: &str,
-    topic: &str,
-    key: &str,
+    leader: Option<NodeId>,
 ) -> Result<(NodeId, &'a str, u16), Refusal> {
-    let node = image.topic(topic).and_then(|topic| {
-        let partition = topic.partition(partition_for(key, topic.partition_count()))?;
-        image.node(partition.leader?)
-    });
+    let node = leader.and_then(|leader| image.node(leader));
     let node = node.ok_or_else(|| unavailable("the coordinator's partition has no leader"))?;
     let unreachable = || unavailable(format!("node {} has no listener {listener}", node.id));
     let (host, port) = image.address(node, listener).ok_or_else(unreachable)?;
     Ok((node.id, host, port))
 }
 
-/// Gives the name of the coordinator's topic.
-pub(super) async fn ensure_topic<M: Machine>(cluster: &Cluster) -> Result<&'static str, Refusal> {
+async fn locator<M: Machine>(cluster: &Cluster) -> Result<Locator, Refusal> {
+    ensure_topic::<M>(cluster).await?;
+    Ok(locate::<M>)
+}
+
+pub(super) async fn ensure_topic<M: Machine>(cluster: &Cluster) -> Result<(), Refusal> {
     if cluster.image().topic(M::TOPIC).is_some() {
-        return Ok(M::TOPIC);
+        return Ok(());
     }
     // In a new cluster some nodes may not have registered yet, and the topic must wait for them.
     let voters = cluster.controller().status().await.voters.len();
@@ -132,32 +138,24 @@ pub(super) async fn ensure_topic<M: Machine>(cluster: &Cluster) -> Result<&'stat
         name: M::TOPIC.into(),
         layout: Layout::Even {
             partitions: settings.partitions,
-            replicas: (settings.replication_factor).unwrap_or(nodes.min(3) as i16),
+            replicas: (settings.replication_factor)
+                .unwrap_or(nodes.min(MAX_DEFAULT_REPLICAS) as i16),
         },
         settings: vec![Edit {
             name: "segment.bytes".into(),
             operation: Operation::Set(settings.segment_bytes.to_string()),
         }],
     });
-    for verdict in cluster
-        .controller()
-        .ask(creation.into(), CREATION_TIMEOUT)
-        .await
-    {
-        match verdict {
-            Ok(_) => tracing::info!(
-                partitions = settings.partitions,
-                "created topic {}",
-                M::TOPIC
-            ),
-            Err(refusal) if refusal.reason == Reason::TopicExists => {}
-            Err(refusal) => {
-                let message = format!("cannot create {}: {}", M::TOPIC, refusal.message);
-                return Err(unavailable(message));
-            }
+    let (topic, partitions) = (M::TOPIC, settings.partitions);
+    match submit_one(cluster, Ok(creation), CREATION_TIMEOUT).await {
+        Ok(_) => tracing::info!(partitions, "created topic {topic}"),
+        Err(refusal) if refusal.reason == Reason::TopicExists => {}
+        Err(refusal) => {
+            let cause = refusal.message;
+            return Err(unavailable(format!("cannot create {topic}: {cause}")));
         }
     }
-    Ok(M::TOPIC)
+    Ok(())
 }
 
 fn unavailable(message: impl Into<Str>) -> Refusal {

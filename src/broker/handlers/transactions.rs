@@ -114,7 +114,7 @@ pub async fn add_offsets_to_txn(
     }
     // It may come before any request of the group's own.
     let response = match ensure_topic::<Groups>(&shard.cluster).await {
-        Ok(_) => ask(shard, request).await,
+        Ok(()) => ask(shard, request).await,
         Err((code, _)) => request.refusal(code),
     };
     expect!(AddOffsets, response)

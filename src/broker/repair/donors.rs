@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::state_of;
 use crate::broker::shard::Shard;
 use crate::metadata::{Image, NodeStatus};
 use crate::peer::calls::{Answer, Call, Donation};
@@ -31,8 +30,8 @@ impl<'a> Peers<'a> {
     /// Followers that are in sync come first, which spares the leader.
     pub fn of(shard: &'a Rc<Shard>, image: &Image, id: PartitionId) -> Self {
         let mut peers = Vec::new();
-        if let Some(state) = state_of(image, id) {
-            let nodes = state.replicas.iter().map(|replica| replica.node);
+        if let Some(state) = image.partition(id) {
+            let nodes = state.nodes();
             let others = nodes.filter(|&node| node != shard.cluster.node_id());
             peers.extend(others.map(|node| Peer {
                 node,
@@ -75,7 +74,7 @@ impl Donors for Peers<'_> {
 /// The first of these offsets, if this node has them intact.
 pub async fn donate(shard: &Shard, id: PartitionId, offsets: Range<Offset>) -> Option<Donation> {
     let image = shard.cluster.image();
-    let owner = image.shard_of(shard.cluster.node_id(), state_of(&image, id)?)?;
+    let owner = image.shard_of(shard.cluster.node_id(), image.partition(id)?)?;
     let read = async move |owner: Rc<Shard>| {
         let log = owner.replicas.with(id, |it| Ok(it.log.clone())).ok()?;
         let patch = owner.store_of(&log).donate(&log, offsets).await?;

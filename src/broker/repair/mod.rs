@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 use self::donors::Peers;
 pub use self::donors::donate;
+use super::replica::may_be_refilled;
 use super::shard::Shard;
-use crate::metadata::{Ailment, Image, PartitionState};
+use crate::metadata::Ailment;
 use crate::protocol::{Offset, PartitionId};
 use crate::runtime::{self, Signal};
 use crate::storage::{Log, StorageError, Unmended};
@@ -89,10 +90,7 @@ impl Repairs {
         let (image, id, began) = (shard.cluster.image(), log.id(), Instant::now());
         let mut peers = Peers::of(shard, &image, id);
         let outcome = shard.store_of(log).mend(log, &mut peers).await;
-        let name = match image.topic_by_id(id.topic) {
-            Some(topic) => format!("{}-{}", topic.name, id.index),
-            None => format!("{}-{}", id.topic, id.index),
-        };
+        let name = shard.cluster.partition_name(id);
         let obstacle = match outcome {
             Ok(()) => {
                 tracing::info!("repaired {name} in {:.1?}", began.elapsed());
@@ -138,7 +136,9 @@ impl Repairs {
 /// expected. Its consumer then sees no error.
 pub fn retry_at(shard: &Shard, log: &Log) -> Option<Instant> {
     let (image, node) = (shard.cluster.image(), shard.cluster.node_id());
-    let state = state_of(&image, log.id()).filter(|it| it.replicas.len() > 1)?;
+    let state = image
+        .partition(log.id())
+        .filter(|it| it.replicas.len() > 1)?;
     let is_hopeless = (shard.repairs.cases.borrow().get(&log.id()))
         .is_some_and(|case| case.is_hopeless && case.damaged_offsets == log.damaged_offsets());
     let has_successor = state.leader == Some(node) && state.isr.len() > 1;
@@ -166,17 +166,10 @@ pub async fn patiently<T, F: Future<Output = Result<T, StorageError>>>(
 /// and no election can count on them. Returns whether it has begun to.
 fn refill(shard: &Rc<Shard>, log: &Log, offset: Offset) -> bool {
     let (image, node, id) = (shard.cluster.image(), shard.cluster.node_id(), log.id());
-    let is_safe = state_of(&image, id).is_some_and(|state| {
-        let is_whole = |leader| state.ailment(leader) < Some(Ailment::Damaged);
-        state.leader.is_some_and(is_whole)
-            && state.ailment(node) == Some(Ailment::Damaged)
-            && state.incomplete.contains(&node)
+    let is_safe = image.partition(id).is_some_and(|state| {
+        may_be_refilled(state, node) && state.ailment(node) == Some(Ailment::Damaged)
     });
     is_safe
         && !shard.ailments.is_reporting(id)
         && (shard.replicas).with(id, |replica| Ok(replica.refetch_from(shard, offset))) == Ok(true)
-}
-
-fn state_of(image: &Image, id: PartitionId) -> Option<&PartitionState> {
-    image.topic_by_id(id.topic)?.partition(id.index)
 }

@@ -3,19 +3,15 @@
 
 use std::rc::Rc;
 
-use super::{Assignment, Replica};
+use super::{Assignment, Replica, may_be_refilled};
 use crate::broker::shard::Shard;
-use crate::metadata::Ailment;
 use crate::runtime;
 
 impl Replica {
     /// Intact batches go too, so it waits for a leader that has all, and until no election can
     /// count on this replica.
     pub(super) fn cut_dropped(&mut self, shard: &Rc<Shard>, assignment: &Assignment<'_>) {
-        let state = assignment.state;
-        let is_whole = |leader| state.ailment(leader) < Some(Ailment::Damaged);
-        if !state.leader.is_some_and(is_whole)
-            || !state.incomplete.contains(&shard.cluster.node_id())
+        if !may_be_refilled(assignment.state, shard.cluster.node_id())
             || self.log.is_offline()
             || shard.replicas.is_retired()
         {

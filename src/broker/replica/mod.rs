@@ -8,6 +8,7 @@ mod health;
 mod leading;
 mod receipt;
 mod serving;
+mod standing;
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use self::following::Following;
 use self::leading::Leading;
 pub use self::receipt::{Appended, Delivery, Receipt};
+pub use self::standing::{is_whole, may_be_refilled};
 use super::shard::Shard;
 use super::watch::Watchers;
 use crate::metadata::{Ailment, PartitionState, TopicSettings};
