@@ -2,7 +2,7 @@
 //! until this node sees how that ended.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::admin::{status, timeout};
 use crate::broker::cluster::Cluster;
@@ -19,7 +19,6 @@ use crate::runtime;
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
-const HAND_OVER_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 type Results = BTreeMap<PartitionId, Result<(), Refusal>>;
 
@@ -167,20 +166,15 @@ async fn elect(
 
 async fn await_hand_overs(cluster: &Cluster, results: &mut Results, deadline: Instant) {
     let mut open: Vec<_> = results.iter_mut().filter(|it| it.1.is_ok()).collect();
-    let mut seen_version = None;
-    loop {
+    let have_all_ended = || {
         let image = cluster.image();
-        if seen_version.replace(image.version()) != Some(image.version()) {
-            open.retain_mut(|(id, result)| {
-                let ended = hand_over_result(image.partition(**id));
-                ended.map(|ended| **result = ended).is_none()
-            });
-        }
-        if open.is_empty() || Instant::now() >= deadline {
-            break;
-        }
-        runtime::sleep(HAND_OVER_CHECK_INTERVAL).await;
-    }
+        open.retain_mut(|(id, result)| {
+            let ended = hand_over_result(image.partition(**id));
+            ended.map(|ended| **result = ended).is_none()
+        });
+        open.is_empty()
+    };
+    runtime::timeout_at(deadline, cluster.image_changes.wait_until(have_all_ended)).await;
     for (_, result) in open {
         *result = Err(Reason::Undecided.because("the hand-over has begun but not yet finished"));
     }
