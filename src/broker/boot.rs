@@ -33,6 +33,8 @@ const OTHER_FILES_PER_SHARD: usize = 12;
 /// Its journal, and files in use at the moment.
 const OTHER_FILES_PER_STORE: usize = 36;
 const MAX_SEGMENT_FILES_PER_SHARD: usize = 8192;
+/// Each open file may keep a block in memory.
+const SHARD_BYTES_PER_SEGMENT_FILE: usize = 64 << 10;
 const PAUSE_WITHOUT_CONTROLLER: Duration = Duration::from_millis(100);
 
 /// What the shards share while they start.
@@ -132,8 +134,7 @@ impl Boot {
     }
 
     fn segment_files_per_shard(&self) -> usize {
-        // Each may keep a block in memory.
-        let by_memory = self.shard_memory_bytes / (64 << 10);
+        let by_memory = self.shard_memory_bytes / SHARD_BYTES_PER_SEGMENT_FILE;
         (self.max_open_files / 4 / usize::from(self.registration.shards))
             .min(by_memory)
             .min(MAX_SEGMENT_FILES_PER_SHARD)

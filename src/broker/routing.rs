@@ -81,29 +81,21 @@ impl Shard {
             if let Ok(route) = route {
                 by_shard.push(route.shard, answers.len(), (route.id, question));
             }
-            answers.push(Err(route
-                .err()
-                .unwrap_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)));
+            // An owner that has exited leaves this in place.
+            answers.push(route.and(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)));
         }
-        let asked = by_shard.into_iter().map(
-            |Share {
-                 shard,
-                 places,
-                 items,
-             }| {
-                let work = async move |owner: Rc<Self>| {
-                    let answers = futures_util::stream::iter(items).map(async |(id, question)| {
-                        runtime::yield_if_needed().await;
-                        answer(owner.clone(), id, question).await
-                    });
-                    answers
-                        .buffered(CONCURRENT_PARTITIONS)
-                        .collect::<Vec<_>>()
-                        .await
-                };
-                (places, self.mailboxes.ask(shard, work))
-            },
-        );
+        let asked = by_shard.into_iter().map(|share| {
+            let items = share.items;
+            let work = async move |owner: Rc<Self>| {
+                let answers = futures_util::stream::iter(items).map(async |(id, question)| {
+                    runtime::yield_if_needed().await;
+                    answer(owner.clone(), id, question).await
+                });
+                let answers = answers.buffered(CONCURRENT_PARTITIONS);
+                answers.collect::<Vec<_>>().await
+            };
+            (share.places, self.mailboxes.ask(share.shard, work))
+        });
         for (places, reply) in asked.collect::<Vec<_>>() {
             for (place, answer) in places.into_iter().zip(reply.await.unwrap_or_default()) {
                 answers[place] = answer;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ailments::Ailments;
@@ -20,6 +21,7 @@ use super::repair::Repairs;
 use super::replicas::Replicas;
 use super::replication::Replication;
 use super::scrub;
+use crate::peer::Credentials;
 use crate::runtime::{self, LogLimit, Priority, Receiver, ReplyReceiver, Sender, ShardId, Signal};
 use crate::security::quota::Buckets;
 use crate::storage::Stores;
@@ -41,7 +43,7 @@ const COMPLAINTS_PER_SECOND: u32 = 10;
 pub struct Shard {
     pub id: ShardId,
     pub cluster: Cluster,
-    pub drives: std::sync::Arc<Drives>,
+    pub drives: Arc<Drives>,
     /// One for each drive. See [`store_of`](Self::store_of).
     pub stores: Stores<DirectDisk>,
     pub replicas: Replicas,
@@ -51,9 +53,9 @@ pub struct Shard {
     pub repairs: Repairs,
     pub coordinators: Coordinators,
     pub calls: Calls,
-    pub peers: Option<std::sync::Arc<crate::peer::Credentials>>,
+    pub peers: Option<Arc<Credentials>>,
     pub memory: Memory,
-    pub buckets: std::sync::Arc<Buckets>,
+    pub buckets: Arc<Buckets>,
     pub cleaning: Cleaning,
     pub read_pace: RefCell<ReadPace>,
     pub connections: Connections,
@@ -135,30 +137,32 @@ impl Shard {
             self.memory.pool.decay();
             let settings = self.cluster.settings();
             (self.read_pace.borrow_mut()).handle_second(settings.cold_read_bytes_per_second);
-            if self.id.0 == 0 && tick % TICKS_BETWEEN_SWEEPS == 0 {
-                self.buckets.sweep(Instant::now());
-            }
             if tick % TICKS_BETWEEN_SWEEPS == 0 {
                 self.metrics.forget_deleted_topics(&self.cluster.image());
+                if self.id.0 == 0 {
+                    self.buckets.sweep(Instant::now());
+                }
             }
             let expiration_ms = settings.producer_id_expiration_ms;
-            if tick % (expiration_ms / 2000).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {
-                let is_crowded = self.replicas.producer_count() > self.memory.max_producers;
-                let limit_ms = if is_crowded {
-                    SHORT_EXPIRATION_MS
-                } else {
-                    i64::MAX
-                };
-                self.replicas
-                    .expire_producers(now_ms().saturating_sub(expiration_ms.min(limit_ms)));
+            let expiration_ticks = expiration_ms / TICK.as_millis() as i64;
+            if tick % (expiration_ticks / 2).clamp(1, MAX_TICKS_BETWEEN_EXPIRIES) == 0 {
+                self.expire_producers(expiration_ms);
             }
         }
+    }
+
+    fn expire_producers(&self, mut expiration_ms: i64) {
+        if self.replicas.producer_count() > self.memory.max_producers {
+            expiration_ms = expiration_ms.min(SHORT_EXPIRATION_MS);
+        }
+        let silent_since_ms = now_ms().saturating_sub(expiration_ms);
+        self.replicas.expire_producers(silent_since_ms);
     }
 }
 
 /// Reaches every shard, from any thread.
 #[derive(Clone)]
-pub struct Mailboxes(std::sync::Arc<[Sender<Task>]>);
+pub struct Mailboxes(Arc<[Sender<Task>]>);
 
 impl Mailboxes {
     pub fn new(shards: usize) -> (Self, Vec<Receiver<Task>>) {

@@ -123,7 +123,7 @@ impl<'a, 'r> Dialogue<'a, 'r> {
                 return self.run(&header, body, None).await;
             }
             let request = decode_request(&header, body)?;
-            let versions = handlers::api_versions(&self.shard.cluster, header.version, request);
+            let versions = handlers::api_versions(header.version, request);
             self.reply::<ApiVersionsRequest>(&header, &versions.await)
                 .await?;
         }

@@ -16,6 +16,8 @@ use crate::storage::{Lease, Log, MAX_WINDOW_BYTES, ReadLimit, StorageError};
 
 /// How often a write is tried again while the log takes none.
 const RETRY_DELAY: Duration = Duration::from_millis(50);
+/// How long the replica keeps a waiter for a batch.
+const APPEND_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The epoch is over.
 pub struct Deposed;
@@ -123,7 +125,7 @@ fn append(shard: &Rc<Shard>, replica: &mut Replica, batch: Batch) -> Result<(), 
     let now = Instant::now();
     let delivery = Delivery {
         acks: Acks::All,
-        deadline: now + Duration::from_secs(60),
+        deadline: now + APPEND_TIMEOUT,
         receipt: Receipt::new(1, runtime::reply().0, None),
         lease: shard.stores.lease(batch.size() + Lease::BYTES_PER_BATCH),
         now,

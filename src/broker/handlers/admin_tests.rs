@@ -1,5 +1,7 @@
 //! The admin and discovery handlers, over a real controller on a simulated disk.
 
+mod elections;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
@@ -136,7 +138,7 @@ async fn set(cluster: &Cluster, resource: (i8, &str), name: &str, value: &str) -
         }],
         validate_only: false,
     };
-    incremental_alter_configs(cluster, &anyone(), 1, request)
+    incremental_alter_configs(cluster, &anyone(), request)
         .await
         .responses[0]
         .error_code
@@ -153,9 +155,7 @@ async fn describe(cluster: &Cluster, resource: (i8, &str), key: &str) -> Describ
         include_synonyms: true,
         include_documentation: true,
     };
-    let mut results = describe_configs(cluster, &anyone(), 4, request)
-        .await
-        .results;
+    let mut results = describe_configs(cluster, &anyone(), request).await.results;
     assert_eq!(results.len(), 1, "a repeated resource is described once");
     results.remove(0)
 }
@@ -215,9 +215,7 @@ fn a_topic_is_deleted_by_its_id() {
             topics: topics.into(),
             ..Default::default()
         };
-        let responses = delete_topics(cluster, &anyone(), 6, request)
-            .await
-            .responses;
+        let responses = delete_topics(cluster, &anyone(), request).await.responses;
         assert!(responses.iter().map(|it| it.error_code).eq([
             ErrorCode::NONE,
             ErrorCode::UNKNOWN_TOPIC_ID,
@@ -291,7 +289,7 @@ fn pages_of_any_size_list_each_partition_once() {
                     response_partition_limit: limit,
                     cursor,
                 };
-                let page = describe_topic_partitions(cluster, &anyone(), 0, request).await;
+                let page = describe_topic_partitions(cluster, &anyone(), request).await;
                 for topic in &page.topics {
                     let name = topic.name.as_ref().unwrap();
                     let indexes = topic.partitions.iter().map(|it| it.partition_index);
@@ -333,8 +331,6 @@ fn a_full_disk_refuses_a_topic_and_the_node_carries_on() {
     });
 }
 
-mod elections;
-
 #[test]
 fn the_quorum_of_a_single_node_is_that_node() {
     with_node(&[], async |cluster, _| {
@@ -344,7 +340,7 @@ fn the_quorum_of_a_single_node_is_that_node() {
                 partitions: vec![RequestedPartition::default()],
             }];
             let mut reply =
-                describe_quorum(cluster, &anyone(), 2, DescribeQuorumRequest { topics }).await;
+                describe_quorum(cluster, &anyone(), DescribeQuorumRequest { topics }).await;
             reply.topics.remove(0).partitions.remove(0)
         };
         let log = describe("__cluster_metadata").await;

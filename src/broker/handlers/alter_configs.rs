@@ -14,10 +14,15 @@ use crate::protocol::messages::incremental_alter_configs::{
 };
 use crate::protocol::{AclOperation, Str};
 
+/// The operations of IncrementalAlterConfigs.
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
 pub async fn alter_configs(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: AlterConfigsRequest,
 ) -> AlterConfigsResponse {
     let replacement = |resource: &whole::AlterConfigsResource| {
@@ -56,7 +61,6 @@ pub async fn alter_configs(
 pub async fn incremental_alter_configs(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     let change = |resource: &incremental::AlterConfigsResource| {
@@ -117,15 +121,15 @@ fn is_throttling(resource: &incremental::AlterConfigsResource) -> bool {
 
 fn incremental_edit(config: &incremental::AlterableConfig) -> Result<Edit, Refusal> {
     let operation = match config.config_operation {
-        0 => Operation::Set,
-        1 => {
+        SET => Operation::Set,
+        DELETE => {
             return Ok(Edit {
                 name: config.name.to_string(),
                 operation: Operation::Delete,
             });
         }
-        2 => Operation::Append,
-        3 => Operation::Subtract,
+        APPEND => Operation::Append,
+        SUBTRACT => Operation::Subtract,
         other => {
             let message = format!("there is no operation {other} on settings");
             return Err(Reason::InvalidRequest.because(message));

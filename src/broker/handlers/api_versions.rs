@@ -1,6 +1,5 @@
 //! ApiVersions.
 
-use crate::broker::cluster::Cluster;
 use crate::protocol::messages::api_versions::{
     ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
 };
@@ -9,7 +8,7 @@ use crate::protocol::{ApiKey, ErrorCode};
 /// KIP-848 and KIP-890. They never change, so their epoch does not either.
 const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
-pub async fn api_versions(_: &Cluster, version: i16, _: ApiVersionsRequest) -> ApiVersionsResponse {
+pub async fn api_versions(version: i16, _: ApiVersionsRequest) -> ApiVersionsResponse {
     let (error_code, keys) = match ApiKey::ApiVersions.versions().contains(&version) {
         true => (ErrorCode::NONE, ApiKey::ALL),
         false => (ErrorCode::UNSUPPORTED_VERSION, &[ApiKey::ApiVersions][..]),

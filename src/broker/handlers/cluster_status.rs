@@ -49,7 +49,7 @@ pub async fn describe_cluster_status(
     });
     let mut response = DescribeClusterStatusResponse {
         cluster_id: Str::copy_from(image.cluster_id()),
-        controller_id: quorum.leader.unwrap_or(NodeId(-1)),
+        controller_id: quorum.leader.unwrap_or(NodeId::NONE),
         nodes: nodes.collect(),
         ..Default::default()
     };

@@ -21,6 +21,9 @@ use crate::security::acl;
 const MAX_DESCRIBED_SETTINGS: usize = 400_000;
 /// The same where each brings its documentation.
 const MAX_DOCUMENTED_SETTINGS: usize = 200_000;
+/// The types of resource that have settings.
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
 
 /// What a resource's type and name stand for.
 pub enum Resource {
@@ -34,9 +37,9 @@ impl Resource {
     pub fn parse(resource_type: i8, name: &str) -> Result<Self, Refusal> {
         let invalid = |message| Reason::InvalidRequest.because(message);
         match resource_type {
-            2 => Ok(Self::Topic),
-            4 if name.is_empty() => Ok(Self::Cluster),
-            4 => match name.parse() {
+            TOPIC => Ok(Self::Topic),
+            BROKER if name.is_empty() => Ok(Self::Cluster),
+            BROKER => match name.parse() {
                 Ok(id) => Ok(Self::Node(NodeId(id))),
                 Err(_) => Err(invalid(format!("{} is not a node id", quoted(name)))),
             },
@@ -78,7 +81,6 @@ fn type_code(kind: Kind) -> i8 {
 pub async fn describe_configs(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let image = cluster.image();

@@ -7,8 +7,7 @@ use crate::broker::access::pace_checks;
 use crate::broker::cluster::Cluster;
 use crate::broker::session::Session;
 use crate::controller::check_topic_name;
-use crate::metadata::is_internal_topic;
-use crate::metadata::{Image, PartitionState};
+use crate::metadata::{Image, PartitionState, is_internal_topic};
 use crate::protocol::AclOperation::Describe;
 use crate::protocol::messages::describe_topic_partitions::{
     Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
@@ -22,7 +21,6 @@ const MAX_PAGE_PARTITIONS: i32 = 2000;
 pub async fn describe_topic_partitions(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
     let image = cluster.image();

@@ -20,7 +20,6 @@ const NO_COORDINATOR_EPOCH: i32 = -1;
 pub async fn describe_producers(
     shard: &Shard,
     session: &Session,
-    _: i16,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let checking = session.check_topics(&shard.cluster, Read, &request.topics, |it| &it.name);

@@ -20,7 +20,6 @@ const LISTENER_NAME: &str = "PEER";
 pub async fn describe_quorum(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
     if !session.may_on_cluster(cluster, Describe) {
@@ -62,7 +61,7 @@ fn describe_log(status: &QuorumStatus, image: &Image) -> PartitionData {
             Some(_) => ErrorCode::NONE,
             None => ErrorCode::NOT_LEADER_OR_FOLLOWER,
         },
-        leader_id: status.leader.unwrap_or(NodeId(-1)),
+        leader_id: status.leader.unwrap_or(NodeId::NONE),
         leader_epoch: LeaderEpoch(status.term.try_into().unwrap_or(i32::MAX)),
         high_watermark: Offset(status.committed as i64),
         current_voters: replicas(&status.voters),
@@ -78,7 +77,7 @@ fn describe_seat(seat: &Seat, image: &Image) -> ReplicaState {
     ReplicaState {
         replica_id: seat.node,
         replica_directory_id: TopicId(u128::from(directory_id).to_be_bytes()),
-        log_end_offset: Offset(seat.log_end.map_or(-1, |end| end as i64)),
+        log_end_offset: seat.log_end.map_or(Offset::NONE, |end| Offset(end as i64)),
         ..Default::default()
     }
 }

@@ -30,6 +30,9 @@ use crate::security::acl::Resource;
 const AUTO_CREATE_TIMEOUT: Duration = Duration::from_secs(2);
 
 const FIRST_VERSION_WITH_LISTENER_NOT_FOUND: i16 = 6;
+const FIRST_VERSION_WITH_NULL_NAMES: i16 = 12;
+/// In a field of authorised operations.
+const NOT_ASKED_FOR: i32 = i32::MIN;
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
 
@@ -204,7 +207,7 @@ fn refused(
     version: i16,
     error_code: ErrorCode,
 ) -> MetadataResponseTopic {
-    let nameless = || (version < 12).then(Str::default);
+    let nameless = || (version < FIRST_VERSION_WITH_NULL_NAMES).then(Str::default);
     MetadataResponseTopic {
         error_code,
         name: asked_name(asked).cloned().or_else(nameless),
@@ -242,7 +245,7 @@ pub fn describe_partition(
     partition_index: i32,
     state: &PartitionState,
 ) -> MetadataResponsePartition {
-    let replicas = state.replicas.iter().map(|replica| replica.node);
+    let replicas = state.nodes();
     let is_unlisted = |node: &Node| image.address(node, listener).is_none();
     let is_offline = |id: &NodeId| {
         state.ailment(*id) == Some(Ailment::Offline)
@@ -269,7 +272,6 @@ pub fn describe_partition(
 pub async fn describe_cluster(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: DescribeClusterRequest,
 ) -> DescribeClusterResponse {
     if request.endpoint_type != BROKER_ENDPOINT {
@@ -327,7 +329,7 @@ fn listening<'a>(
 
 fn cluster_operations(cluster: &Cluster, session: &Session, is_asked_for: bool) -> i32 {
     if !is_asked_for {
-        i32::MIN
+        NOT_ASKED_FOR
     } else if session.may(cluster, Describe, Resource::Cluster) {
         session.authorized_operations(cluster, Resource::Cluster)
     } else {

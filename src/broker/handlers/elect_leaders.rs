@@ -25,7 +25,6 @@ type Results = BTreeMap<PartitionId, Result<(), Refusal>>;
 pub async fn elect_leaders(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
     if !session.may_on_cluster(cluster, Alter) {

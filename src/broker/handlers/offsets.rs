@@ -35,6 +35,9 @@ use crate::storage::StorageError;
 /// How long a search by time that has met damage waits for it to be mended.
 const MAX_WAIT_FOR_REPAIR: Duration = Duration::from_secs(5);
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+const FIRST_VERSION_WITH_MAX_TIMESTAMP: i16 = 7;
+const FIRST_VERSION_WITH_EARLIEST_LOCAL: i16 = 8;
+const FIRST_VERSION_WITH_LATEST_TIERED: i16 = 9;
 
 pub async fn list_offsets(
     shard: &Shard,
@@ -97,38 +100,39 @@ async fn find_offset(
         ))
     })?;
     let end = log.view(|log| isolation.end(log));
-    let latest =
-        is_certain
-            .then_some(end)
-            .ok_or(match version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE {
-                true => ErrorCode::OFFSET_NOT_AVAILABLE,
-                false => ErrorCode::LEADER_NOT_AVAILABLE,
-            });
+    let latest = match is_certain {
+        true => Ok(end),
+        false if version >= FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
+            Err(ErrorCode::OFFSET_NOT_AVAILABLE)
+        }
+        false => Err(ErrorCode::LEADER_NOT_AVAILABLE),
+    };
     let failed = |error| storage_error(&shard, &error);
     let (store, began) = (shard.store_of(&log), Instant::now());
     let may_wait = || began.elapsed() < MAX_WAIT_FOR_REPAIR;
     let found = match wanted.timestamp {
         EARLIEST_TIMESTAMP => Some((log.start(), NO_TIMESTAMP)),
         LATEST_TIMESTAMP => Some((latest?, NO_TIMESTAMP)),
-        MAX_TIMESTAMP if version >= 7 => {
+        MAX_TIMESTAMP if version >= FIRST_VERSION_WITH_MAX_TIMESTAMP => {
             latest?;
             let find = || store.find_max_timestamp(&log, end);
             repair::patiently(&shard, &log, may_wait, find)
                 .await
                 .map_err(failed)?
         }
-        EARLIEST_LOCAL_TIMESTAMP if version >= 8 => Some((log.start(), NO_TIMESTAMP)),
-        LATEST_TIERED_TIMESTAMP if version >= 9 => None,
+        EARLIEST_LOCAL_TIMESTAMP if version >= FIRST_VERSION_WITH_EARLIEST_LOCAL => {
+            Some((log.start(), NO_TIMESTAMP))
+        }
+        LATEST_TIERED_TIMESTAMP if version >= FIRST_VERSION_WITH_LATEST_TIERED => None,
         ..0 => return Err(ErrorCode::UNSUPPORTED_VERSION),
-        timestamp => match repair::patiently(&shard, &log, may_wait, || {
-            store.find_timestamp(&log, timestamp, end)
-        })
-        .await
-        .map_err(failed)?
-        {
-            None => latest.map(|_| None)?,
-            found => found,
-        },
+        timestamp => {
+            let find = || store.find_timestamp(&log, timestamp, end);
+            let found = repair::patiently(&shard, &log, may_wait, find).await;
+            match found.map_err(failed)? {
+                None => latest.map(|_| None)?,
+                found => found,
+            }
+        }
     };
     Ok(found.map_or_else(Default::default, |(offset, timestamp)| {
         ListOffsetsPartitionResponse {
@@ -146,7 +150,6 @@ async fn find_offset(
 pub async fn offset_for_leader_epoch(
     shard: &Shard,
     session: &Session,
-    _: i16,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let (cluster, topics) = (&shard.cluster, &request.topics);
@@ -202,7 +205,6 @@ async fn find_epoch_end(
 pub async fn delete_records(
     shard: &Shard,
     session: &Session,
-    _: i16,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
     let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);

@@ -35,6 +35,9 @@ const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// How much is checked between looks at the clock.
 const CHECKED_BYTES_PER_PAUSE: usize = 64 << 10;
 
+const STORAGE_TROUBLE: &str =
+    "the broker's disk is full or this partition's files are damaged; its log says which";
+
 type Outcomes = Vec<Result<Appended, ErrorCode>>;
 type Refusal = (ErrorCode, Option<Str>);
 
@@ -361,7 +364,7 @@ fn record(response: &mut ProduceResponse, places: Vec<usize>, outcomes: Outcomes
             Err(code) => {
                 partition.error_code = code;
                 if code == ErrorCode::KAFKA_STORAGE_ERROR {
-                    partition.error_message = Some("the broker's disk is full or this partition's files are damaged; its log says which".into());
+                    partition.error_message = Some(STORAGE_TROUBLE.into());
                 }
             }
         }

@@ -24,6 +24,8 @@ use crate::protocol::messages::delete_topics::{
 use crate::protocol::{ErrorCode, Str, TopicId};
 use crate::security::acl::Resource;
 
+const FIRST_VERSION_WITH_SETTINGS: i16 = 5;
+
 pub async fn create_topics(
     cluster: &Cluster,
     session: &Session,
@@ -58,7 +60,8 @@ pub async fn create_topics(
             if session.may(cluster, DescribeConfigs, Resource::Topic(&topic.name)) {
                 result.num_partitions = partitions;
                 result.replication_factor = replicas;
-                result.configs = (version >= 5).then(|| settings_of(cluster, id, &topic));
+                result.configs = (version >= FIRST_VERSION_WITH_SETTINGS)
+                    .then(|| settings_of(cluster, id, &topic));
             } else {
                 result.topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
             }
@@ -148,7 +151,6 @@ fn settings_of(
 pub async fn create_partitions(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let growth = |topic: &CreatePartitionsTopic| {
@@ -185,7 +187,6 @@ pub async fn create_partitions(
 pub async fn delete_topics(
     cluster: &Cluster,
     session: &Session,
-    _version: i16,
     request: DeleteTopicsRequest,
 ) -> DeleteTopicsResponse {
     let mut topics = request.topics;

@@ -30,6 +30,8 @@ use crate::transaction::{Request, Response};
 /// For when the controller gives no producer ids. Producers retry it, and take most others for fatal.
 const NO_IDS: ErrorCode = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS;
 const FIRST_END_TXN_WITH_EPOCH: i16 = 5;
+/// A transaction that ends at this epoch or later may use up its producer's id.
+const FIRST_EXHAUSTING_EPOCH: i16 = i16::MAX - 2;
 
 pub async fn init_producer_id(
     shard: &Rc<Shard>,
@@ -133,7 +135,7 @@ pub async fn end_txn(
         };
     }
     let is_exhausting =
-        version >= FIRST_END_TXN_WITH_EPOCH && request.producer_epoch >= i16::MAX - 2;
+        version >= FIRST_END_TXN_WITH_EPOCH && request.producer_epoch >= FIRST_EXHAUSTING_EPOCH;
     let spare_id = match is_exhausting {
         true => shard.cluster.new_producer_id().await.ok(),
         false => None,
@@ -153,7 +155,6 @@ pub async fn end_txn(
 pub async fn describe_transactions(
     shard: &Rc<Shard>,
     session: &Session,
-    _version: i16,
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     let is_visible = |name: &str| session.may(&shard.cluster, Describe, Resource::Topic(name));
@@ -181,7 +182,6 @@ pub async fn describe_transactions(
 pub async fn list_transactions(
     shard: &Rc<Shard>,
     session: &Session,
-    _version: i16,
     request: ListTransactionsRequest,
 ) -> ListTransactionsResponse {
     let request = Request::List(request);

@@ -86,7 +86,7 @@ async fn elect(
         topic_partitions: partitions.map(|it| vec![topic(it), topic(it)]),
         timeout_ms,
     };
-    let topics = elect_leaders(cluster, &anyone(), 2, request)
+    let topics = elect_leaders(cluster, &anyone(), request)
         .await
         .replica_election_results;
     let results = topics.into_iter().flat_map(|topic| topic.partition_result);
@@ -154,8 +154,7 @@ fn a_fenced_node_is_hidden_and_its_replicas_are_offline() {
             assert_eq!(partition.leader_id, NodeId::NONE);
             assert_eq!(partition.offline_replicas, [node]);
 
-            let response =
-                describe_topic_partitions(cluster, &anyone(), 0, Default::default()).await;
+            let response = describe_topic_partitions(cluster, &anyone(), Default::default()).await;
             let partition = &response.topics[0].partitions[1];
             assert_eq!(partition.eligible_leader_replicas, Some(vec![node]));
         },
