@@ -1,5 +1,5 @@
-//! What travels on a link for calls: a transaction's markers, and questions to its coordinator.
-//! Each call goes with a serial number, which its answer repeats.
+//! What travels on a link for calls: what one node asks of another besides replication. Each call
+//! goes with a serial number, which its answer repeats.
 
 use rkyv::{Archive, Deserialize, Serialize};
 

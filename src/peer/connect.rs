@@ -1,4 +1,4 @@
-//! Makes a link from either end: finds the peer, and starts TLS, and runs the handshake over the socket.
+//! Makes a link from either end: finds the peer, starts TLS, and runs the handshake.
 
 use std::io::{self, IoSlice};
 use std::net::{SocketAddr, ToSocketAddrs};

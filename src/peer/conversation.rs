@@ -42,10 +42,6 @@ impl Outbox {
         }
     }
 
-    pub fn clear(&self) {
-        self.take();
-    }
-
     fn push(&self, frame: OutFrame) {
         self.bytes.update(|bytes| bytes + frame.payload_bytes());
         self.frames.borrow_mut().push(frame);

@@ -3,7 +3,6 @@
 use std::io::IoSlice;
 
 use bytes::Bytes;
-
 use smallvec::{SmallVec, smallvec};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};

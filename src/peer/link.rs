@@ -6,7 +6,6 @@
 use std::cell::Cell;
 use std::fmt;
 use std::io::{self, IoSlice, IoSliceMut};
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -76,18 +75,9 @@ impl Link {
         self.agreement.peer
     }
 
-    pub fn peer_addr(&self) -> SocketAddr {
-        self.stream.peer_addr()
-    }
-
     /// As the dialler gave it, at both ends.
     pub fn purpose(&self) -> Purpose {
         self.agreement.purpose
-    }
-
-    /// The newest protocol version that both ends speak.
-    pub fn version(&self) -> u16 {
-        self.agreement.version
     }
 
     /// When `receive` last read a byte, even one of a frame that is not yet whole.

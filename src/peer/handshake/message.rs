@@ -50,7 +50,7 @@ pub enum Purpose {
         /// The dialler's.
         incarnation: u64,
     },
-    /// What one shard asks of another node for transactions.
+    /// What one shard asks of another node: see [`calls`](crate::peer::calls).
     Calls { from_shard: u16 },
     /// One client connection, for a caller of the dialler's HTTP port.
     Visit,
