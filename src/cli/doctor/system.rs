@@ -112,19 +112,26 @@ fn open_files(root: &Root, shards: usize) -> Finding {
 }
 
 fn locked_memory(root: &Root, shards: usize) -> Finding {
-    let finding = |found| Finding::new("locked memory", found);
-    let needed = LOCKED_BYTES_PER_SHARD * shards as u64;
-    match hard_limit(root, "Max locked memory") {
-        None => Finding::skipped("locked memory", "/proc does not give the limit"),
-        Some(u64::MAX) => finding("unlimited".to_owned()),
-        Some(limit) if limit < needed => finding(format!("up to {}", Size(limit))).fail(
-            "Each shard's rings lock up to 512KiB.",
-            &format!(
-                "raise `ulimit -Hl` to {} or more; ringwake.service sets its own limit",
-                needed / 1024
-            ),
+    let Some(limit) = hard_limit(root, "Max locked memory") else {
+        return Finding::skipped("locked memory", "/proc does not give the limit");
+    };
+    if limit == u64::MAX {
+        return Finding::new("locked memory", "unlimited");
+    }
+    let finding = Finding::new("locked memory", format!("up to {}", Size(limit)));
+    let ample = LOCKED_BYTES_PER_SHARD * shards as u64;
+    let fix = format!(
+        "raise `ulimit -Hl` to {} or more; ringwake.service sets its own limit",
+        ample / 1024
+    );
+    match limit {
+        ..LOCKED_BYTES_PER_SHARD => finding.fail("A node needs 512KiB to start.", &fix),
+        // How much of its rings is counted depends on the kernel.
+        _ if limit < ample => finding.warn(
+            "Each shard's rings lock up to 512KiB, so a node may not start.",
+            &fix,
         ),
-        Some(limit) => finding(format!("up to {}", Size(limit))),
+        _ => finding,
     }
 }
 

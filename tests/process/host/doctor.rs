@@ -73,6 +73,14 @@ fn it_goes_by_the_memory_and_the_reserve_that_the_node_is_given() {
 }
 
 #[test]
+fn the_usual_limit_on_locked_memory_is_no_failure_for_many_shards() {
+    let phrases = ["WARN locked memory up to 8MiB", "`ulimit -Hl` to 16384"];
+    let host = FakeHost::new();
+    host.run("doctor --no-measure --shards 32")
+        .expect(0, &phrases);
+}
+
+#[test]
 fn a_mount_that_can_lose_records_and_a_slow_clock_are_warned_of() {
     let host = FakeHost::new();
     let mounts = "30 1 259:0 / / rw - ext4 /dev/nvme0n1 rw,nobarrier";
