@@ -1,19 +1,16 @@
 //! Where brokers are, and how to get in: TLS and a login. No password is ever an argument.
+//!
+//! The options have the names of the `ringwake` command's, and a password is read by its rules. Its
+//! other variables are not read, so that one left in a shell cannot aim a load at a real cluster.
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use ringwake::client::{self, Client, ClientBuilder, ErrorKind, Sasl, Tls};
+use ringwake::internals::cli;
 
 use crate::error::Error;
-
-const PASSWORD_VARIABLE: &str = "RINGWAKE_SASL_PASSWORD";
-/// More than the client takes, so that it refuses a longer one.
-const MAX_PASSWORD_FILE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -104,10 +101,10 @@ impl ConnectionOptions {
     fn login(&self, user: &str) -> Result<Sasl, Error> {
         let password = match &self.sasl_password_file {
             Some(path) => read_password(path)?,
-            None => std::env::var(PASSWORD_VARIABLE).map_err(|_| {
-                Error::Options(format!(
-                    "--sasl-user needs a password\n  give --sasl-password-file, or set {PASSWORD_VARIABLE}"
-                ))
+            None => cli::variable("sasl-password").ok_or_else(|| {
+                Error::Options(
+                    "--sasl-user needs a password\n  give --sasl-password-file, or set RINGWAKE_SASL_PASSWORD".into(),
+                )
             })?,
         };
         let mechanism = match self.sasl_mechanism {
@@ -119,24 +116,13 @@ impl ConnectionOptions {
     }
 }
 
-/// The file's one line, without what editors add unasked, as a node reads its own password file.
 pub fn read_password(path: &Path) -> Result<String, Error> {
-    let unusable = |cause: &dyn Display| {
-        let path = path.display();
-        Error::Options(format!("cannot read a password from {path}: {cause}"))
-    };
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_PASSWORD_FILE_BYTES).read_to_string(&mut text))
-        .map_err(|error| unusable(&error))?;
-    let line_ends = ['\r', '\n'];
-    let text = text.trim_start_matches('\u{feff}');
-    match text.trim_end_matches(line_ends) {
-        "" => Err(unusable(&"it is empty")),
-        text if text.contains(line_ends) => Err(unusable(&"it has more than one line")),
-        text if text.contains('\0') => Err(unusable(&"it is not UTF-8 text")),
-        password => Ok(password.to_owned()),
-    }
+    cli::read_password(path).map_err(|cause| {
+        Error::Options(format!(
+            "cannot read a password from {}: {cause}\n  give --sasl-password-file a file with the password as its only line",
+            path.display()
+        ))
+    })
 }
 
 impl Endpoint {

@@ -57,7 +57,8 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use self::config::environment::withhold_variables;
+pub use self::config::environment::{variable, withhold_variables};
+pub use self::security::password::{PasswordError, read as read_password};
 
 /// A Kafka-compatible event-streaming broker on io_uring
 #[derive(Parser)]

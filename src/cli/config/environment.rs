@@ -18,7 +18,7 @@ pub(in crate::cli) fn name_of(flag: &str) -> String {
 }
 
 /// The value of a flag's variable.
-pub(in crate::cli) fn variable(flag: &str) -> Option<String> {
+pub fn variable(flag: &str) -> Option<String> {
     let wanted = name_of(flag);
     (variables().into_iter()).find_map(|(name, value)| (name == wanted).then_some(value))
 }

@@ -8,7 +8,7 @@ const MAX_FILE_BYTES: usize = 1024;
 
 /// None of these holds any part of the password.
 #[derive(Debug, thiserror::Error)]
-pub(in crate::cli) enum PasswordError {
+pub enum PasswordError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it is empty")]
@@ -21,7 +21,7 @@ pub(in crate::cli) enum PasswordError {
     NotText,
 }
 
-pub(in crate::cli) fn read(path: &Path) -> Result<String, PasswordError> {
+pub fn read(path: &Path) -> Result<String, PasswordError> {
     read_from(File::open(path)?)
 }
 
