@@ -4,6 +4,8 @@
 use std::io;
 use std::process::{ExitCode, ExitStatus};
 
+use ringwake::client::ErrorKind;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
@@ -81,6 +83,14 @@ pub enum Error {
 impl Error {
     pub fn client(action: &'static str) -> impl FnOnce(ringwake::client::Error) -> Self {
         move |source| Self::Client { action, source }
+    }
+
+    /// A consumer's error, which fails the audit if it tells of damage.
+    pub fn consuming(source: ringwake::client::Error) -> Self {
+        match source.kind() {
+            ErrorKind::CorruptRecord | ErrorKind::LogTruncated => Self::LogDamaged(source),
+            _ => Self::client("consume")(source),
+        }
     }
 
     pub fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {

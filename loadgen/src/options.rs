@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::endpoint::ConnectionOptions;
@@ -74,6 +75,7 @@ pub struct TargetOptions {
     #[arg(
         long,
         short,
+        aliases = ["brokers", "bootstrap-server"],
         value_name = "HOST:PORT,...",
         conflicts_with = "LocalBrokerOptions"
     )]
@@ -117,7 +119,7 @@ pub struct WorkloadOptions {
     duration: Duration,
 
     /// How long to run before measuring
-    #[arg(long, alias = "warmup", value_name = "TIME", default_value = "2s", default_value_ifs = defaults("warm_up"), value_parser = units::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "2s", default_value_ifs = defaults("warm_up"), value_parser = units::parse_duration)]
     warm_up: Duration,
 
     /// Producers, each with its own connections
@@ -129,7 +131,7 @@ pub struct WorkloadOptions {
     consumers: u32,
 
     /// Have the consumers join this group, which shares out the partitions and takes their commits
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     group: Option<String>,
 
     /// How the group's members agree [default: classic]
@@ -277,10 +279,9 @@ impl WorkloadOptions {
             max_backlog_bytes: (self.max_backlog)
                 .or((!self.no_trim).then_some(DEFAULT_MAX_BACKLOG_BYTES)),
         };
-        workload.records_per_second = self.rate.map(|rate| match rate {
-            Rate::RecordsPerSecond(records) => records,
-            Rate::BytesPerSecond(bytes) => bytes / workload.record_bytes() as f64,
-        });
+        workload.records_per_second = self
+            .rate
+            .map(|rate| rate.records_per_second(workload.record_bytes()));
         workload.validate()?;
         Ok(workload)
     }
@@ -374,6 +375,14 @@ pub mod tests {
     }
 
     #[test]
+    fn bootstrap_has_the_other_names_that_it_has_in_the_ringwake_command() {
+        for name in ["--brokers", "--bootstrap-server"] {
+            let refusal = parse(&format!("{name} localhost:1 --shards 2")).unwrap_err();
+            assert!(refusal.contains("cannot be used with"), "{refusal}");
+        }
+    }
+
+    #[test]
     fn acks_takes_kafkas_other_name_for_all() {
         assert_eq!(workload("--acks -1").acks, Acks::All);
     }
@@ -387,6 +396,7 @@ pub mod tests {
             ("--partitions 2 --consumers 3", "--consumers"),
             ("--partitions 100000 --producers 11", "--producers"),
             ("--group g --consumers 0", "--group"),
+            ("--group=", "--group"),
             ("--rate 0", "--rate"),
             ("--duration 0s", "--duration"),
             ("--duration 10", "--duration"),
@@ -395,6 +405,7 @@ pub mod tests {
             ("--max-backlog 1kB", "--max-backlog"),
             ("--max-backlog 1GB --no-trim", "--no-trim"),
             ("--in-flight 0", "--in-flight"),
+            ("--linger 2m", "--linger"),
             ("--scenario many", "many-producers"),
             ("--scenario backlog --backlog-size 0", "--backlog-size"),
             ("--backlog-readers 2", "--scenario backlog"),

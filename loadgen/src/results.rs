@@ -55,13 +55,14 @@ impl Results {
             backlog: None,
         }
     }
-
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every map key is a string") + "\n"
-    }
 }
 
-/// How the JSON of `verify` and of `transactions` starts.
+/// Of any subcommand's results.
+pub fn to_json(results: &impl Serialize) -> String {
+    serde_json::to_string_pretty(results).expect("every map key is a string") + "\n"
+}
+
+/// How the JSON of `verify`, `transactions` and `security` starts.
 #[derive(Serialize)]
 pub struct Header {
     format: &'static str,
@@ -372,7 +373,7 @@ pub mod tests {
         );
         assert_kept(
             &VERSION_1.parse().unwrap(),
-            &results.to_json().parse().unwrap(),
+            &to_json(&results).parse().unwrap(),
         );
     }
 }

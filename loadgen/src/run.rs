@@ -30,7 +30,7 @@ pub async fn run(options: &RunOptions) -> Result<Exit, Error> {
     let measure = async |runner, target| measure(options, &workload, backlog, runner, target).await;
     let results = on_cluster(&options.target, size, &stop, measure).await?;
 
-    destination.deliver(&summary::render(&results), &results.to_json())?;
+    destination.deliver(&summary::render(&results), &results)?;
     let mut exits = results.runs.iter().map(exit_for);
     let fault = exits.find(|exit| *exit != Exit::Success);
     let cut_short = backlog.is_some() && results.runs.len() < 2;
@@ -102,13 +102,7 @@ pub async fn on_cluster<T>(
     output::note(&cluster.describe());
     let (process_ids, tuning) = (cluster.process_ids().collect(), cluster.tuning().to_vec());
     let working = connect_and_work(cluster.endpoint()?, process_ids, Some(tuning));
-    let outcome = tokio::select! {
-        outcome = working => outcome,
-        error = cluster.died() => return Err(error),
-    };
-    // A node's death explains more than the client's error does.
-    cluster.check_running()?;
-    outcome
+    cluster.watch(working).await
 }
 
 async fn measure(

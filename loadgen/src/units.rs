@@ -16,6 +16,15 @@ pub enum Rate {
     BytesPerSecond(f64),
 }
 
+impl Rate {
+    pub fn records_per_second(self, record_bytes: u64) -> f64 {
+        match self {
+            Self::RecordsPerSecond(records) => records,
+            Self::BytesPerSecond(bytes) => bytes / record_bytes as f64,
+        }
+    }
+}
+
 /// Splits `1.5GiB` into its number and its unit, in lower case.
 fn split(text: &str) -> Option<(f64, String)> {
     let text = text.trim().replace('_', "");
@@ -97,14 +106,6 @@ pub fn parse_rate(text: &str) -> Result<Rate, &'static str> {
             None => Some(Rate::BytesPerSecond(number * bytes_in(&unit)?)),
         })
         .ok_or("expected records a second, such as 5000 or 100k, or bytes, such as 50MB/s")
-}
-
-/// Whole bytes a second, as Kafka's quotas are.
-pub fn parse_byte_rate(text: &str) -> Result<f64, &'static str> {
-    match parse_size(text.strip_suffix("/s").unwrap_or(text)) {
-        Ok(bytes @ 1..) => Ok(bytes as f64),
-        _ => Err("expected bytes a second above 0, such as 10MB/s"),
-    }
 }
 
 /// Reads `75%` or `0.75`.

@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::payload::{KEY_BYTES, STAMP_BYTES};
-use crate::units::{GIB, KIB, MIB, count, size};
+use crate::units::{GIB, KIB, MIB, count, size, span};
 
 const MAX_RECORD_BYTES: u64 = 32 * MIB;
 const MAX_BATCH_BYTES: u64 = 32 * MIB;
 /// Each producer and consumer keeps a few words for every partition.
 const MAX_CLIENTS_TIMES_PARTITIONS: u64 = 1_000_000;
+/// A run ends only when its last batch has waited this out.
+const MAX_LINGER: Duration = Duration::from_secs(60);
 const RATES: std::ops::RangeInclusive<f64> = 0.01..=1e9;
 /// More than the framing of a batch and of one record in it.
 const FRAMING_BYTES: u64 = 1024;
@@ -187,6 +189,10 @@ impl Workload {
             let most = size(MAX_BATCH_BYTES);
             return refuse(format!("--batch-size must be from 1 B to {most}"));
         }
+        if self.linger > MAX_LINGER {
+            let most = span(MAX_LINGER.as_secs_f64());
+            return refuse(format!("--linger must be at most {most}"));
+        }
         if self.consumers > self.partitions {
             return refuse(format!(
                 "--consumers {} is more than --partitions {}\n  each partition is read by one consumer",
@@ -205,7 +211,7 @@ impl Workload {
         }
         if (self.records_per_second).is_some_and(|rate| !RATES.contains(&rate)) {
             return refuse(format!(
-                "--rate must come to between {} and {} records a second\n  leave it out to run flat out",
+                "--rate must come to between {} and {} records a second",
                 RATES.start(),
                 count(*RATES.end() as u64)
             ));

@@ -1,3 +1,5 @@
+//! What the audit makes of each way in which records can come back.
+
 use std::collections::BTreeSet;
 
 use super::*;

@@ -237,8 +237,22 @@ impl LocalCluster {
         copy().map_err(Error::io("keep the nodes' logs"))
     }
 
-    /// Waits until a node ends by itself, which none should, and explains it.
-    pub async fn died(&mut self) -> Error {
+    /// Runs `work`, unless a node ends by itself first, which none should.
+    pub async fn watch<T>(
+        &mut self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let outcome = tokio::select! {
+            biased;
+            error = self.died() => return Err(error),
+            outcome = work => outcome,
+        };
+        // A node's death explains more than the client's error does.
+        self.check_running()?;
+        outcome
+    }
+
+    async fn died(&mut self) -> Error {
         loop {
             if let Err(error) = self.check_running() {
                 return error;
@@ -248,7 +262,7 @@ impl LocalCluster {
     }
 
     /// Fails if a node has ended that we did not end.
-    pub fn check_running(&mut self) -> Result<(), Error> {
+    fn check_running(&mut self) -> Result<(), Error> {
         self.nodes.iter_mut().try_for_each(Node::check_running)
     }
 }

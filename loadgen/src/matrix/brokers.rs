@@ -65,16 +65,10 @@ impl Brokers {
         observe: &impl Fn(Event<'_>),
     ) -> Result<Run, Error> {
         let running = self.runner.run(workload, None, observe);
-        let Some(cluster) = &mut self.local else {
-            return running.await;
-        };
-        let result = tokio::select! {
-            result = running => result,
-            error = cluster.died() => return Err(error),
-        };
-        // A node's death explains more than the client's error does.
-        cluster.check_running()?;
-        result
+        match &mut self.local {
+            Some(cluster) => cluster.watch(running).await,
+            None => running.await,
+        }
     }
 }
 

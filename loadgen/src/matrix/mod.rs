@@ -12,7 +12,7 @@ mod progress;
 use crate::error::{Error, Exit};
 use crate::output;
 use crate::report::{self, Source};
-use crate::results::{Cell, Results, Run};
+use crate::results::{Cell, Results, Run, to_json};
 use crate::run::exit_for;
 use crate::runner::Event;
 use crate::stop::Stop;
@@ -28,11 +28,7 @@ const INTERRUPTED: &str = "the matrix was interrupted";
 pub async fn matrix(options: &MatrixOptions) -> Result<Exit, Error> {
     let plan = Plan::new(options)?;
     report::prepare(&options.out)?;
-    if cfg!(debug_assertions) {
-        output::note(
-            "warning: this is a debug build; use --release for figures that mean anything",
-        );
-    }
+    output::warn_of_debug_build();
     let stop = Stop::on_signals()?;
     let brokers = stop
         .unless_requested(Brokers::open(options, &plan, &stop))
@@ -64,7 +60,7 @@ pub async fn matrix(options: &MatrixOptions) -> Result<Exit, Error> {
 
     let mut results = Results::new(target, runs);
     results.cells = cells;
-    report::write(&options.out.join("results.json"), &results.to_json())?;
+    report::write(&options.out.join("results.json"), &to_json(&results))?;
     output::note("");
     let name = "results".into();
     report::publish(&[Source { name, results }], &options.title, &options.out)?;

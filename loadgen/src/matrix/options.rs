@@ -25,6 +25,7 @@ pub struct MatrixOptions {
     #[arg(
         long,
         short,
+        aliases = ["brokers", "bootstrap-server"],
         value_name = "HOST:PORT,...",
         conflicts_with = "LocalBrokerOptions"
     )]

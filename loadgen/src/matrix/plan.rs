@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::options::MatrixOptions;
 use crate::error::Error;
 use crate::results::Cell;
-use crate::units::{Rate, count, counted};
+use crate::units::{count, counted};
 use crate::workload::Workload;
 
 pub const MAX_CELLS: usize = 1000;
@@ -99,8 +99,7 @@ impl<'a> Plan<'a> {
     /// The workload that measures latency in a cell that sustained this many records a second.
     pub fn paced(&self, flat_out: &Workload, sustained: f64) -> Workload {
         let rate = match self.options.rate {
-            Some(Rate::RecordsPerSecond(records)) => records,
-            Some(Rate::BytesPerSecond(bytes)) => bytes / flat_out.record_bytes() as f64,
+            Some(rate) => rate.records_per_second(flat_out.record_bytes()),
             None => round_down(sustained * self.options.load).max(0.01),
         };
         let [warm_up, duration] = PACED_SHARES.map(|share| self.options.duration * share / 100);

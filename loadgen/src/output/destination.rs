@@ -4,8 +4,11 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
 
+use serde::Serialize;
+
 use super::{note, print};
 use crate::error::Error;
+use crate::results::to_json;
 
 const STANDARD_OUTPUT: &str = "-";
 
@@ -24,7 +27,8 @@ impl<'a> Destination<'a> {
         Ok(Self { json })
     }
 
-    pub fn deliver(&self, summary: &str, json: &str) -> Result<(), Error> {
+    pub fn deliver(&self, summary: &str, results: &impl Serialize) -> Result<(), Error> {
+        let json = to_json(results);
         note("");
         if self.json == Some(Path::new(STANDARD_OUTPUT)) {
             note(summary);

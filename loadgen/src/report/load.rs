@@ -91,13 +91,13 @@ fn check(results: &Results) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::Cell;
     use crate::results::tests::golden;
+    use crate::results::{Cell, to_json};
 
     fn refusal(change: impl FnOnce(&mut Results)) -> String {
         let mut results = golden();
         change(&mut results);
-        parse(results.to_json().as_bytes()).unwrap_err()
+        parse(to_json(&results).as_bytes()).unwrap_err()
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ringwake::client::{self, Client, ConsumedRecord, Consumer, ErrorKind, Position};
+use ringwake::client::{self, Client, ConsumedRecord, Consumer, Position};
 use tokio::sync::watch;
 
 use super::state::RunState;
@@ -84,9 +84,8 @@ pub async fn consume(
             _ = &mut finished => break,
             result = consumer.recv_many(&mut records, RECORDS_AT_ONCE) => match result {
                 Ok(_) => audit(&state, id, &records, &ledger),
-                Err(error) if is_damage(&error) => return Err(Error::LogDamaged(error)),
                 Err(error) if error.is_retriable() => tokio::time::sleep(POLL_INTERVAL).await,
-                Err(error) => return Err(Error::client("consume")(error)),
+                Err(error) => return Err(Error::consuming(error)),
             },
         }
         records.clear();
@@ -98,13 +97,6 @@ pub async fn consume(
         .close()
         .await
         .map_err(Error::client("leave the group"))
-}
-
-fn is_damage(error: &client::Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::CorruptRecord | ErrorKind::LogTruncated
-    )
 }
 
 fn audit(state: &RunState, id: u32, records: &[ConsumedRecord], ledger: &Mutex<ReceivedLedger>) {

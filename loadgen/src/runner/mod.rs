@@ -5,7 +5,7 @@
 
 mod alarm;
 mod backlog;
-mod clock;
+pub mod clock;
 mod cold_backlog;
 mod consume;
 mod deliveries;

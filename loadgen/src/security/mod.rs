@@ -44,7 +44,7 @@ pub async fn security(options: &SecurityOptions) -> Result<Exit, Error> {
         outcome => outcome?,
     }
     let report = bench.report;
-    destination.deliver(&report.summary(), &report.to_json())?;
+    destination.deliver(&report.summary(), &report)?;
     Ok(match report.interrupted {
         true => Exit::Interrupted,
         false => Exit::Success,
@@ -203,13 +203,8 @@ impl Site {
         workload: &Workload,
         observe: &impl Fn(Event<'_>),
     ) -> Result<Run, Error> {
-        let outcome = tokio::select! {
-            outcome = self.runner.run(workload, None, observe) => outcome,
-            error = self.cluster.died() => Err(error),
-        };
-        // A node's death explains more than the client's error does.
-        self.cluster.check_running()?;
-        let run = outcome?;
+        let running = self.runner.run(workload, None, observe);
+        let run = self.cluster.watch(running).await?;
         match exit_for(&run) {
             Exit::Success => Ok(run),
             Exit::AuditFailed => Err(Error::RecordsWrong),

@@ -56,7 +56,7 @@ pub struct SecurityOptions {
     pub acls: u64,
 
     /// The quota on writing, and then on reading
-    #[arg(long, value_name = "RATE", default_value = "10MB/s", value_parser = units::parse_byte_rate)]
+    #[arg(long, value_name = "RATE", default_value = "10MB/s", value_parser = parse_quota)]
     pub quota: f64,
 
     /// How long to measure under each quota
@@ -142,6 +142,14 @@ impl SecurityOptions {
             max_backlog_bytes: Some(BACKLOG_BYTES),
             ..Workload::idempotent(value_bytes)
         }
+    }
+}
+
+/// Whole bytes a second, as Kafka's quotas are. Below the least, a run would see no records.
+fn parse_quota(text: &str) -> Result<f64, &'static str> {
+    match units::parse_size(text.strip_suffix("/s").unwrap_or(text)) {
+        Ok(bytes @ 1_000..=100_000_000_000) => Ok(bytes as f64),
+        _ => Err("expected from 1kB/s to 100GB/s"),
     }
 }
 

@@ -187,10 +187,6 @@ impl Report {
         lines.extend(self.interrupted.then(|| "Interrupted".to_owned()));
         lines.join("\n")
     }
-
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every key is text") + "\n"
-    }
 }
 
 fn percent(share: f64) -> String {

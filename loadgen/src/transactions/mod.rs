@@ -46,7 +46,7 @@ pub async fn transactions(options: &TransactionsOptions) -> Result<Exit, Error> 
         Ok((options.local_broker.clone(), nodes, disk_bytes))
     };
     let report = on_cluster(&options.target, size, &stop, measure).await?;
-    destination.deliver(&report.summary(), &report.to_json())?;
+    destination.deliver(&report.summary(), &report)?;
     Ok(report.exit())
 }
 

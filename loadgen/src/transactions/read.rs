@@ -1,6 +1,6 @@
 //! The audit's reading of the whole topic, as a `read_committed` consumer sees it.
 
-use ringwake::client::{ErrorKind, Position};
+use ringwake::client::Position;
 use tokio::time::timeout;
 
 use super::write::{Course, DOOMED};
@@ -39,10 +39,7 @@ pub async fn read_committed(runner: &Runner, course: &Course) -> Result<Read, Er
         let Ok(received) = timeout(runner.timeout(), receiving).await else {
             break;
         };
-        received.map_err(|error| match error.kind() {
-            ErrorKind::CorruptRecord | ErrorKind::LogTruncated => Error::LogDamaged(error),
-            _ => Error::client("consume")(error),
-        })?;
+        received.map_err(Error::consuming)?;
         for record in records.drain(..) {
             let (partition, value) = (record.partition() as u32, record.value());
             match course.payloads.read(partition, record.key(), value) {

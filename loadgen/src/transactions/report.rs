@@ -161,8 +161,4 @@ impl Report {
             _ => Exit::AuditFailed,
         }
     }
-
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every key is text") + "\n"
-    }
 }

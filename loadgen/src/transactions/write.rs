@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ringwake::client::{self, Record, TransactionProtocol, TransactionalProducer};
 
@@ -12,6 +12,7 @@ use crate::audit::SentLedger;
 use crate::error::Error;
 use crate::payload::{Payloads, Stamp};
 use crate::runner::Runner;
+use crate::runner::clock::nanos;
 use crate::runner::meter::Meter;
 use crate::runner::produce;
 use crate::stop::Stop;
@@ -70,10 +71,6 @@ impl Course {
         (self.written_bytes).fetch_add(records * self.plan.workload.record_bytes(), Relaxed);
         true
     }
-}
-
-fn nanos(time: Duration) -> u64 {
-    time.as_nanos() as u64
 }
 
 /// What one producer did.

@@ -141,19 +141,33 @@ pub fn expected_voters(nodes: usize) -> usize {
 /// Waits until every node is live, the controller has its voters, and every replica is in sync.
 pub async fn await_whole(state: &State) -> Result<Snapshot, Error> {
     let nodes = usize::from(state.plan.nodes);
+    // One node's word is not enough: it may not have heard of the fault yet.
+    let mut confirmations = 0;
+    await_that(state, async || {
+        let snapshot = Snapshot::take(state)
+            .await
+            .map_err(|error| error.to_string());
+        let whole = snapshot.and_then(|it| it.shortfall(nodes).map_or(Ok(it), Err));
+        confirmations = if whole.is_ok() { confirmations + 1 } else { 0 };
+        match whole {
+            Ok(_) if confirmations <= nodes => Err("not all nodes agree".into()),
+            whole => whole,
+        }
+    })
+    .await
+}
+
+/// Asks until there is an answer instead of an obstacle.
+pub async fn await_that<T>(
+    state: &State,
+    mut ask: impl AsyncFnMut() -> Result<T, String>,
+) -> Result<T, Error> {
     let mut obstacle = "no node answers".to_owned();
     let waiting = async {
-        // One node's word is not enough: it may not have heard of the fault yet.
-        let mut confirmations = 0;
         loop {
-            let snapshot = Snapshot::take(state)
-                .await
-                .map_err(|error| error.to_string());
-            match snapshot.and_then(|snapshot| snapshot.shortfall(nodes).map_or(Ok(snapshot), Err))
-            {
-                Ok(snapshot) if confirmations == nodes => return snapshot,
-                Ok(_) => confirmations += 1,
-                Err(shortfall) => (obstacle, confirmations) = (shortfall, 0),
+            match ask().await {
+                Ok(answer) => return answer,
+                Err(latest) => obstacle = latest,
             }
             sleep(POLL_INTERVAL).await;
         }

@@ -95,7 +95,7 @@ pub async fn verify(options: &VerifyOptions) -> Result<Exit, Error> {
         }
     }
 
-    destination.deliver(&summary::render(&report), &report.to_json())?;
+    destination.deliver(&summary::render(&report), &report)?;
     Ok(exit)
 }
 

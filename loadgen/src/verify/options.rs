@@ -199,10 +199,8 @@ impl VerifyOptions {
             replication_factor: Some(replicas),
             topic_settings: self.topic_set.iter().cloned().collect(),
             producers: self.producers,
-            records_per_second: (!self.flat_out).then_some(match self.rate {
-                Rate::RecordsPerSecond(records) => records,
-                Rate::BytesPerSecond(bytes) => bytes / self.record_size as f64,
-            }),
+            records_per_second: (!self.flat_out)
+                .then(|| self.rate.records_per_second(self.record_size)),
             duration: self.duration,
             max_backlog_bytes: Some(self.max_backlog),
             ..Workload::idempotent(self.record_size)

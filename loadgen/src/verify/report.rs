@@ -168,10 +168,6 @@ impl Report {
             _ => Exit::Success,
         }
     }
-
-    pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every key is text") + "\n"
-    }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use ringwake::client::{Delivery, Producer, Record};
 use super::state::{State, TOPIC};
 use crate::error::Error;
 use crate::payload::Stamp;
-use crate::units::MIB;
+use crate::runner::produce;
 
 const TICK: Duration = Duration::from_millis(2);
 const RECORDS_AT_ONCE: u64 = 256;
@@ -54,14 +54,8 @@ struct Writer<'a> {
 /// Returns once there has been enough, and every record sent has its outcome.
 pub async fn write(state: &State, id: u32) -> Result<(), Error> {
     let workload = &state.plan.workload;
-    let producer = (state.client.producer())
-        .batch_bytes(workload.batch_bytes as usize)
-        .linger(workload.linger)
-        .buffer_bytes(workload.buffer_bytes as usize)
-        .max_request_bytes(workload.largest_batch_bytes().max(8 * MIB) as usize)
-        .delivery_timeout(state.plan.timeout + DELIVERY_MARGIN)
-        .auto_create_topics(false)
-        .build();
+    let timeout = state.plan.timeout + DELIVERY_MARGIN;
+    let producer = produce::builder(&state.client, workload, timeout).build();
     let mut writer = Writer {
         state,
         producer: producer.map_err(Error::client("start a producer"))?,

@@ -64,6 +64,30 @@ fn a_password_file_is_one_line_less_what_editors_add() {
     log_in(&format!("\u{feff}{PASSWORD}\r\n"), 0);
     assert!(log_in("\n", 2).contains("edited: it is empty"));
     assert!(log_in(&format!("root\n{PASSWORD}\n"), 2).contains("more than one line"));
+    assert!(log_in(&"x".repeat(1025), 2).contains("more than 1024 bytes"));
+}
+
+#[test]
+fn the_passwords_variable_is_read_as_the_ringwake_command_reads_it() {
+    let broker = Broker::with_superuser("root", PASSWORD);
+    let log_in = |value: &str, code| {
+        let mut command = program();
+        command.args(["run", "--bootstrap", &broker.address, "--sasl-user=root"]);
+        command.args(["--duration=200ms", "--warm-up=0s", "--rate=100"]);
+        command.env("RINGWAKE_SASL_PASSWORD", value);
+        expect(command.output().unwrap(), code)
+    };
+
+    log_in(&format!("{PASSWORD}\r"), 0);
+    assert!(log_in("", 2).contains("needs a password"));
+}
+
+#[test]
+fn a_quota_that_cannot_be_measured_is_refused_by_its_own_name() {
+    for quota in ["1", "1TB/s"] {
+        let outcome = Loadgen::security(&format!("--quota {quota}")).expect_exit(2);
+        assert!(outcome.stderr.contains("--quota"), "{}", outcome.stderr);
+    }
 }
 
 #[test]

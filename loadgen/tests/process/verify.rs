@@ -127,7 +127,8 @@ fn a_node_that_dies_by_itself_fails_the_run_and_its_log_is_kept() {
 
 #[test]
 fn the_data_goes_when_the_load_generator_is_killed_while_every_node_is_down() {
-    let mut loadgen = Loadgen::verify("--nodes 1 --faults kill-all --duration 1h --rate 100");
+    let mut loadgen =
+        Loadgen::verify("--nodes 1 --faults kill-all --seed 1 --duration 1h --rate 100");
     let node = loadgen.wait_for_broker_process();
     wait_until("the node is killed", || !is_running(node));
     loadgen.signal(Signal::KILL);

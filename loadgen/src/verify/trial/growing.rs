@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use ringwake::client::{Admin, Liveness};
-use tokio::time::{sleep, timeout};
 
-use super::{POLL_INTERVAL, Trial, watching};
+use super::Trial;
 use crate::error::Error;
 use crate::verify::growth::{self, Change, REPLICAS, Share, Step};
 use crate::verify::report::StepReport;
@@ -23,7 +22,7 @@ impl Trial<'_> {
             let calm = state.plan.workload.duration / steps.len() as u32;
             self.wait(calm).await?;
             // So that even the first step has records to move.
-            watching(self.cluster, health::await_deliveries(&state)).await?;
+            self.cluster.watch(health::await_deliveries(&state)).await?;
             if self.stop.is_requested() || state.trouble.is_requested() {
                 break;
             }
@@ -64,7 +63,7 @@ impl Trial<'_> {
             Change::Replace => {
                 self.cluster.nodes_mut()[index].kill_for_good()?;
                 state.set_bootstrap(self.cluster.bootstrap());
-                watching(self.cluster, await_down(&state, admin, node)).await?;
+                self.cluster.watch(await_down(&state, admin, node)).await?;
                 self.join().await?;
             }
             Change::Decommission => self.cluster.nodes_mut()[index].expect_to_leave(),
@@ -87,7 +86,7 @@ impl Trial<'_> {
         let settling = async {
             // One node's word is not enough, as it may not have heard of the step yet.
             let mut confirmations = 0;
-            let shares = await_that(&state, async || {
+            let shares = health::await_that(&state, async || {
                 let shares = look(admin, &members, replicas).await;
                 confirmations = if shares.is_ok() { confirmations + 1 } else { 0 };
                 match shares {
@@ -98,7 +97,7 @@ impl Trial<'_> {
             let shares = shares.await?;
             health::await_deliveries(&state).await.map(|()| shares)
         };
-        let shares = watching(self.cluster, settling).await?;
+        let shares = self.cluster.watch(settling).await?;
         self.cluster.await_departures().await?;
         Ok(shares)
     }
@@ -125,7 +124,7 @@ async fn look(admin: &Admin, members: &[i32], replicas: u16) -> Result<Vec<Share
 }
 
 async fn await_down(state: &State, admin: &Admin, node: i32) -> Result<(), Error> {
-    await_that(state, async || {
+    health::await_that(state, async || {
         let status = admin.cluster_status_without_drives().await;
         match status.map_err(|error| error.to_string())?.node(node) {
             Some(it) if it.liveness == Liveness::Down => Ok(()),
@@ -133,23 +132,4 @@ async fn await_down(state: &State, admin: &Admin, node: i32) -> Result<(), Error
         }
     })
     .await
-}
-
-/// Asks until there is an answer instead of an obstacle.
-async fn await_that<T>(
-    state: &State,
-    mut ask: impl AsyncFnMut() -> Result<T, String>,
-) -> Result<T, Error> {
-    let mut obstacle = "no node answers".to_owned();
-    let waiting = async {
-        loop {
-            match ask().await {
-                Ok(answer) => return answer,
-                Err(latest) => obstacle = latest,
-            }
-            sleep(POLL_INTERVAL).await;
-        }
-    };
-    let waited = timeout(state.plan.timeout, waiting).await;
-    waited.map_err(|_| health::not_recovered(state, obstacle))
 }

@@ -40,7 +40,7 @@ impl Trial<'_> {
     /// Fails if it cannot get as far as the findings.
     pub async fn run(&mut self) -> Result<(), Error> {
         let state = Arc::clone(&self.state);
-        let whole = watching(self.cluster, async {
+        let whole = self.cluster.watch(async {
             for (name, partitions) in state.topics() {
                 create_topic(&state, name, partitions).await?;
             }
@@ -101,10 +101,10 @@ impl Trial<'_> {
             live_auditor.shutdown().await;
             auditor::conclude(&state, bank, &ends).await
         };
-        watching(self.cluster, finishing).await?;
+        self.cluster.watch(finishing).await?;
         self.report.note_calm(state.take_longest_pause());
         self.report.records = Some(state.history().conclude());
-        self.cluster.check_running()
+        Ok(())
     }
 
     fn spawn<F>(&self, tasks: &mut JoinSet<()>, task: impl FnOnce(Arc<State>) -> F)
@@ -126,7 +126,7 @@ impl Trial<'_> {
         let mut progress_due = PROGRESS_INTERVAL;
         while !self.is_over() && self.report.false_failovers.len() < MAX_FALSE_FAILOVERS {
             self.wait(POLL_INTERVAL).await?;
-            let later = watching(self.cluster, Snapshot::take(&self.state)).await?;
+            let later = self.cluster.watch(Snapshot::take(&self.state)).await?;
             for what in known.advance(later) {
                 self.announce(&format!("false failover: {what}"));
                 let at_seconds = self.state.started.elapsed().as_secs_f64();
@@ -215,7 +215,7 @@ impl Trial<'_> {
             }
             health::await_whole(&self.state).await
         };
-        watching(self.cluster, recovering).await
+        self.cluster.watch(recovering).await
     }
 
     /// An interrupt cuts it short.
@@ -224,7 +224,7 @@ impl Trial<'_> {
             let _ = timeout(time, self.stop.requested()).await;
             Ok(())
         };
-        watching(self.cluster, waiting).await
+        self.cluster.watch(waiting).await
     }
 
     /// Tells the user, and marks the place in the nodes' logs.
@@ -248,18 +248,6 @@ fn targets(kind: Kind, first: usize, nodes: usize) -> Vec<usize> {
         _ => 1,
     };
     (first..first + count).map(|index| index % nodes).collect()
-}
-
-/// Runs `work`, unless a node dies first.
-async fn watching<T>(
-    cluster: &mut LocalCluster,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    tokio::select! {
-        biased;
-        error = cluster.died() => Err(error),
-        outcome = work => outcome,
-    }
 }
 
 async fn create_topic(state: &State, name: &str, partitions: u32) -> Result<(), Error> {

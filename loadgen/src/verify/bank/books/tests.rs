@@ -1,3 +1,5 @@
+//! A sound ledger, and what each way of spoiling it is counted as.
+
 use super::*;
 use crate::closing;
 use crate::verify::bank::entry::{Entry, OrderId, Origin};
