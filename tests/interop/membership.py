@@ -39,19 +39,27 @@ def call(node, request):
     return send(node, request)()
 
 
-def coordinator(cluster, group):
-    """The node that coordinates a group, once it has loaded it."""
+def find_coordinator(cluster, key, key_type, has_loaded):
+    """The node that coordinates `key`, once `has_loaded(node)`."""
 
     def loaded():
         asked = next(node for node in cluster.nodes if node.alive)
-        found = call(asked, FindCoordinatorRequest[2](key=group, key_type=0))
+        found = call(asked, FindCoordinatorRequest[2](key=key, key_type=key_type))
         if found.error_code:
             return None
         node = cluster.node(found.node_id)
-        offsets = call(node, OffsetFetchRequest[5](group_id=group, topics=None))
-        return offsets.error_code == 0 and node
+        return has_loaded(node) and node
 
-    return eventually(loaded, 60, f"{group} having a coordinator")
+    return eventually(loaded, 60, f"{key} having a coordinator")
+
+
+def coordinator(cluster, group):
+    """The node that coordinates a group, once it has loaded it."""
+
+    def has_loaded(node):
+        return call(node, OffsetFetchRequest[5](group_id=group, topics=None)).error_code == 0
+
+    return find_coordinator(cluster, group, 0, has_loaded)
 
 
 def description(cluster, group):

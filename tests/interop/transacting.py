@@ -2,7 +2,6 @@
 
 from confluent_kafka import KafkaError
 from kafka.protocol.admin import DescribeProducersRequest, DescribeTransactionsRequest
-from kafka.protocol.metadata import FindCoordinatorRequest
 from kafka.protocol.producer import (
     AddOffsetsToTxnRequest,
     AddPartitionsToTxnRequest,
@@ -14,7 +13,7 @@ from kafka.protocol.producer import (
 
 from clients import WAIT
 from cluster import eventually
-from membership import call, coordinator
+from membership import call, coordinator, find_coordinator
 from wire import batch, leader
 
 TIMEOUT_MS = 120_000
@@ -36,15 +35,10 @@ def described(node, transactional_id):
 def transaction_coordinator(cluster, transactional_id):
     """The node that coordinates a transactional id, once it has loaded it."""
 
-    def loaded():
-        asked = next(node for node in cluster.nodes if node.alive)
-        found = call(asked, FindCoordinatorRequest[2](key=transactional_id, key_type=1))
-        if found.error_code:
-            return None
-        node = cluster.node(found.node_id)
-        return described(node, transactional_id).error_code not in NOT_YET and node
+    def has_loaded(node):
+        return described(node, transactional_id).error_code not in NOT_YET
 
-    return eventually(loaded, 60, f"{transactional_id} having a coordinator")
+    return find_coordinator(cluster, transactional_id, 1, has_loaded)
 
 
 def producers_of(node, topic, partition=0):
