@@ -3,12 +3,15 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, date_time_ymd,
 };
+use ringwake::internals::security::tls::client_config;
+use rustls::ClientConfig;
 use tempfile::TempDir;
 
 use crate::harness::scratch_directory;
@@ -44,6 +47,13 @@ impl Authority {
 
     pub fn pem(&self) -> Vec<u8> {
         fs::read(&self.file).unwrap()
+    }
+
+    /// For a client that trusts this authority, and may have a certificate of its own.
+    pub fn client_config(&self, own: Option<&Identity>) -> Arc<ClientConfig> {
+        let own = own.map(|own| (own.certificate_pem(), own.key_pem()));
+        let own = own.as_ref().map(|(chain, key)| (&chain[..], &key[..]));
+        client_config(Some(&self.pem()), own).unwrap()
     }
 
     /// `CN=node`, for `localhost` and `127.0.0.1`. It can dial other nodes too.

@@ -1,143 +1,35 @@
 //! Who gets in by the HTTP port, and as whom they reach the nodes.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
-use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use ringwake::client::AclOperation::Write;
 use ringwake::client::ResourceType::Topic;
 use ringwake::client::{Acl, Client, NewTopic, Sasl, ScramMechanism, Tls};
-use ringwake::internals::security::tls::{client_config, server_name};
-use rustls::ClientConfig;
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpSocket;
-use tokio_rustls::TlsConnector;
 
-use crate::certificates::{Authority, Identity};
+use crate::certificates::Authority;
 use crate::cluster::trio::{IDS, Trio};
-use crate::harness::{Broker, PATIENCE, Port, SUPERUSER, SUPERUSER_PASSWORD, ringwake};
-
-#[derive(Clone)]
-struct Caller {
-    address: String,
-    source: Ipv4Addr,
-    tls: Option<Arc<ClientConfig>>,
-    headers: String,
-}
-
-/// With its status line and headers.
-#[derive(Debug)]
-struct Reply(String);
+use crate::harness::http::{Caller, Reply};
+use crate::harness::{Broker, Port, SUPERUSER, SUPERUSER_PASSWORD, ringwake, until};
 
 impl Caller {
-    fn of(broker: &Broker) -> Self {
-        Self {
-            address: broker.http_address(),
-            source: Ipv4Addr::LOCALHOST,
-            tls: None,
-            headers: String::new(),
-        }
-    }
-
-    fn with(&self, header: &str) -> Self {
-        let mut caller = self.clone();
-        caller.headers += &format!("{header}\r\n");
-        caller
-    }
-
-    fn with_password(&self, user: &str, password: &str) -> Self {
-        let pair = STANDARD.encode(format!("{user}:{password}"));
-        self.with(&format!("Authorization: Basic {pair}"))
-    }
-
-    fn with_tls(mut self, trusted: &Authority, own: Option<&Identity>) -> Self {
-        let own = own.map(|own| (own.certificate_pem(), own.key_pem()));
-        let own = own.as_ref().map(|(chain, key)| (&chain[..], &key[..]));
-        self.tls = Some(client_config(Some(&trusted.pem()), own).unwrap());
-        self
-    }
-
-    async fn get(&self, path: &str) -> Reply {
-        self.send(&format!("GET {path}"), "").await
-    }
-
-    async fn produce(&self, partition: i32, value: &str) -> Reply {
+    async fn order(&self, partition: i32, value: &str) -> Reply {
         let body = json!({ "records": [{ "value": value }] }).to_string();
-        let line = format!("POST /topics/orders/partitions/{partition}");
-        let caller = self.with("Content-Type: application/vnd.kafka.json.v2+json");
-        caller.send(&line, &body).await
-    }
-
-    async fn send(&self, line: &str, body: &str) -> Reply {
-        let (headers, length) = (&self.headers, body.len());
-        let request = format!(
-            "{line} HTTP/1.1\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}\r\n{body}"
-        );
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.bind((self.source, 0).into()).unwrap();
-        let socket = socket.connect(self.address.parse().unwrap()).await.unwrap();
-        let Some(config) = self.tls.clone() else {
-            return exchange(socket, &request).await;
-        };
-        let securing =
-            TlsConnector::from(config).connect(server_name("localhost").unwrap(), socket);
-        exchange(securing.await.unwrap(), &request).await
-    }
-}
-
-async fn exchange(mut socket: impl AsyncRead + AsyncWrite + Unpin, request: &str) -> Reply {
-    let mut bytes = Vec::new();
-    // A refusal may come with a reset, and what has arrived by then counts.
-    socket.write_all(request.as_bytes()).await.ok();
-    socket.flush().await.ok();
-    let reading = tokio::time::timeout(PATIENCE, socket.read_to_end(&mut bytes));
-    reading.await.expect("a reply").ok();
-    Reply(String::from_utf8(bytes).unwrap())
-}
-
-impl Reply {
-    fn has(&self, status: u16, text: &str) -> bool {
-        self.0.starts_with(&format!("HTTP/1.1 {status}")) && self.0.contains(text)
-    }
-
-    #[track_caller]
-    fn expect(&self, status: u16, text: &str) {
-        assert!(self.has(status, text), "{}", self.0);
-    }
-}
-
-/// For what holds once a change has reached every node.
-async fn until(status: u16, text: &str, ask: impl AsyncFn() -> Reply) {
-    let deadline = tokio::time::Instant::now() + PATIENCE;
-    loop {
-        match ask().await {
-            reply if reply.has(status, text) => return,
-            reply => assert!(tokio::time::Instant::now() < deadline, "{}", reply.0),
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        let path = format!("/topics/orders/partitions/{partition}");
+        let content_type = "application/vnd.kafka.json.v2+json";
+        self.send("POST", &path, content_type, &body).await
     }
 }
 
 /// Keeps calling until the node has logged `text`.
 async fn call_until_logged(caller: &Caller, path: &str, node: &Broker, text: &str) {
-    let pause = || tokio::time::sleep(Duration::from_millis(20));
-    let calling = async {
-        loop {
-            caller.get(path).await;
-            pause().await;
-        }
-    };
-    let logged = async {
-        while !node.log().contains(text) {
-            pause().await;
-        }
-    };
+    let calling = until(async || {
+        caller.get(path).await;
+        false
+    });
     tokio::select! {
         () = calling => {}
-        outcome = tokio::time::timeout(PATIENCE, logged) => outcome.expect(text),
+        () = until(async || node.log().contains(text)) => {}
     }
 }
 
@@ -162,9 +54,11 @@ async fn an_open_node_serves_anyone_but_other_sites() {
     let page = anyone
         .with("Host: localhost")
         .with("Origin: http://other.test");
-    page.produce(0, "forged").await.expect(403, "other sites");
+    page.order(0, "forged").await.expect(403, "other sites");
     anyone.get("/topics").await.expect(200, "[]");
-    let ignored = anyone.with_password("nobody", "nothing");
+    let nameless = anyone.without("Host");
+    nameless.get("/topics").await.expect(200, "[]");
+    let ignored = anyone.login("nobody", "nothing");
     ignored.get("/topics").await.expect(200, "[]");
     anyone
         .get("/absent")
@@ -178,7 +72,7 @@ async fn an_open_node_serves_anyone_but_other_sites() {
         "/console/api/topics",
         "/brokers",
     ] {
-        let refusal = anyone.send(&format!("POST {path}"), "").await;
+        let refusal = anyone.ask("POST", path).await;
         refusal.expect(405, r#""error_code":405"#);
         refusal.expect(405, "allow: GET,HEAD");
     }
@@ -210,7 +104,7 @@ async fn a_password_counts_for_as_long_as_a_listener_would_take_it() {
         .connect()
         .await;
     let (admin, stranger) = (root.unwrap().admin(), Caller::of(&broker));
-    let topics = async |user, password| stranger.with_password(user, password).get("/topics").await;
+    let topics = async |user, password| stranger.login(user, password).get("/topics").await;
     let refused = "invalid user name or password";
 
     stranger.get("/health").await.expect(200, "ok");
@@ -249,7 +143,7 @@ async fn plain_http_admits_nobody_where_clients_need_a_certificate() {
         .with_sasl()
         .with_mutual_tls(&authority)
         .started();
-    let root = Caller::of(&broker).with_password(SUPERUSER, SUPERUSER_PASSWORD);
+    let root = Caller::of(&broker).login(SUPERUSER, SUPERUSER_PASSWORD);
     root.get("/topics").await.expect(403, "client certificate");
     assert!(broker.log().contains("admit nobody"));
 }
@@ -283,7 +177,7 @@ async fn a_caller_is_itself_at_its_own_address_on_nodes_that_only_peers_can_reac
     let admin = root.unwrap().admin();
     let stranger = Caller::of(&trio[1]).with_tls(&authority, None);
     let shop = Caller::of(&trio[1]).with_tls(&authority, Some(&authority.client("shop")));
-    until(200, "[1,2,3]", async || shop.get("/brokers").await).await;
+    until(async || shop.get("/brokers").await.has(200, "[1,2,3]")).await;
     stranger.get("/health").await.expect(200, "ok");
     stranger
         .get("/brokers")
@@ -300,19 +194,16 @@ async fn a_caller_is_itself_at_its_own_address_on_nodes_that_only_peers_can_reac
         .await)
         .unwrap();
 
-    let ann = stranger.with_password("ann", "secret");
+    let ann = stranger.login("ann", "secret");
     let mut elsewhere = shop.clone();
     elsewhere.source = Ipv4Addr::new(127, 0, 0, 2);
     // Many times what the relay or a socket holds at once.
     let large = "x".repeat(600_000);
     // Each node has one partition.
     for partition in 0..3 {
-        until(200, r#""offset":0"#, async || {
-            shop.produce(partition, "a").await
-        })
-        .await;
-        (ann.produce(partition, &large).await).expect(200, r#""offset":1"#);
-        elsewhere.produce(partition, "b").await.expect(403, "40301");
+        until(async || shop.order(partition, "a").await.has(200, r#""offset":0"#)).await;
+        (ann.order(partition, &large).await).expect(200, r#""offset":1"#);
+        elsewhere.order(partition, "b").await.expect(403, "40301");
     }
     for id in IDS {
         let denial = "to \"User:CN=shop\" at 127.0.0.2";

@@ -1,38 +1,23 @@
 //! `/metrics` and `/metrics/summary`. tests/interop/test_metrics.py has a real Prometheus read them.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ringwake::client::{
     Acl, AclOperation, Client, GroupOffset, NewTopic, Position, QuotaEntity, QuotaKind, QuotaName,
     Record, ResourceType, Sasl,
 };
 
 use crate::cluster::trio::{IDS, Trio, all_but};
-use crate::harness::{Broker, PATIENCE, SUPERUSER, SUPERUSER_PASSWORD, eventually};
+use crate::harness::http::Caller;
+use crate::harness::{Broker, SUPERUSER, SUPERUSER_PASSWORD, eventually, soon};
 
 const ONE_COORDINATOR: &str = "--set=offsets.topic.num.partitions=1";
 
-/// The status and the body. `headers` are whole lines.
-fn get_with(broker: &Broker, path: &str, headers: &str) -> (u16, String) {
-    let host = broker.http_address();
-    let mut socket = TcpStream::connect(&host).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let head = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{headers}\r\n");
-    socket.write_all(head.as_bytes()).unwrap();
-    let mut reply = String::new();
-    socket.read_to_string(&mut reply).unwrap();
-    let (head, body) = reply.split_once("\r\n\r\n").unwrap();
-    (head[9..12].parse().unwrap(), body.to_owned())
-}
-
 fn get(broker: &Broker, path: &str) -> String {
-    let (status, body) = get_with(broker, path, "");
-    assert_eq!(status, 200, "{body}");
-    body
+    let reply = Caller::of(broker).get_blocking(path);
+    assert_eq!(reply.status, 200, "{reply:?}");
+    reply.text
 }
 
 fn summary_of(broker: &Broker) -> serde_json::Value {
@@ -163,8 +148,8 @@ async fn a_node_counts_what_it_is_given_and_asked_for() {
     assert!(topics.mentions("group_lag") && !topics.mentions("partition="));
     assert!(!Scrape::parse(&get(&broker, "/metrics?detail=node")).mentions("orders"));
     for (query, hint) in [("detail=all", "partitions"), ("details=node", "`detail`")] {
-        let (status, body) = get_with(&broker, &format!("/metrics?{query}"), "");
-        assert!(status == 400 && body.contains(hint), "{status} {body}");
+        let path = format!("/metrics?{query}");
+        Caller::of(&broker).get(&path).await.expect(400, hint);
     }
 
     consumer
@@ -177,7 +162,7 @@ async fn a_node_counts_what_it_is_given_and_asked_for() {
             drop(tokio::time::timeout(Duration::from_millis(50), consumer.recv()).await);
         }
     };
-    tokio::time::timeout(PATIENCE, erring).await.unwrap();
+    soon(erring).await;
 
     assert_eq!(busy.sum("throttled_requests_total"), 0.0);
     let everyone = QuotaEntity::for_user(QuotaName::Default);
@@ -246,17 +231,14 @@ async fn only_those_who_may_describe_the_cluster_see_names() {
     admin.set_password("ann", "secret").await.unwrap();
     commit(&root, "billing", [(0, 0)]).await;
 
-    let as_ann = |password: &str| {
-        let login = BASE64_STANDARD.encode(format!("ann:{password}"));
-        get_with(
-            &broker,
-            "/metrics",
-            &format!("Authorization: Basic {login}\r\n"),
-        )
+    let as_ann = |password| {
+        Caller::of(&broker)
+            .login("ann", password)
+            .get_blocking("/metrics")
     };
     let names = |text: &str| ["ringwake_ready", "orders", "billing"].map(|it| text.contains(it));
     assert_eq!(names(&get(&broker, "/metrics")), [true, false, false]);
-    assert_eq!(names(&as_ann("secret").1), [true, false, false]);
+    assert_eq!(names(&as_ann("secret").text), [true, false, false]);
     let acl = Acl::allow(
         "User:ann",
         AclOperation::Describe,
@@ -264,8 +246,8 @@ async fn only_those_who_may_describe_the_cluster_see_names() {
         "kafka-cluster",
     );
     admin.create_acls([acl]).await.unwrap();
-    assert_eq!(names(&as_ann("secret").1), [true, true, true]);
-    assert_eq!(as_ann("guess").0, 401);
+    assert_eq!(names(&as_ann("secret").text), [true, true, true]);
+    assert_eq!(as_ann("guess").status, 401);
     let refusals = || Scrape::of(&broker).sum("refused_logins_total");
     assert_eq!(refusals(), 1.0);
     assert!(get(&broker, "/metrics/summary").contains("produced_bytes"));

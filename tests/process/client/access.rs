@@ -11,7 +11,7 @@ use ringwake::client::{
 
 use super::logins::as_superuser;
 use super::mock::Mock;
-use super::scene::{BRISK_GROUPS, until};
+use super::scene::BRISK_GROUPS;
 use super::*;
 
 const ANN: &str = "User:ann";
@@ -163,7 +163,7 @@ async fn a_consumer_hears_of_a_denied_group_a_hidden_topic_and_a_revocation() {
     admin.create_acls([join]).await.unwrap();
     consumer.subscribe([TOPIC, "hidden"]).unwrap();
     let hidden = async || soon(consumer.recv()).await.unwrap_err().topic() == Some("hidden");
-    soon(until(hidden)).await;
+    until(hidden).await;
     expect_numbers(&mut consumer, 0..2).await;
 
     admin.delete_acls(&read.clone().into()).await.unwrap();
@@ -216,9 +216,9 @@ async fn a_record_that_times_out_behind_a_quota_says_so_and_was_never_sent() {
     let builder = mock.client().await.producer();
     let producer = builder.delivery_timeout(Duration::from_millis(200));
     let producer = producer.build().unwrap();
-    soon(until(async || {
+    until(async || {
         let outcome = send_numbers(&producer, 0..1).await.remove(0).await;
         outcome.is_err_and(|it| it.to_string().contains("quota") && !it.may_have_been_written())
-    }))
+    })
     .await;
 }

@@ -70,7 +70,7 @@ async fn a_partition_with_no_leader_does_not_delay_those_assigned_with_it() {
     trio.heal();
     let leader = async || admin.describe_topic("lone").await.unwrap().partitions[0].leader;
     trio[leader().await.unwrap()].kill();
-    soon(until(async || leader().await.is_none())).await;
+    until(async || leader().await.is_none()).await;
     let mut consumer = scene.builder().build().unwrap();
     consumer.subscribe([&scene.name, "lone"]).unwrap();
     assert_eq!(receive(&mut consumer, 1).await[0].offset(), 0);
@@ -235,17 +235,14 @@ async fn a_pattern_picks_up_new_topics_and_new_partitions() {
             .unwrap();
         let topic = NewTopic::new(&later).partitions(1);
         admin.create_topic(topic).await.unwrap();
-        soon(until(async || consumer.assignment().len() == 1)).await;
+        until(async || consumer.assignment().len() == 1).await;
         admin.grow_topic(&later, 3).await.unwrap();
-        soon(until(async || consumer.assignment().len() == 3)).await;
+        until(async || consumer.assignment().len() == 3).await;
         assert!(consumer.assignment().iter().all(|it| it.topic() == later));
 
         consumer.subscribe([&scene.name]).unwrap();
         let has_moved = |it: &Consumer| it.assignment().iter().all(|it| it.topic() == scene.name);
-        soon(until(async || {
-            has_moved(&consumer) && consumer.assignment().len() == 4
-        }))
-        .await;
+        until(async || has_moved(&consumer) && consumer.assignment().len() == 4).await;
     }
 }
 
@@ -410,13 +407,10 @@ async fn a_group_is_shared_with_kcat_whichever_of_them_leads() {
                 .map(|it| it.assignment.len())
                 .eq(shares.iter().copied())
         };
-        soon(until(async || have(&[2, 2]).await)).await;
+        until(async || have(&[2, 2]).await).await;
         soon(leader.close()).await.unwrap();
-        soon(until(async || have(&[4]).await)).await;
+        until(async || have(&[4]).await).await;
         let follower = scene.member();
-        soon(until(async || {
-            have(&[2, 2]).await && follower.assignment().len() == 2
-        }))
-        .await;
+        until(async || have(&[2, 2]).await && follower.assignment().len() == 2).await;
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringwake::client::{ClientBuilder, ErrorKind, Mechanism, Remedy, Sasl, ScramMechanism, Tls};
 
 use super::relay::Relay;
-use super::scene::{TICK, until};
+use super::scene::TICK;
 use super::*;
 use crate::certificates::{Authority, Identity};
 use crate::harness::{Port, SUPERUSER, SUPERUSER_PASSWORD};
@@ -140,11 +140,11 @@ async fn a_session_is_renewed_on_its_connection_until_the_password_changes() {
     let client = as_superuser(port.address()).connect().await.unwrap();
     let producer = client.producer().build().unwrap();
     let mut count = 0;
-    soon(until(async || {
+    until(async || {
         offsets_of(send_numbers(&producer, count..count + 1).await).await;
         count += 1;
         relay.has_seen_write_after_renewal()
-    }))
+    })
     .await;
     let builder = client.consumer().max_wait(TICK);
     let mut consumer = builder.build().unwrap();

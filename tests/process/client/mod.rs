@@ -21,7 +21,7 @@ use ringwake::client::{
     Client, ConsumedRecord, Consumer, Delivery, NewTopic, OffsetQuery, Position, Producer, Record,
 };
 
-use crate::harness::{Broker, PATIENCE};
+use crate::harness::{Broker, PATIENCE, soon, until};
 
 const TOPIC: &str = "orders";
 
@@ -32,12 +32,6 @@ async fn broker_with_topic(partitions: i32) -> (Broker, Client) {
     let topic = NewTopic::new(TOPIC).partitions(partitions);
     client.admin().create_topic(topic).await.unwrap();
     (broker, client)
-}
-
-async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future)
-        .await
-        .expect("it to happen soon")
 }
 
 /// Sends each number as a value, to partition 0.

@@ -49,12 +49,6 @@ pub fn brisk_trio() -> Trio {
     trio
 }
 
-pub async fn until(mut is_so: impl AsyncFnMut() -> bool) {
-    while !is_so().await {
-        tokio::time::sleep(TICK).await;
-    }
-}
-
 /// Until they have every partition between them, and each has some.
 pub async fn settle(members: &[&Consumer]) {
     until(async || {

@@ -161,7 +161,7 @@ async fn a_member_that_lost_its_partitions_reads_no_new_start_while_its_transact
     let transaction = producer.begin_with(&mut consumer).await.unwrap();
 
     let second = scene.join(scene.builder().auto_commit(None));
-    soon(until(async || second.assignment().len() == 2)).await;
+    until(async || second.assignment().len() == 2).await;
     tokio::time::sleep(5 * TICK).await;
     assert!(!is_assigned.load(SeqCst));
     let error = transaction.commit().await.unwrap_err();
@@ -212,7 +212,7 @@ async fn a_plain_commit_does_not_pass_the_records_of_a_transaction_in_doubt_that
     let transaction = copier.copy(3..6).await.unwrap();
     relay.lose_changes();
     tokio::select! {
-        () = soon(until(async || relay.has_lost_change())) => {}
+        () = until(async || relay.has_lost_change()) => {}
         ended = transaction.commit() => panic!("it ended unanswered: {ended:?}"),
     }
     let successor = copier.scene.client.producer();
@@ -246,7 +246,7 @@ async fn a_commit_in_a_rebalance_leaves_out_the_records_of_a_transaction_in_doub
     let transaction = copier.copy(3..6).await.unwrap();
     relay.lose_changes();
     tokio::select! {
-        () = soon(until(async || relay.has_lost_change())) => {}
+        () = until(async || relay.has_lost_change()) => {}
         ended = transaction.commit() => panic!("it ended unanswered: {ended:?}"),
     }
     let successor = copier.scene.client.producer();

@@ -14,49 +14,36 @@ use super::trio::{IDS, Trio};
 use super::{TOPIC, create_topic, expect_numbers, wire, write_numbers};
 use crate::certificates::Authority;
 use crate::commands::Cli;
-use crate::harness::{
-    Broker, Port, SUPERUSER, SUPERUSER_PASSWORD, eventually, ringwake, scratch_directory,
-};
+use crate::harness::{Broker, Port, SUPERUSER, SUPERUSER_PASSWORD, eventually, scratch_directory};
 
-/// Arguments are given as one line, and split at its spaces.
+/// A [`Cli`] whose lines follow `ringwake cluster`.
 struct Operator {
     bootstrap: String,
 }
 
 impl Operator {
-    fn command(&self, line: &str) -> Command {
-        let mut command = ringwake();
-        command.arg("cluster").args(line.split(' '));
-        command.args(["--bootstrap", &self.bootstrap]);
-        command.env_remove("RINGWAKE_SASL_PASSWORD");
-        command
+    fn cli(&self) -> Cli {
+        Cli::at(&self.bootstrap)
     }
 
-    /// Standard output, and then standard error.
+    fn command(&self, line: &str) -> Command {
+        self.cli().command(&format!("cluster {line}"))
+    }
+
     #[track_caller]
     fn expect(&self, line: &str, code: i32, text: &str) -> String {
-        let output = self.command(line).output().unwrap();
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(code), "{line}: {printed}");
-        assert!(printed.contains(text), "{line}: {printed}");
-        printed
+        self.cli().expect(&format!("cluster {line}"), code, text)
     }
 
-    /// For what a node may show only a moment after another has done it.
     #[track_caller]
     fn expect_soon(&self, line: &str, code: i32, text: &str) -> String {
-        eventually(&format!("`{line}` to print {text:?}"), || {
-            let output = self.command(line).output().unwrap();
-            let printed = String::from_utf8(output.stdout).unwrap();
-            (output.status.code() == Some(code) && printed.contains(text)).then_some(printed)
-        })
+        self.cli()
+            .expect_soon(&format!("cluster {line}"), code, text)
     }
 
     #[track_caller]
     fn json(&self, line: &str) -> Value {
-        let output = self.command(line).arg("--json").output().unwrap();
-        assert!(output.status.success(), "{line}: {output:?}");
-        serde_json::from_slice(&output.stdout).unwrap()
+        self.cli().json(&format!("cluster {line}"))
     }
 
     #[track_caller]

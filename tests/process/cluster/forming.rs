@@ -15,9 +15,7 @@ async fn a_cluster_forms_once_all_its_nodes_run_and_any_of_them_takes_admin_requ
     }
     trio[1].spawn();
     trio[2].spawn();
-    eventually("a word on the wait", || {
-        trio[1].log().contains("waiting to join 2@").then_some(())
-    });
+    trio[1].wait_until_logged("waiting to join 2@");
     assert_eq!(trio[1].stdout() + &trio[2].stdout(), "");
     assert!(trio[1].stop().success());
     trio.heal();

@@ -24,14 +24,9 @@ use std::ops::Range;
 
 use ringwake::client::{Client, NewTopic, Position, Record};
 
-use crate::harness::PATIENCE;
+use crate::harness::soon;
 
 const TOPIC: &str = "orders";
-
-async fn soon<T>(future: impl Future<Output = T>) -> T {
-    let outcome = tokio::time::timeout(PATIENCE, future).await;
-    outcome.expect("it to happen soon")
-}
 
 /// Long enough for a few thousand to fill several segments and frames.
 fn value_of(number: i64) -> String {

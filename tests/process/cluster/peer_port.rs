@@ -1,7 +1,6 @@
 //! Whatever does not belong on the peer port is turned away with one log line.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
 
 use ringwake::internals::peer::{self, Credentials, PeerError, Purpose, Refusal, Secret};
 use ringwake::internals::protocol::NodeId;
@@ -9,14 +8,12 @@ use ringwake::internals::runtime::block_on;
 
 use super::trio::Trio;
 use super::*;
-use crate::harness::eventually;
+use crate::harness::frames;
 
 #[track_caller]
 fn assert_logged_once(trio: &Trio, cause: &str) {
-    let log = eventually(cause, || {
-        Some(trio[1].log()).filter(|log| log.contains(cause))
-    });
-    assert_eq!(log.matches(cause).count(), 1);
+    trio[1].wait_until_logged(cause);
+    assert_eq!(trio[1].log().matches(cause).count(), 1);
 }
 
 #[tokio::test]
@@ -24,8 +21,7 @@ async fn garbage_a_wrong_secret_and_a_wrong_cluster_are_refused_and_the_cluster_
     let trio = Trio::start();
     let address = trio.peer_address(1);
 
-    let mut socket = TcpStream::connect(&address).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut socket = frames::connect(&address).unwrap();
     socket.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
     let answer = socket.read(&mut [0]).map_err(|error| error.kind());
     assert!(matches!(answer, Ok(0) | Err(ErrorKind::ConnectionReset)));
@@ -77,16 +73,12 @@ fn a_node_that_is_turned_away_says_why_in_its_own_log() {
     other[3].kill();
     other[3].flags = trio.flags_of(3);
     other[3].spawn();
-    eventually("the wrong cluster to be named", || {
-        other[3].log().contains("wrong cluster").then_some(())
-    });
+    other[3].wait_until_logged("wrong cluster");
     assert_eq!(other[3].stdout(), "");
     other[3].kill();
 
     std::fs::write(trio.secret_file(), "incorrect horse battery").unwrap();
     trio[3].spawn();
-    eventually("the wrong secret to be named", || {
-        trio[3].log().contains("wrong secret").then_some(())
-    });
+    trio[3].wait_until_logged("wrong secret");
     assert_eq!(trio[3].stdout(), "");
 }

@@ -162,9 +162,7 @@ async fn a_replica_that_was_repaired_offline_fetches_what_that_dropped() {
     fs::remove_file(marker).unwrap();
     fs::create_dir(marker).unwrap();
     trio[leader].restart();
-    eventually("the refill to fail", || {
-        trio[leader].log().contains("cannot refill").then_some(())
-    });
+    trio[leader].wait_until_logged("cannot refill");
     fs::remove_dir(marker).unwrap();
     await_whole(&mut trio, &batches);
     assert!(files(&trio[leader], "dropped").is_empty());

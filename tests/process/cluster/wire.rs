@@ -1,30 +1,17 @@
 //! Single requests to one chosen node, which a client would route and retry.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use ringwake::internals::protocol::messages::metadata::{MetadataRequest, MetadataResponse};
 use ringwake::internals::protocol::messages::produce::{
     PartitionProduceData, ProduceRequest, ProduceResponse, TopicProduceData,
 };
-use ringwake::internals::protocol::{
-    BatchBuilder, Compression, Request, decode_response, encode_request,
-};
+use ringwake::internals::protocol::{BatchBuilder, Compression, Request};
 
 use super::{TOPIC, value_of};
-use crate::harness::{Broker, PATIENCE};
+use crate::harness::{Broker, frames};
 
 /// `None` if the node is down, or closes the connection.
 pub fn ask<R: Request>(address: &str, version: i16, request: &R) -> Option<R::Response> {
-    let mut socket = TcpStream::connect(address).ok()?;
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let request = encode_request(1, version, "test", request);
-    socket.write_all(&request.to_bytes()).ok()?;
-    let mut length = [0; 4];
-    socket.read_exact(&mut length).ok()?;
-    let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-    socket.read_exact(&mut frame).ok()?;
-    Some(decode_response::<R>(version, frame.into()).unwrap().1)
+    frames::ask(&mut frames::connect(address).ok()?, version, request).ok()
 }
 
 pub fn metadata(node: &Broker) -> MetadataResponse {

@@ -21,17 +21,16 @@ pub struct Cli {
 
 impl Cli {
     pub fn of(broker: &Broker) -> Self {
-        let flags = vec!["--bootstrap".to_owned(), broker.address()];
+        Self::at(&broker.address())
+    }
+
+    pub fn at(bootstrap: &str) -> Self {
+        let flags = vec!["--bootstrap".to_owned(), bootstrap.to_owned()];
         Self { flags }
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = ringwake();
-        for (name, _) in std::env::vars_os() {
-            if name.to_string_lossy().starts_with("RINGWAKE_") {
-                command.env_remove(name);
-            }
-        }
         command.args(line.split(' ')).args(&self.flags);
         command
     }

@@ -1,7 +1,11 @@
 //! Runs the real `ringwake` binary on loopback, with its data on a real disk.
 //!
 //! A [`Broker`] keeps its ports and data directory across restarts. Dropping it kills the process,
-//! and prints its log if the test is failing.
+//! and prints its log if the test is failing. Tests talk to it through the client, in single
+//! [`frames`] or over [`http`].
+
+pub mod frames;
+pub mod http;
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
@@ -11,6 +15,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use ringwake::client::Client;
+use ringwake::internals::cli::withhold_variables;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -23,9 +28,10 @@ pub const SUPERUSER_PASSWORD: &str = "root-password";
 /// How long anything may take that should take a moment. Generous, for busy machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The binary under test, with no arguments yet.
+/// The binary under test, with no arguments yet and none of the user's `RINGWAKE_*` variables.
 pub fn ringwake() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ringwake"));
+    withhold_variables(&mut command);
     command.stdin(Stdio::null());
     command
 }
@@ -46,6 +52,20 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    let outcome = tokio::time::timeout(PATIENCE, future).await;
+    outcome.expect("it to happen soon")
+}
+
+pub async fn until(mut is_so: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !is_so().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    })
+    .await;
 }
 
 /// A free TCP port on loopback that no other test takes while this lives.
@@ -268,6 +288,11 @@ impl Broker {
     /// What all runs have logged.
     pub fn log(&self) -> String {
         fs::read_to_string(self.directory.path().join("stderr")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_until_logged(&self, words: &str) {
+        eventually(words, || self.log().contains(words).then_some(()));
     }
 }
 

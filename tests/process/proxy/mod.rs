@@ -8,14 +8,12 @@ mod producing;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use ringwake::client::{Client, NewTopic};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpSocket, TcpStream};
 
-use crate::harness::{Broker, PATIENCE};
+use crate::harness::http::{Caller, Reply};
+use crate::harness::{Broker, until};
 
 const V2: &str = "application/vnd.kafka.v2+json";
 const JSON: &str = "application/vnd.kafka.json.v2+json";
@@ -25,77 +23,10 @@ const BRISK_GROUPS: [&str; 2] = [
     "--set=offsets.topic.num.partitions=1",
 ];
 
-/// One caller of one node.
-#[derive(Clone)]
-struct Rest {
-    address: String,
-    source: Ipv4Addr,
-    /// Lines that go with every request.
-    headers: String,
-    /// What paths are relative to.
-    base: String,
-}
-
-#[derive(Debug)]
-struct Reply {
-    status: u16,
-    content_type: String,
-    text: String,
-}
+/// A caller that knows the proxy's routes.
+type Rest = Caller;
 
 impl Rest {
-    fn of(broker: &Broker) -> Self {
-        Self {
-            address: broker.http_address(),
-            source: Ipv4Addr::LOCALHOST,
-            headers: String::new(),
-            base: String::new(),
-        }
-    }
-
-    fn with(&self, header: &str) -> Self {
-        let headers = format!("{}{header}\r\n", self.headers);
-        Self {
-            headers,
-            ..self.clone()
-        }
-    }
-
-    fn login(&self, user: &str, password: &str) -> Self {
-        let credentials = STANDARD.encode(format!("{user}:{password}"));
-        self.with(&format!("Authorization: Basic {credentials}"))
-    }
-
-    /// Sends a request's head, with `headers` as its last lines.
-    async fn begin(&self, method: &str, path: &str, headers: &str) -> TcpStream {
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.bind((self.source, 0).into()).unwrap();
-        let mut socket = socket.connect(self.address.parse().unwrap()).await.unwrap();
-        let head = format!(
-            "{method} {}{path} HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n{}{headers}\r\n",
-            self.base, self.address, self.headers
-        );
-        socket.write_all(head.as_bytes()).await.unwrap();
-        socket
-    }
-
-    async fn send(&self, method: &str, path: &str, content_type: &str, body: &str) -> Reply {
-        let length = body.len();
-        let headers = format!("Content-Type: {content_type}\r\nContent-Length: {length}\r\n");
-        let mut socket = self.begin(method, path, &headers).await;
-        // A refusal may come before the body has been taken.
-        socket.write_all(body.as_bytes()).await.ok();
-        Reply::read(socket).await
-    }
-
-    async fn ask(&self, method: &str, path: &str) -> Reply {
-        Reply::read(self.begin(method, path, "").await).await
-    }
-
-    async fn get(&self, path: &str) -> Reply {
-        self.ask("GET", path).await
-    }
-
     async fn post(&self, path: &str, body: Value) -> Reply {
         self.send("POST", path, V2, &body.to_string()).await
     }
@@ -150,34 +81,6 @@ impl Rest {
 }
 
 impl Reply {
-    async fn read(mut socket: TcpStream) -> Self {
-        let mut bytes = Vec::new();
-        let reading = tokio::time::timeout(PATIENCE, socket.read_to_end(&mut bytes));
-        // Likewise, a reset may follow the refusal.
-        reading.await.expect("a reply").ok();
-        let whole = String::from_utf8(bytes).unwrap();
-        let (head, text) = whole.split_once("\r\n\r\n").expect("a reply");
-        let content_type = head
-            .lines()
-            .find_map(|it| it.strip_prefix("content-type: "));
-        Self {
-            status: head[9..12].parse().unwrap(),
-            content_type: content_type.unwrap_or_default().into(),
-            text: text.into(),
-        }
-    }
-
-    #[track_caller]
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.text).unwrap_or_else(|_| panic!("{self:?}"))
-    }
-
-    #[track_caller]
-    fn ok(&self) -> Value {
-        assert_eq!(self.status, 200, "{self:?}");
-        self.json()
-    }
-
     #[track_caller]
     fn done(&self) {
         assert_eq!((self.status, &*self.text), (204, ""));
@@ -205,13 +108,4 @@ fn partitions(topic: &str, indexes: &[i32]) -> Value {
 
 fn offset(topic: &str, partition: i32, offset: i64) -> Value {
     json!({ "offsets": [{ "topic": topic, "partition": partition, "offset": offset }] })
-}
-
-async fn until(mut is_so: impl AsyncFnMut() -> bool) {
-    let waiting = async {
-        while !is_so().await {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    (tokio::time::timeout(PATIENCE, waiting).await).expect("it to happen soon");
 }

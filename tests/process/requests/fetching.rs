@@ -1,3 +1,5 @@
+//! The limits of a fetch, its epochs, and what ends its wait.
+
 use std::net::Shutdown;
 
 use ringwake::internals::protocol::LeaderEpoch;

@@ -103,22 +103,9 @@ fn assert_closed(mut socket: Socket) {
     assert!(is_closed, "{ended:?}");
 }
 
-#[track_caller]
-fn assert_logged(broker: &Broker, words: &str) {
-    eventually(words, || broker.log().contains(words).then_some(()));
-}
-
 fn send_bare(socket: &mut Socket, token: &[u8]) {
     let length = (token.len() as u32).to_be_bytes();
     socket.0.write_all(&[&length, token].concat()).unwrap();
-}
-
-fn receive_bare(socket: &mut Socket) -> Vec<u8> {
-    let mut length = [0; 4];
-    socket.0.read_exact(&mut length).unwrap();
-    let mut token = vec![0; u32::from_be_bytes(length) as usize];
-    socket.0.read_exact(&mut token).unwrap();
-    token
 }
 
 #[test]
@@ -141,7 +128,9 @@ fn every_mechanism_logs_in_with_either_version_of_the_handshake() {
         let mut next = Some(first);
         while let Some(token) = next {
             send_bare(&mut old, &token);
-            next = login.step(&receive_bare(&mut old)).unwrap();
+            next = login
+                .step(&frames::receive_bytes(&mut old.0).unwrap())
+                .unwrap();
         }
         assert_served(&mut old);
     }
@@ -161,8 +150,8 @@ fn a_wrong_password_and_an_unknown_user_get_one_answer_and_the_log_gets_no_secre
         assert_eq!(wrong.error_code, ErrorCode::SASL_AUTHENTICATION_FAILED);
         assert_eq!(wrong, unknown);
         let failed = format!("its {mechanism} login failed:");
-        assert_logged(&broker, &format!("{failed} the password of user \"root\""));
-        assert_logged(&broker, &format!("{failed} there is no such user"));
+        broker.wait_until_logged(&format!("{failed} the password of user \"root\""));
+        broker.wait_until_logged(&format!("{failed} there is no such user"));
     }
     let mut old = Socket::to(&broker);
     old.ask(0, &handshake("PLAIN"));
@@ -207,12 +196,12 @@ fn a_stranger_gets_only_the_steps_of_a_login_in_order_and_in_small_frames() {
     socket.ask(1, &handshake("SCRAM-SHA-512"));
     socket.send(12, &MetadataRequest::default());
     assert_closed(socket);
-    assert_logged(&broker, "it sent Metadata where a step of a SASL login");
+    broker.wait_until_logged("it sent Metadata where a step of a SASL login");
 
     let mut socket = Socket::to(&broker);
     socket.0.write_all(&8193_u32.to_be_bytes()).unwrap();
     assert_closed(socket);
-    assert_logged(&broker, "the limit is 8192 until it has logged in");
+    broker.wait_until_logged("the limit is 8192 until it has logged in");
 }
 
 #[test]
@@ -223,7 +212,7 @@ fn a_stranger_is_sent_away_after_a_few_seconds_and_a_user_is_not() {
     slow.ask(1, &handshake("PLAIN"));
     assert_closed(silent);
     assert_closed(slow);
-    assert_logged(&broker, "it did not authenticate within 10s");
+    broker.wait_until_logged("it did not authenticate within 10s");
     assert_served(&mut user);
 }
 
@@ -236,7 +225,7 @@ fn a_listener_without_sasl_declines_a_login_and_goes_on() {
     let response = socket.ask(2, &carrying("token"));
     assert_eq!(response.error_code, ErrorCode::ILLEGAL_SASL_STATE);
     assert_served(&mut socket);
-    assert_logged(&broker, "which does not use SASL");
+    broker.wait_until_logged("which does not use SASL");
 }
 
 #[test]
@@ -246,7 +235,7 @@ fn a_login_that_has_run_out_must_be_repeated() {
     std::thread::sleep(Duration::from_millis(1500));
     lapsed.send(12, &MetadataRequest::default());
     assert_closed(lapsed);
-    assert_logged(&broker, "not repeated within connections.max.reauth.ms");
+    broker.wait_until_logged("not repeated within connections.max.reauth.ms");
 
     let response = try_login(&mut renewed, SCRAM, SUPERUSER, SUPERUSER_PASSWORD);
     assert_served(&mut renewed);
@@ -290,7 +279,7 @@ fn a_login_is_repeated_amid_pipelined_requests_and_follows_its_connection_betwee
     let response = try_login(&mut socket, SCRAM, "alice", PASSWORD);
     assert_eq!(response.error_code, ErrorCode::SASL_AUTHENTICATION_FAILED);
     assert_closed(socket);
-    assert_logged(&broker, "a connection cannot change its user");
+    broker.wait_until_logged("a connection cannot change its user");
 }
 
 #[test]
@@ -304,7 +293,7 @@ fn open_connections_outlast_a_new_password_but_not_their_user() {
 
     set_password(&mut admin, "alice", None);
     on_each_shard.into_iter().for_each(assert_closed);
-    assert_logged(&broker, "its user \"alice\" has been deleted");
+    broker.wait_until_logged("its user \"alice\" has been deleted");
     assert_served(&mut admin);
 }
 
@@ -333,7 +322,7 @@ fn silent_strangers_make_way_for_users_on_a_full_node() {
     let silent = [(); 20].map(|()| Socket::to(&broker));
     let mut later = [(); 2].map(|()| superuser(&broker));
     silent.into_iter().for_each(assert_closed);
-    assert_logged(&broker, "a newer connection needed its place");
+    broker.wait_until_logged("a newer connection needed its place");
 
     assert_served(&mut first);
     later.iter_mut().for_each(assert_served);
@@ -347,7 +336,7 @@ fn an_address_gets_only_so_many_connections_at_once() {
     let mut open = [(); 2].map(|()| Socket::to(&broker));
     open.iter_mut().for_each(assert_served);
     assert_closed(Socket::to(&broker));
-    assert_logged(&broker, "raise max.connections.per.ip");
+    broker.wait_until_logged("raise max.connections.per.ip");
 
     drop(open);
     eventually("a free place", || {

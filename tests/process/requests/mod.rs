@@ -28,10 +28,10 @@ use ringwake::internals::protocol::messages::produce::{
     PartitionProduceData, ProduceRequest, TopicProduceData,
 };
 use ringwake::internals::protocol::{
-    Batch, BatchBuilder, Compression, ErrorCode, Offset, Request, decode_response, encode_request,
+    Batch, BatchBuilder, Compression, ErrorCode, Offset, Request, encode_request,
 };
 
-use crate::harness::{Broker, PATIENCE};
+use crate::harness::{Broker, PATIENCE, frames};
 
 const TOPIC: &str = "topic";
 /// The last version of Produce and of Fetch that names topics.
@@ -41,9 +41,7 @@ struct Socket(TcpStream);
 
 impl Socket {
     fn to(broker: &Broker) -> Self {
-        let stream = TcpStream::connect(broker.address()).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        Self(stream)
+        Self(frames::connect(&broker.address()).unwrap())
     }
 
     /// Connects, and creates the topic.
@@ -93,17 +91,11 @@ impl Socket {
     }
 
     fn send<R: Request>(&mut self, version: i16, request: &R) {
-        self.0
-            .write_all(&encode_request(0, version, "test", request).to_bytes())
-            .unwrap();
+        frames::send(&mut self.0, version, request).unwrap();
     }
 
     fn receive<R: Request>(&mut self, version: i16) -> R::Response {
-        let mut length = [0; 4];
-        self.0.read_exact(&mut length).unwrap();
-        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-        self.0.read_exact(&mut frame).unwrap();
-        decode_response::<R>(version, frame.into()).unwrap().1
+        frames::receive::<R>(&mut self.0, version).unwrap()
     }
 
     fn ask<R: Request>(&mut self, version: i16, request: &R) -> R::Response {

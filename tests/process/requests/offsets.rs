@@ -1,3 +1,5 @@
+//! Looking offsets up by time and by leader epoch.
+
 use ringwake::internals::protocol::LeaderEpoch;
 use ringwake::internals::protocol::messages::list_offsets::*;
 use ringwake::internals::protocol::messages::offset_for_leader_epoch::*;

@@ -72,7 +72,7 @@ fn a_disk_within_its_reserve_refuses_producers_by_name_and_serves_readers() {
     Socket::with_topic(&broker, 1).produce(0, batch(&[0], 1));
     broker.flags = vec![
         "--set".into(),
-        format!("log.disk.reserve.bytes={}", 1u64 << 40),
+        format!("log.disk.reserve.bytes={}", 1u64 << 50),
     ];
     broker.restart();
     let mut socket = Socket::to(&broker);
@@ -94,9 +94,7 @@ fn a_connection_past_the_limit_is_closed_and_the_log_says_why() {
     let mut first = Socket::with_topic(&broker, 1);
     assert_eq!(Socket::to(&broker).0.read(&mut [0]).unwrap(), 0);
     assert_eq!(first.produce(0, batch(&[0], 1)), ErrorCode::NONE);
-    eventually("the refusal to be logged", || {
-        broker.log().contains("max.connections").then_some(())
-    });
+    broker.wait_until_logged("max.connections");
 }
 
 #[test]

@@ -6,31 +6,24 @@ mod security;
 pub mod site;
 
 use std::fs::{self, Permissions};
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
 use ringwake::internals::protocol::messages::metadata::MetadataRequest;
-use ringwake::internals::protocol::{decode_response, encode_request};
 use rustix::process::{Resource, Signal};
 
-use site::{PATIENCE, Process, Site, assert_refused, eventually, outcome};
+use site::{Process, Site, assert_refused, outcome};
+
+use crate::harness::{eventually, frames};
 
 /// Where the broker's Metadata response sends clients.
 fn advertised_by(broker: &Process) -> String {
-    const VERSION: i16 = 9;
     let listening: SocketAddr = broker.shown("listening on").parse().unwrap();
-    let mut socket = TcpStream::connect(("127.0.0.1", listening.port())).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let request = encode_request(1, VERSION, "test", &MetadataRequest::default());
-    socket.write_all(&request.to_bytes()).unwrap();
-    let mut length = [0; 4];
-    socket.read_exact(&mut length).unwrap();
-    let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-    socket.read_exact(&mut frame).unwrap();
-    let (_, response) = decode_response::<MetadataRequest>(VERSION, frame.into()).unwrap();
+    let mut socket = frames::connect(&format!("127.0.0.1:{}", listening.port())).unwrap();
+    let response = frames::ask(&mut socket, 9, &MetadataRequest::default()).unwrap();
     format!("{}:{}", response.brokers[0].host, response.brokers[0].port)
 }
 
@@ -56,8 +49,10 @@ fn a_second_signal_ends_a_broker_that_is_slow_to_stop() {
 
     let site = Site::new();
     let mut broker = Process::spawn(site.start(&[]).stdout(OwnedFd::from(output)));
-    eventually(|| site.path("data/controller").exists().then_some(()));
-    let status = eventually(|| {
+    eventually("its data", || {
+        site.path("data/controller").exists().then_some(())
+    });
+    let status = eventually("it to exit", || {
         broker.signal(Signal::TERM);
         broker.exit_status()
     });

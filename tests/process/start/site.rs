@@ -1,21 +1,21 @@
 //! Runs `ringwake start` the way an operator does, and reads what it prints.
 
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
 
+use ringwake::internals::cli::withhold_variables;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::harness::http::Caller;
+use crate::harness::{eventually, scratch_directory};
+
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ringwake");
 const NOBODY: u32 = 65534;
-pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A working directory on a real drive. Its brokers keep their data in the default `./data`.
 pub struct Site {
@@ -27,7 +27,7 @@ pub struct Site {
 impl Site {
     pub fn new() -> Self {
         Self {
-            directory: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            directory: scratch_directory(),
             program: PROGRAM.into(),
             user: None,
         }
@@ -62,6 +62,7 @@ impl Site {
     /// `ringwake start` with exactly these flags.
     pub fn bare(&self, flags: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
+        withhold_variables(&mut command);
         command.arg("start").args(flags);
         command.current_dir(&self.directory).stdout(Stdio::piped());
         if let Some(user) = self.user {
@@ -129,12 +130,7 @@ impl Process {
 
     pub fn is_healthy(&self) -> bool {
         let address = self.shown("http://").trim_end_matches("/health");
-        let mut socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.write_all(b"GET /health HTTP/1.1\r\n\r\n").unwrap();
-        let mut answer = String::new();
-        socket.read_to_string(&mut answer).unwrap();
-        answer.starts_with("HTTP/1.1 200")
+        Caller::at(address).probe_health() == 200
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -147,7 +143,7 @@ impl Process {
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         self.signal(signal);
-        eventually(|| self.exit_status())
+        eventually("it to exit", || self.exit_status())
     }
 }
 
@@ -158,21 +154,13 @@ impl Drop for Process {
     }
 }
 
-pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let give_up = Instant::now() + PATIENCE;
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(Instant::now() < give_up, "nothing happened in {PATIENCE:?}");
-        thread::sleep(Duration::from_millis(5));
-    }
-}
-
 /// The exit code and standard error of a command that ends by itself.
 pub fn outcome(command: &mut Command) -> (Option<i32>, String) {
     let mut process = Process::spawn(command);
-    (eventually(|| process.exit_status()).code(), process.log())
+    (
+        eventually("it to exit", || process.exit_status()).code(),
+        process.log(),
+    )
 }
 
 /// Checks that the command fails with nothing but a line of cause and a line of remedy.

@@ -239,7 +239,7 @@ fn a_listener_without_logins_is_under_the_acls_and_gives_out_its_own_address() {
     );
     let mut scene = Scene::new(&["--listener", &listener]);
     scene.start_coordinators();
-    let mut anonymous = Socket(TcpStream::connect(port.address()).unwrap());
+    let mut anonymous = Socket(frames::connect(&port.address()).unwrap());
     assert_eq!(anonymous.produce(0, batch(&[0], 10)), DENIED);
     scene.create_acls(vec![AclCreation {
         principal: "User:ANONYMOUS".into(),

@@ -68,9 +68,7 @@ fn a_deny_for_her_address_stops_a_writer_and_is_logged() {
         assert_eq!(scene.alice.produce(0, batch(&[0], 10)), expected);
     }
     let line = r#"denied Write on topic "topic" to "User:alice" at 127.0.0.1"#;
-    eventually("the log line", || {
-        scene.broker.log().contains(line).then_some(())
-    });
+    scene.broker.wait_until_logged(line);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use self::probe::Probe;
 use super::site::{Process, Site};
 use crate::certificates::Authority;
+use crate::harness::http::Caller;
 use crate::harness::{Broker, Port, SUPERUSER, SUPERUSER_PASSWORD, eventually};
 
 #[test]
@@ -86,24 +87,23 @@ fn a_renewed_certificate_is_loaded_and_a_broken_renewal_leaves_the_old_one_servi
     let files = old.server();
     let broker = Broker::stopped(&["--http-tls"]).with_tls(&files).started();
     let probe = |trusted| Probe::tls(&broker.address(), trusted, None);
-    let health = |trusted| Probe::tls(&broker.http_address(), trusted, None).health();
-    let logged = |words| eventually(words, || broker.log().contains(words).then_some(()));
+    let health = |trusted| Caller::of(&broker).with_tls(trusted, None).probe_health();
     let mut connected = probe(&old);
     assert!(connected.nodes().is_some());
-    assert!(health(&old).starts_with("HTTP/1.1 200"));
+    assert_eq!(health(&old), 200);
     assert!(broker.stdout().contains("https://"));
 
     let renewed = new.server();
     fs::copy(&renewed.certificate, &files.certificate).unwrap();
     broker.signal(Signal::HUP);
-    logged("does not match");
+    broker.wait_until_logged("does not match");
     assert!(probe(&old).nodes().is_some());
 
     // With no signal this time.
     files.replace_with(&renewed);
-    logged("reloaded");
+    broker.wait_until_logged("reloaded");
     assert!(probe(&new).nodes().is_some() && probe(&old).nodes().is_none());
-    assert!(health(&new).starts_with("HTTP/1.1 200"));
+    assert_eq!(health(&new), 200);
     assert!(connected.nodes().is_some());
 }
 
@@ -112,15 +112,14 @@ fn the_log_tells_of_a_certificate_about_to_expire_and_of_a_failed_https_handshak
     let (authority, other) = (Authority::create(), Authority::create());
     let files = authority.expiring_server();
     let broker = Broker::stopped(&["--http-tls"]).with_tls(&files).started();
-    let logged = |words| eventually(words, || broker.log().contains(words).then_some(()));
-    logged("expires at");
+    broker.wait_until_logged("expires at");
 
     assert_eq!(
         Probe::tls(&broker.http_address(), &other, None).nodes(),
         None
     );
-    logged("refused the HTTPS connection from 127.0.0.1:");
-    logged("does not trust the CA");
+    broker.wait_until_logged("refused the HTTPS connection from 127.0.0.1:");
+    broker.wait_until_logged("does not trust the CA");
     assert_eq!(broker.log().matches("expires at").count(), 1);
 }
 
@@ -156,8 +155,8 @@ fn a_development_cluster_passes_everything_on_to_its_nodes() {
             (root.nodes()? == addresses(&secure) && anonymous.nodes()? == addresses(&plain))
                 .then_some(())
         });
-        let health = Probe::tls(&http[node].address(), &authority, None).health();
-        assert!(health.starts_with("HTTP/1.1"), "{health}");
+        let caller = Caller::at(&http[node].address()).with_tls(&authority, None);
+        assert!([200, 503].contains(&caller.probe_health()));
     }
 
     cluster.signal(Signal::HUP);

@@ -1,21 +1,17 @@
 //! One blocking connection, to see what a port asks of a client and what it tells it.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 
 use ringwake::internals::protocol::messages::metadata::MetadataRequest;
 use ringwake::internals::protocol::messages::sasl_authenticate::SaslAuthenticateRequest;
 use ringwake::internals::protocol::messages::sasl_handshake::SaslHandshakeRequest;
-use ringwake::internals::protocol::{ErrorCode, Request, decode_response, encode_request};
+use ringwake::internals::protocol::{ErrorCode, Request};
 use ringwake::internals::security::sasl::{ClientLogin, Mechanism};
-use ringwake::internals::security::tls::{client_config, server_name};
+use ringwake::internals::security::tls::server_name;
 use rustls::{ClientConnection, StreamOwned};
 
 use crate::certificates::{Authority, Identity};
-use crate::harness::PATIENCE;
-
-/// Far above any reply here, and below a TLS record's header read as a length.
-const MAX_REPLY_BYTES: usize = 1 << 20;
+use crate::harness::frames;
 
 trait Socket: Read + Write {}
 impl<T: Read + Write> Socket for T {}
@@ -24,16 +20,17 @@ pub struct Probe(Box<dyn Socket>);
 
 impl Probe {
     pub fn plain(address: &str) -> Self {
-        Self(Box::new(connect(address)))
+        Self(Box::new(frames::connect(address).unwrap()))
     }
 
     /// The handshake is part of the first exchange.
     pub fn tls(address: &str, trusted: &Authority, own: Option<&Identity>) -> Self {
-        let own = own.map(|own| (own.certificate_pem(), own.key_pem()));
-        let own = own.as_ref().map(|(chain, key)| (&chain[..], &key[..]));
-        let config = client_config(Some(&trusted.pem()), own).unwrap();
+        let config = trusted.client_config(own);
         let tls = ClientConnection::new(config, server_name("127.0.0.1").unwrap()).unwrap();
-        Self(Box::new(StreamOwned::new(tls, connect(address))))
+        Self(Box::new(StreamOwned::new(
+            tls,
+            frames::connect(address).unwrap(),
+        )))
     }
 
     /// `None` if the password is refused.
@@ -73,31 +70,7 @@ impl Probe {
         Some(addresses)
     }
 
-    pub fn health(mut self) -> String {
-        self.0.write_all(b"GET /health HTTP/1.1\r\n\r\n").unwrap();
-        let mut answer = Vec::new();
-        // What has arrived counts, however the connection ends.
-        self.0.read_to_end(&mut answer).ok();
-        String::from_utf8(answer).unwrap()
-    }
-
     fn call<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
-        let request = encode_request(1, version, "test", request);
-        self.0.write_all(&request.to_bytes())?;
-        let mut length = [0; 4];
-        self.0.read_exact(&mut length)?;
-        let length = u32::from_be_bytes(length) as usize;
-        if length > MAX_REPLY_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let mut frame = vec![0; length];
-        self.0.read_exact(&mut frame)?;
-        Ok(decode_response::<R>(version, frame.into()).unwrap().1)
+        frames::ask(&mut self.0, version, request)
     }
-}
-
-fn connect(address: &str) -> TcpStream {
-    let socket = TcpStream::connect(address).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    socket
 }
