@@ -65,7 +65,8 @@ pub struct PartitionState {
     pub eligible: Vec<NodeId>,
     /// Replicas that would be eligible, had they not perhaps lost unsynced writes.
     pub uncertain: Vec<UncertainReplica>,
-    /// Replicas that are new, or have a new disk or known damage, until they are in sync.
+    /// Replicas that are new, or have a new disk or known damage, until they are in sync. Those
+    /// likely to hold most come first.
     pub incomplete: Vec<NodeId>,
     /// The in-sync follower that the leader is to hand over to.
     pub successor: Option<NodeId>,

@@ -166,7 +166,7 @@ fn give_up(election: &mut Election<'_>, resizer: &mut Resizer<'_>, slots: &mut S
         return;
     }
     for node in gone {
-        election.withdraw(node, Loss::Log);
+        election.withdraw(node, Loss::Everything);
     }
     if election.roles.uncertain.is_empty() {
         election.elect_uncleanly(true);

@@ -60,7 +60,7 @@ impl Draft<'_> {
                     return Err(Reason::NodeIdTaken
                         .because(format!("node {id} is running with another data directory")));
                 }
-                loss = Loss::Log;
+                loss = Loss::Everything;
             } else if earlier.start_id == node.start_id {
                 return Ok(Outcome::Registered { incarnation });
             }

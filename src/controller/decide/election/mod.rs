@@ -11,6 +11,7 @@ mod moving;
 mod succession;
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::metadata::settings::ElectionSettings;
@@ -22,8 +23,10 @@ use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
 pub(super) enum Loss {
     Nothing,
     UnsyncedWrites,
-    /// It has a new disk, or known damage.
-    Log,
+    /// It has known damage, or a drive that may yet come back.
+    Part,
+    /// It has a new disk, or has been given up.
+    Everything,
 }
 
 /// How many partitions each node leads or is about to.
@@ -118,7 +121,13 @@ impl<'a> Election<'a> {
         // reported before can bring it into the ISR.
         let is_unreadable = |ailment| ailment >= Some(Ailment::Damaged);
         let gets_well = is_unreadable(self.ailment(node)) && !is_unreadable(ailment);
-        self.roles.is_new_epoch |= gets_well && self.roles.leader.is_some_and(|it| it != node);
+        if gets_well && self.roles.leader.is_some_and(|it| it != node) {
+            self.roles.is_new_epoch = true;
+            // With a leader to fill it from, it may have begun again on another drive.
+            if self.ailment(node) == Some(Ailment::Offline) {
+                self.withdraw(node, Loss::Everything);
+            }
+        }
         let ailing = &mut self.roles.ailing;
         ailing.retain(|it| it.0 != node);
         ailing.extend(ailment.map(|ailment| (node, ailment)));
@@ -139,7 +148,7 @@ impl<'a> Election<'a> {
                 Ailment::Offline if self.placed.replicas.len() == 1 => {
                     self.withdraw(node, Loss::Nothing)
                 }
-                Ailment::Offline => self.withdraw(node, Loss::Log),
+                Ailment::Offline => self.withdraw(node, Loss::Part),
             }
         }
     }
@@ -150,7 +159,7 @@ impl<'a> Election<'a> {
         let is_rival =
             |other| other != node && (self.is_original(other) || self.is_candidate(other));
         if self.placed.nodes().any(is_rival) {
-            self.withdraw(node, Loss::Log);
+            self.withdraw(node, Loss::Part);
         }
     }
 
@@ -175,13 +184,19 @@ impl<'a> Election<'a> {
             return;
         }
         let was_candidate = self.strike_off(node);
-        if loss == Loss::UnsyncedWrites && was_candidate {
-            let log_end = None;
-            self.roles
-                .uncertain
-                .push(UncertainReplica { node, log_end });
-        } else if loss == Loss::Log && !self.roles.incomplete.contains(&node) {
-            self.roles.incomplete.push(node);
+        let roles = &mut self.roles;
+        match loss {
+            Loss::UnsyncedWrites if was_candidate => {
+                let log_end = None;
+                roles.uncertain.push(UncertainReplica { node, log_end });
+            }
+            // The later it was ruled out, the more it is likely to hold.
+            Loss::Part if !roles.incomplete.contains(&node) => roles.incomplete.insert(0, node),
+            Loss::Everything => {
+                roles.incomplete.retain(|&it| it != node);
+                roles.incomplete.push(node);
+            }
+            Loss::Nothing | Loss::UnsyncedWrites | Loss::Part => {}
         }
     }
 
@@ -234,19 +249,25 @@ impl<'a> Election<'a> {
             self.install(node);
         } else if self.settings.unclean_election {
             // An empty leader would have the others drop their logs when they return.
-            let is_all_lost = self.roles.incomplete.len() == self.placed.replicas.len();
-            self.elect_uncleanly(is_all_lost);
+            let incomplete = &self.roles.incomplete;
+            let is_all_lost = incomplete.len() == self.placed.replicas.len();
+            let has_drive = |&&node: &&NodeId| self.ailment(node) != Some(Ailment::Offline);
+            let is_best_here =
+                (incomplete.iter().find(has_drive)).is_some_and(|&node| self.is_available(node));
+            self.elect_uncleanly(is_all_lost && is_best_here);
         }
     }
 
     /// Gives the lead to the active replica that is likely to have most.
     pub fn elect_uncleanly(&mut self, may_be_incomplete: bool) {
-        let is_whole = |node: &NodeId| !self.roles.incomplete.contains(node);
-        let candidates = (self.active_replicas()).filter(|it| may_be_incomplete || is_whole(it));
+        // `None` for one that is whole, which so comes first.
+        let lack = |node: &NodeId| self.roles.incomplete.iter().position(|it| it == node);
+        let candidates =
+            (self.active_replicas()).filter(|it| may_be_incomplete || lack(it).is_none());
         let best = candidates.min_by_key(|node| {
             let uncertain = self.roles.uncertain.iter().find(|it| it.node == *node);
             let log_end = uncertain.map(|it| it.log_end);
-            std::cmp::Reverse((is_whole(node), log_end, self.is_original(*node)))
+            (lack(node), Reverse((log_end, self.is_original(*node))))
         });
         if let Some(node) = best {
             // What they hold is no longer the partition's history.

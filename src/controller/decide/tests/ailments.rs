@@ -1,4 +1,4 @@
-use super::steps::{Start, duty, factor};
+use super::steps::{Start, duty, factor, set};
 use super::*;
 use crate::protocol::LeaderEpoch;
 
@@ -155,4 +155,54 @@ fn a_report_of_what_is_known_or_of_a_replica_that_has_gone_changes_nothing() {
     assert!(controller.image == before);
     controller.accept(delete("t"));
     controller.accept(late);
+}
+
+#[test]
+fn of_incomplete_replicas_an_unclean_election_takes_a_mended_one_before_an_emptied_one() {
+    for ailment in [Ailment::Damaged, Ailment::Offline] {
+        let mut controller = Controller::trio();
+        controller.fence(&[1]);
+        controller.restart(Start::with_new_disk(1));
+        controller.ail(3, ailment);
+        controller.fence(&[2]);
+        controller.restart(Start::with_new_disk(2));
+        controller.heal(3);
+        assert_eq!(controller.leader(), None);
+        controller.accept(controller.election(true));
+        assert_eq!(controller.leader(), Some(3), "{ailment:?}");
+    }
+}
+
+#[test]
+fn a_mended_replica_loses_its_place_with_its_disk_or_its_drive() {
+    for has_new_disk in [true, false] {
+        let mut controller = Controller::trio();
+        controller.ail(3, Ailment::Damaged);
+        controller.heal(3);
+        controller.ail(2, Ailment::Damaged);
+        if has_new_disk {
+            controller.fence(&[2]);
+            controller.restart(Start::with_new_disk(2));
+        } else {
+            controller.ail(2, Ailment::Offline);
+            controller.heal(2);
+        }
+        controller.fence(&[1]);
+        controller.restart(Start::with_new_disk(1));
+        controller.accept(controller.election(true));
+        assert_eq!(controller.leader(), Some(3));
+    }
+}
+
+#[test]
+fn an_emptied_replica_is_not_elected_unasked_while_a_mended_one_is_away() {
+    let mut controller = Controller::with_partition(2, &[1, 2]);
+    controller.accept(set("unclean.leader.election.enable", "true"));
+    controller.ail(2, Ailment::Damaged);
+    controller.heal(2);
+    controller.fence(&[2, 1]);
+    controller.restart(Start::with_new_disk(1));
+    assert_eq!(controller.leader(), None);
+    controller.activate(2);
+    assert_eq!(controller.leader(), Some(2));
 }
