@@ -135,7 +135,6 @@ impl<W> Leader<W> {
         let proposal = match (&self.membership.in_flight, self.membership.successor) {
             (Some((proposal, repeat_at)), _) => (*repeat_at <= now).then(|| proposal.clone()),
             (None, Some((successor, deadline))) => self.hand_over(successor, deadline <= now),
-
             (None, None) => self.new_isr(now),
         };
         if let Some(proposal) = proposal {

@@ -87,6 +87,8 @@ pub enum LeaderAction<W> {
 #[derive(Debug)]
 struct Waiting<W> {
     end: Offset,
+    /// Where the log ended when it began to wait, which orders the waiters. A retry ends earlier.
+    log_end: Offset,
     acks: Acks,
     needs_sync: bool,
     is_retry: bool,
@@ -96,12 +98,10 @@ struct Waiting<W> {
 
 impl<W> Waiting<W> {
     fn is_stored(&self, progress: Progress) -> bool {
-        self.end
-            <= if self.needs_sync {
-                progress.synced
-            } else {
-                progress.written
-            }
+        match self.needs_sync {
+            true => self.end <= progress.synced,
+            false => self.end <= progress.written,
+        }
     }
 }
 
@@ -259,6 +259,7 @@ impl<W> Leader<W> {
         let needs_sync = asks_for_sync || unsynced_records >= self.policy.flush_messages;
         self.waiting.push_back(Waiting {
             end: offsets.end,
+            log_end: self.end,
             acks,
             needs_sync,
             is_retry,
@@ -282,11 +283,18 @@ impl<W> Leader<W> {
         self.drive_followers(now);
     }
 
-    /// Those who will no longer wait for this node's disk once it has reached `progress`.
+    /// Those who will no longer wait for this node's disk once it has reached `progress`, leaving
+    /// out retries. It visits only the batches that the disk has passed meanwhile.
     pub fn stored_by(&self, progress: Progress) -> impl Iterator<Item = &W> {
-        let is_news =
-            move |it: &&Waiting<W>| it.is_stored(progress) && !it.is_stored(self.progress);
-        self.waiting.iter().filter(is_news).map(|it| &it.waiter)
+        let passed = move |from: Offset, to: Offset, needs_sync: bool| {
+            let first = self.waiting.partition_point(|it| it.log_end <= from);
+            (self.waiting.range(first..))
+                .take_while(move |it| it.log_end <= to)
+                .filter(move |it| it.needs_sync == needs_sync && !it.is_retry)
+        };
+        let written = passed(self.progress.written, progress.written, false);
+        let synced = passed(self.progress.synced, progress.synced, true);
+        written.chain(synced).map(|it| &it.waiter)
     }
 
     /// More has been written or synced, or the start has moved.

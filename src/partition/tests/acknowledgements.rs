@@ -96,6 +96,25 @@ fn a_waiter_times_out_on_its_followers_but_outlasts_the_leaders_own_disk() {
 }
 
 #[test]
+fn each_waiter_is_named_once_as_the_leaders_disk_reaches_its_level_whatever_retries_lie_between() {
+    let mut replicas = Replicas::in_sync(POLICY);
+    for acks in [Acks::All, Acks::Leader, Acks::All, Acks::Leader, Acks::All] {
+        replicas.produce(acks);
+        replicas.await_batch(0, Acks::All);
+    }
+    for (written, synced, expected) in [(1, 0, &[][..]), (3, 1, &[1, 0]), (5, 5, &[3, 2, 4])] {
+        let progress = Progress {
+            written: Offset(written),
+            synced: Offset(synced),
+        };
+        let named: Vec<_> = replicas.leader.stored_by(progress).copied().collect();
+        assert_eq!(named, expected);
+        (replicas.leader).handle_progress(Offset::ZERO, progress, replicas.now);
+        assert_eq!(replicas.leader.stored_by(progress).count(), 0);
+    }
+}
+
+#[test]
 fn resigning_fails_whoever_waits() {
     let mut replicas = Replicas::in_sync(POLICY);
     replicas.produce(Acks::All);
