@@ -68,7 +68,8 @@ impl Member {
         }
     }
 
+    /// A contact can be two intervals old by the time it is heard of, and must not outlast a session.
     pub(super) fn heartbeat_interval(&self) -> Duration {
-        Duration::from_millis(self.settings.heartbeat_interval_ms)
+        Duration::from_millis(self.settings.heartbeat_interval_ms).min(self.sessions.timeout / 3)
     }
 }

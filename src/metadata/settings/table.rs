@@ -78,7 +78,8 @@ table! {
     }
     HEARTBEAT_INTERVAL_MS {
         "broker.heartbeat.interval.ms", Node, Int(10, INT_MAX), Fixed("200"),
-        "How often the node tells the controller that it is alive.",
+        "How often the node tells the controller that it is alive. It is lowered to a third of \
+         broker.session.timeout.ms.",
     }
     DISK_RESERVE_BYTES {
         "log.disk.reserve.bytes", Node, Long(0, LONG_MAX), Fixed("268435456"),

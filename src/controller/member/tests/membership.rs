@@ -91,6 +91,17 @@ fn a_silent_voter_is_replaced_after_a_while_and_returns_as_a_learner() {
 }
 
 #[test]
+fn a_session_as_short_as_the_heartbeat_interval_gets_no_live_node_fenced() {
+    let mut network = Network::formed(0);
+    set(&mut network, "broker.session.timeout.ms", "200");
+    // Sessions that began at the old pace may lapse once.
+    network.run_ms(1000);
+    network.fenced.clear();
+    network.run_ms(5000);
+    assert!(network.fenced.is_empty() && network.member(1).image().is_active(NodeId(2)));
+}
+
+#[test]
 fn a_node_that_missed_the_change_of_every_voter_finds_the_new_ones() {
     let mut network = Network::formed(0);
     network.add(4, 1);
