@@ -5,13 +5,11 @@ use std::sync::Arc;
 use fastrand::Rng;
 use ringwake::internals::controller::{Change, Edit, Layout, NewTopic, Operation};
 use ringwake::internals::metadata::{Image, NodeSettings, PartitionState, is_internal_topic};
+pub use ringwake::internals::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use ringwake::internals::protocol::{NodeId, PartitionId};
 
 use crate::event::{MILLISECOND, Micros, SECOND};
 use crate::groups;
-
-pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
-pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

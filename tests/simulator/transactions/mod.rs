@@ -161,7 +161,7 @@ impl Call {
 }
 
 impl Waiter {
-    /// Answers with a bare code. `epoch` is the leader's, if a leader gives it.
+    /// Answers with a bare code.
     pub fn answer(self, code: ErrorCode, around: &mut Surroundings) {
         let answer = Answer {
             code,
