@@ -130,6 +130,9 @@ impl<D: Disk> Keeper<D> {
                 member.compact();
             }
         });
+        if self.driver.member.borrow().has_been_active() {
+            self.store.forget_void_log().await?;
+        }
         match self.store.replenish().await {
             Err(error) if error.is_disk_full() => Ok(()),
             replenished => replenished,

@@ -41,7 +41,13 @@ async fn open<D: Disk>(
     config: MemberConfig,
 ) -> Result<(Store<D>, Member), QuorumError> {
     match Store::open(disk.clone(), directory, needs_log).await {
-        Ok((store, stored)) => Ok((store, Member::new(config, stored, Instant::now())?)),
+        Ok((mut store, stored)) => {
+            let mut member = Member::new(config, stored, Instant::now())?;
+            if let Some(image) = store.void_image().await? {
+                member.handle_void_image(image);
+            }
+            Ok((store, member))
+        }
         Err(error @ StorageError::Corrupt { .. }) => Err(QuorumError::DamagedLog(error)),
         Err(error) => Err(error.into()),
     }

@@ -31,7 +31,7 @@ use self::election::{ELECTION_TICKS, MAX_ELECTION_TICKS, Timer};
 use self::log::{Log, entry_record, hard_state_record};
 use self::office::Office;
 pub use self::office::{Answer, Asker};
-pub use self::rebuild::{Remains, last_image};
+pub use self::rebuild::{Remains, committed_image, last_image};
 pub use self::stored::{LogRecord, MembershipChange, Receipt};
 use self::stored::{Payload, payload_of};
 pub use self::wire::RaftMessage;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use raft::eraftpb::ConfState;
+use raft::eraftpb::{ConfState, Entry, HardState};
 
 use super::log::Log;
 use super::stored::{MembershipChange, Payload, encode_payload, payload_of};
@@ -38,13 +38,13 @@ impl Remains {
         if !is_raft_id_of(log.owner(), node, directory_id) {
             return Err(GroupError::Inconsistent("it is another data directory's"));
         }
-        Self::of(&log)
+        Self::of(&log, log.tail())
     }
 
-    fn of(log: &Log) -> Result<Self, GroupError> {
+    fn of(log: &Log, entries: &[Entry]) -> Result<Self, GroupError> {
         let (mut image, mut term) = (Image::clone(log.base()), log.base_term());
         let mut voters = log.members().voters.clone();
-        for entry in log.tail() {
+        for entry in entries {
             let records = match Payload::decode(entry.index, payload_of(entry))? {
                 Payload::V1(records) | Payload::WithReceiptV1((records, _)) => records,
                 Payload::MembershipV1((change, member)) => {
@@ -91,7 +91,7 @@ impl Remains {
         let (index, term) = (self.image.version() + 1, self.term + 1);
         let members = ConfState::from(([id], []));
         log.reset(index, term, members, &encode_payload(records))?;
-        log.set_hard_state(raft::eraftpb::HardState {
+        log.set_hard_state(HardState {
             term,
             commit: index,
             ..Default::default()
@@ -102,7 +102,15 @@ impl Remains {
 
 /// The metadata that a stopped node knew, for tools that only look.
 pub fn last_image(stored: Vec<LogRecord>) -> Result<Arc<Image>, GroupError> {
-    Ok(Remains::of(&Log::replay(stored)?)?.image)
+    let log = Log::replay(stored)?;
+    Ok(Remains::of(&log, log.tail())?.image)
+}
+
+/// The last metadata that a node can have acted on.
+pub fn committed_image(stored: Vec<LogRecord>) -> Result<Arc<Image>, GroupError> {
+    let log = Log::replay(stored)?;
+    let committed = log.tail().partition_point(|it| it.index <= log.committed());
+    Ok(Remains::of(&log, &log.tail()[..committed])?.image)
 }
 
 /// As if every node had failed at the same moment, so that any replica that was in sync may lead.

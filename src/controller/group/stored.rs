@@ -87,6 +87,14 @@ impl LogRecord {
             Self::EntryV1(_) | Self::HardStateV1(_) => None,
         }
     }
+
+    /// How often the group whose log starts with this record has been rebuilt.
+    pub fn recoveries(&self) -> Option<u32> {
+        match self {
+            Self::SnapshotV1(snapshot) => Some(snapshot.recoveries),
+            Self::EntryV1(_) | Self::HardStateV1(_) => None,
+        }
+    }
 }
 
 impl Payload {

@@ -97,7 +97,7 @@ impl Member {
                 tracing::warn!("the controller has been rebuilt; taking the new metadata");
                 self.raft_id = draw_raft_id(self.node(), &mut self.random);
                 self.lifecycle = Lifecycle::new(now);
-                self.lifecycle.void_image = Some(group.image().clone());
+                self.void_images.push(group.image().clone());
                 self.asking.start_over();
                 self.leading = None;
                 self.found(charter, now)?;

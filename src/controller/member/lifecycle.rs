@@ -9,8 +9,8 @@ use super::message::Dismissal;
 use super::{Event, Member, MemberError};
 use crate::controller::group::{Group, node_of};
 use crate::controller::{CLUSTER_VERSIONS, Change, Outcome, Reason, Verdict};
-use crate::metadata::{Duty, Image, NodeStatus};
-use crate::protocol::{LeaderEpoch, Offset, PartitionId};
+use crate::metadata::{Duty, Image, NodeStatus, PartitionState};
+use crate::protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
 
 /// The longest that a stop waits for others to take over.
 const HAND_OVER_TIME: Duration = Duration::from_secs(5);
@@ -29,8 +29,6 @@ pub struct Lifecycle {
     /// Zero until this start is registered.
     pub incarnation: u64,
     pub has_been_active: bool,
-    /// The last image of the group that it left for a rebuilt one.
-    pub void_image: Option<Arc<Image>>,
     phase: Phase,
 }
 
@@ -39,7 +37,6 @@ impl Lifecycle {
         Self {
             incarnation: 0,
             has_been_active: false,
-            void_image: None,
             phase: Phase::Joining { may_ask_at: now },
         }
     }
@@ -63,6 +60,12 @@ enum Phase {
 }
 
 impl Member {
+    /// Before this start the node left a group for a rebuilt one, and it has not been active since.
+    /// `image` is the last that it had in that group.
+    pub fn handle_void_image(&mut self, image: Arc<Image>) {
+        self.void_images.push(image);
+    }
+
     /// The logs are recovered from the image in [`Event::Registered`].
     pub fn handle_recovered(
         &mut self,
@@ -77,19 +80,8 @@ impl Member {
         if !self.config.may_have_lost_writes {
             log_ends.clear();
         }
-        // It has dropped what the lost entries took from it, and must not lead with an empty log.
-        if let Some(void) = self.lifecycle.void_image.take() {
-            let (image, node) = (self.image(), self.node());
-            let is_on = |image: &Image, id| {
-                image
-                    .partition(id)
-                    .is_some_and(|it| it.replica_on(node).is_some())
-            };
-            let ids = image
-                .topics()
-                .flat_map(|topic| topic.numbered())
-                .map(|(id, _)| id);
-            damaged.extend(ids.filter(|&id| is_on(&image, id) && !is_on(&void, id)));
+        for void in std::mem::take(&mut self.void_images) {
+            damaged.extend(forfeited(&void, &self.image(), self.node()));
         }
         let change = Change::ActivateNode {
             node: self.node(),
@@ -291,4 +283,15 @@ impl Member {
         }
         Ok(())
     }
+}
+
+/// The replicas that `image` has on `node`, and that by `void` it has dropped or only partly holds.
+/// It must not lead with those.
+fn forfeited(void: &Image, image: &Image, node: NodeId) -> Vec<PartitionId> {
+    let is_held = |it: &PartitionState| it.replica_on(node).is_some();
+    let is_whole = |it: &PartitionState| is_held(it) && !it.incomplete.contains(&node);
+    let partitions = image.topics().flat_map(|topic| topic.numbered());
+    let held = partitions.filter(|it| is_held(it.1)).map(|it| it.0);
+    held.filter(|&id| !void.partition(id).is_some_and(is_whole))
+        .collect()
 }

@@ -121,6 +121,8 @@ pub struct Member {
     asking: Asking,
     leading: Option<Leading>,
     lifecycle: Lifecycle,
+    /// The last image of each group that it has left for a rebuilt one since it was last active.
+    void_images: Vec<Arc<Image>>,
     reported_log_ends: Vec<(u64, u64)>,
     tick_at: Instant,
     heartbeat_at: Instant,
@@ -170,6 +172,7 @@ impl Member {
             asking: Asking::default(),
             leading: None,
             lifecycle: Lifecycle::new(now),
+            void_images: Vec::new(),
             reported_log_ends: Vec::new(),
             tick_at: now,
             heartbeat_at: now,

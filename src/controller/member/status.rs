@@ -45,9 +45,14 @@ impl Member {
         self.group.as_ref()?.leader().map(node_of)
     }
 
-    /// Whether this start is.
+    /// Whether the controller knows of this start.
     pub fn is_registered(&self) -> bool {
         self.lifecycle.incarnation > 0
+    }
+
+    /// Whether this start has been activated, though it may have been fenced since.
+    pub fn has_been_active(&self) -> bool {
+        self.lifecycle.has_been_active
     }
 
     pub fn group_id(&self) -> GroupId {

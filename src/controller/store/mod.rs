@@ -3,18 +3,27 @@
 //! The snapshot is the log's first record, so compaction is one atomic replacement and there are
 //! no two files to keep in step. After a failed write nothing more is appended: the whole log is
 //! written to a fresh file, from memory.
+//!
+//! A log that gives way to a rebuilt group's is kept as the *void log* until the node is active in
+//! that group. Nothing else tells which replicas the node has dropped on the word of lost entries.
 
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use bytes::Bytes;
+
+use super::group::committed_image;
 use super::{LogRecord, Room, Write};
+use crate::metadata::Image;
 use crate::storage::disk::{Disk, OpenMode};
 use crate::storage::{RecordFile, StorageError, archive};
 
 pub const LOG_FILE: &str = "log";
+const VOID_LOG_FILE: &str = "log.void";
 const RESERVE_FILE: &str = "reserve";
 const RESERVE_BYTES: u64 = 1 << 20;
 /// What a change takes beyond its records: framing, padding and its commit index.
@@ -34,6 +43,9 @@ pub struct Store<D: Disk> {
     free_bytes: u64,
     has_reserve: bool,
     is_behind: bool,
+    /// Of the group whose log is in the file, if any is.
+    recoveries: Option<u32>,
+    has_void_log: bool,
 }
 
 impl<D: Disk> Store<D> {
@@ -54,10 +66,7 @@ impl<D: Disk> Store<D> {
             },
         }
         let (file, stored) = RecordFile::open(&disk, &path).await?;
-        let decoded = stored.iter().map(|bytes| archive::decode(bytes));
-        let records: Vec<LogRecord> = decoded.collect::<Result<_, _>>().map_err(|_| {
-            StorageError::corrupt(&path, "a record is in a format this release does not know")
-        })?;
+        let records = decode(&path, &stored)?;
         if records.is_empty() && has_joined {
             return Err(missing());
         }
@@ -74,6 +83,8 @@ impl<D: Disk> Store<D> {
             free_bytes: 0,
             has_reserve: false,
             is_behind: false,
+            recoveries: records.first().and_then(LogRecord::recoveries),
+            has_void_log: false,
         };
         store.measure().await?;
         // The reserve makes way for this start's election, if it has to.
@@ -81,6 +92,28 @@ impl<D: Disk> Store<D> {
             store.release_reserve().await?;
         }
         Ok((store, records))
+    }
+
+    /// The last image of the void log, if an earlier start has left one.
+    pub async fn void_image(&mut self) -> Result<Option<Arc<Image>>, StorageError> {
+        let path = self.directory.join(VOID_LOG_FILE);
+        let stored = RecordFile::read(&self.disk, &path).await?;
+        self.has_void_log = stored.is_some();
+        // A crash while it was being made leaves it empty, and the log itself in place.
+        let Some(stored) = stored.filter(|it| !it.is_empty()) else {
+            return Ok(None);
+        };
+        let image = committed_image(decode(&path, &stored)?);
+        (image.map(Some)).map_err(|error| StorageError::corrupt(&path, error.to_string()))
+    }
+
+    /// For when the node is active. Synced, since a void log that came back would cast doubt on
+    /// every replica that the node has been given since.
+    pub async fn forget_void_log(&mut self) -> Result<(), StorageError> {
+        if std::mem::take(&mut self.has_void_log) {
+            self.remove(VOID_LOG_FILE).await?;
+        }
+        Ok(())
     }
 
     /// Whether a write has failed, and none has made up for it since.
@@ -117,6 +150,7 @@ impl<D: Disk> Store<D> {
     /// is final.
     pub async fn write(&mut self, write: &Write) -> Result<(), StorageError> {
         let (Write::Append(records) | Write::Replace(records)) = write;
+        let recoveries = records.first().and_then(LogRecord::recoveries);
         let records = encode(records);
         let bytes: u64 = records.iter().map(|record| record.len() as u64).sum();
         if self.is_behind {
@@ -135,7 +169,11 @@ impl<D: Disk> Store<D> {
         if matches!(write, Write::Append(_)) {
             self.file.append(&records).await?;
         } else {
+            if self.recoveries.is_some() && self.recoveries < recoveries {
+                self.keep_void_log().await?;
+            }
             self.file.replace(&records).await?;
+            self.recoveries = recoveries;
             self.compact_at_bytes = compaction_size(self.file.size_bytes());
         }
         self.is_behind = false;
@@ -147,6 +185,18 @@ impl<D: Disk> Store<D> {
     pub async fn replenish(&mut self) -> Result<(), StorageError> {
         if !self.has_reserve && self.room().ordinary_bytes > RESERVE_BYTES {
             self.take_reserve().await?;
+        }
+        Ok(())
+    }
+
+    /// One that is there already stays: the node has not been active since.
+    async fn keep_void_log(&mut self) -> Result<(), StorageError> {
+        let [log, void] = [LOG_FILE, VOID_LOG_FILE].map(|name| self.directory.join(name));
+        self.has_void_log = true;
+        let (mut file, kept) = RecordFile::open(&self.disk, &void).await?;
+        if kept.is_empty() {
+            let stored = RecordFile::read(&self.disk, &log).await?;
+            file.replace(&stored.unwrap_or_default()).await?;
         }
         Ok(())
     }
@@ -165,8 +215,12 @@ impl<D: Disk> Store<D> {
     }
 
     async fn release_reserve(&mut self) -> Result<(), StorageError> {
-        let path = self.directory.join(RESERVE_FILE);
         self.has_reserve = false;
+        self.remove(RESERVE_FILE).await
+    }
+
+    async fn remove(&mut self, name: &str) -> Result<(), StorageError> {
+        let path = self.directory.join(name);
         match self.disk.remove_file(&path).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             Err(error) => Err(StorageError::io("remove", &path)(error)),
@@ -185,6 +239,13 @@ fn compaction_size(compacted_bytes: u64) -> u64 {
 
 fn encode(records: &[LogRecord]) -> Vec<Vec<u8>> {
     records.iter().map(archive::encode).collect()
+}
+
+fn decode(path: &Path, stored: &[Bytes]) -> Result<Vec<LogRecord>, StorageError> {
+    let decoded = stored.iter().map(|bytes| archive::decode(bytes));
+    decoded.collect::<Result<_, _>>().map_err(|_| {
+        StorageError::corrupt(path, "a record is in a format this release does not know")
+    })
 }
 
 async fn create_directory(disk: &impl Disk, path: &Path) -> Result<(), StorageError> {

@@ -2,7 +2,7 @@ use futures_lite::future::block_on;
 
 use super::*;
 use crate::controller::decide::tests::{activate, create, delete, register};
-use crate::controller::group::{Asker, Group, GroupEvent};
+use crate::controller::group::{Asker, Charter, Group, GroupEvent};
 use crate::controller::{Change, Reason, Request};
 use crate::metadata::Image;
 use crate::protocol::NodeId;
@@ -155,6 +155,40 @@ fn a_failed_sync_is_an_error_and_loses_nothing_acknowledged() {
         disk.fail_sync_at(nth);
         assert!(run_history(&disk, &mut acknowledged).is_err());
         assert!(keeps_its_promises(&disk.reboot(), &acknowledged, &all));
+    }
+}
+
+#[test]
+fn wherever_the_power_fails_a_log_that_gives_way_to_a_rebuilt_one_is_kept_until_it_is_forgotten() {
+    let open = |disk: &SimulatedDisk| {
+        block_on(Store::open(disk.clone(), Path::new("/controller"), true)).unwrap()
+    };
+    let charter = Charter {
+        founders: vec![2],
+        recoveries: 1,
+    };
+    let mut rebuilt = Group::found(1, charter, 7).unwrap();
+    let write = rebuilt.poll_write().unwrap().unwrap();
+    for step in 0.. {
+        let disk = SimulatedDisk::new(step);
+        let mut controller = Controller::with_a_topic(&disk);
+        let void = controller.group.image().clone();
+        disk.cut_power_at(disk.steps() + step);
+        let is_written = block_on(controller.store.write(&write)).is_ok();
+
+        let disk = disk.reboot();
+        let (mut store, stored) = open(&disk);
+        if stored[0].recoveries() == Some(0) {
+            assert!(!is_written);
+            block_on(store.write(&write)).unwrap();
+        }
+        assert_eq!(block_on(store.void_image()).unwrap(), Some(void));
+        block_on(store.forget_void_log()).unwrap();
+        assert_eq!(block_on(open(&disk.reboot()).0.void_image()).unwrap(), None);
+        if is_written {
+            assert!(step > 0);
+            break;
+        }
     }
 }
 

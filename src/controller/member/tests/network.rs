@@ -23,6 +23,8 @@ pub struct Host {
     pub voters: Vec<i32>,
     pub directory_id: u64,
     pub stored: Vec<LogRecord>,
+    /// What its store would make of a void log.
+    pub void_image: Option<Arc<Image>>,
     pub is_frozen: bool,
     pub is_active: bool,
     pub has_handed_over: bool,
@@ -121,8 +123,11 @@ impl Network {
             Ok(member) => host.member = Some(member),
             Err(error) => host.failure = Some(error),
         }
-        let seed = host.seed;
+        let (seed, void_image) = (host.seed, host.void_image.clone());
         self.drive(id, |member, now| {
+            if let Some(image) = void_image {
+                member.handle_void_image(image);
+            }
             seed.inspect(|&seed| member.handle_address(NodeId(seed), format!("host{seed}"), now));
         });
     }

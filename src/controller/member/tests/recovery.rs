@@ -2,6 +2,7 @@
 
 use super::network::Network;
 use crate::controller::decide::tests::{create, delete};
+use crate::controller::group::committed_image;
 use crate::controller::{Change, MemberError, Outcome, Remains};
 use crate::metadata::Duty;
 use crate::protocol::NodeId;
@@ -53,6 +54,33 @@ fn a_survivor_with_a_longer_log_takes_the_new_metadata_and_no_number_is_used_twi
     let revived = image.topic("revived").unwrap().partition(0).unwrap();
     assert!(revived.incomplete.contains(&NodeId(2)) && !revived.eligible.contains(&NodeId(2)));
     assert_eq!(network.voters(), [1]);
+}
+
+#[test]
+fn a_survivor_that_restarts_before_it_is_active_still_gives_up_what_it_has_dropped() {
+    let mut network = Network::formed(0);
+    network.ask(1, create("kept", 1, 3)).unwrap();
+    network.ask(1, create("revived", 1, 3)).unwrap();
+    network.run_ms(500);
+    let before = network.host(1).stored.clone();
+    network.ask(2, delete("revived")).unwrap();
+    (1..=2).for_each(|id| network.kill(id));
+    network.discard(3);
+    network.host(1).stored = before;
+    rebuild(&mut network, 1);
+
+    let void = committed_image(network.host(2).stored.clone()).unwrap();
+    (1..=2).for_each(|id| network.start(id));
+    network.run_until(|it| it.peek(2).stored[0].recoveries() == Some(1));
+    assert!(!network.member(2).is_registered());
+    network.kill(2);
+    network.host(2).void_image = Some(void);
+    network.heal();
+
+    let image = network.member(2).image();
+    let [kept, revived] = ["kept", "revived"].map(|it| &image.topic(it).unwrap().partitions[0]);
+    assert!(kept.eligible.contains(&NodeId(2)) && !revived.eligible.contains(&NodeId(2)));
+    assert_eq!(revived.incomplete, [NodeId(2)]);
 }
 
 #[test]
