@@ -125,7 +125,7 @@ fn sizes_durations_and_rates_take_units() {
         ("log.retention.ms", " 1.1 S ", "1100"),
         ("log.retention.hours", "2 weeks", "336"),
         ("offsets.retention.minutes", "1.5h", "90"),
-        ("leader.imbalance.check.interval.seconds", "5m", "300"),
+        ("leader.imbalance.check.interval.seconds", "5min", "300"),
         ("log.segment.bytes", "1.5GiB", "1610612736"),
         ("message.max.bytes", "8.2mb", "8200000"),
         ("replica.move.bytes.per.second", "50MB/s", "50000000"),
@@ -141,7 +141,9 @@ fn sizes_durations_and_rates_take_units() {
 fn a_unit_that_does_not_fit_is_refused() {
     let endless = format!("0.{}1s", "0".repeat(100));
     for (name, value) in [
-        ("log.retention.hours", "90m"),
+        ("log.retention.hours", "90min"),
+        ("log.retention.ms", "6M"),
+        ("log.retention.ms", "6m"),
         ("log.retention.ms", "1GiB"),
         ("log.retention.ms", "-1d"),
         ("log.retention.ms", "1.000"),

@@ -49,7 +49,9 @@ impl Unit {
         match self {
             Self::Bytes => "in bytes or with a unit such as 512MiB".to_owned(),
             Self::BytesPerSecond => "in bytes a second or with a unit such as 50MB/s".to_owned(),
-            Self::Time { name, .. } => format!("in whole {name} or with a unit such as 12h or 7d"),
+            Self::Time { name, .. } => {
+                format!("in whole {name} or with a unit such as 30min, 12h or 7d")
+            }
         }
     }
 }
@@ -92,11 +94,12 @@ fn bytes_in(unit: &str) -> Option<u64> {
     }
 }
 
+/// There is no `m`: a retention of `6M` may be meant as months, and minutes would delete the records.
 fn milliseconds_in(unit: &str) -> Option<u64> {
     Some(match unit {
         "ms" => 1,
         "s" | "sec" | "second" | "seconds" => SECOND_MS,
-        "m" | "min" | "minute" | "minutes" => MINUTE_MS,
+        "min" | "minute" | "minutes" => MINUTE_MS,
         "h" | "hour" | "hours" => HOUR_MS,
         "d" | "day" | "days" => DAY_MS,
         "w" | "week" | "weeks" => 7 * DAY_MS,
