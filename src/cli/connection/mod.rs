@@ -23,6 +23,10 @@ use crate::client::{self, Admin, Client, ErrorKind};
 
 /// It has a variable and no flag.
 const PASSWORD: &str = "sasl-password";
+/// The variables of `--tls-cert` and `--tls-key`. Those named after the flags are a node's, and a
+/// command in the node's shell must not act as the node.
+const CERTIFICATE: &str = "client-tls-cert";
+const KEY: &str = "client-tls-key";
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Connection (or variables, such as RINGWAKE_BOOTSTRAP)")]
@@ -44,11 +48,11 @@ pub(super) struct ConnectionFlags {
     #[arg(long, value_name = "FILE")]
     tls_ca: Option<PathBuf>,
 
-    /// Present this PEM certificate, for mutual TLS
+    /// Present this PEM certificate, for mutual TLS [default: $RINGWAKE_CLIENT_TLS_CERT]
     #[arg(long, value_name = "FILE")]
     tls_cert: Option<PathBuf>,
 
-    /// The certificate's PEM key, not encrypted
+    /// The certificate's PEM key, not encrypted [default: $RINGWAKE_CLIENT_TLS_KEY]
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
 
@@ -118,7 +122,8 @@ impl ConnectionError {
 
 /// Whether the variable for `name` is one of these commands'.
 pub(super) fn has_variable(name: &str) -> bool {
-    name == PASSWORD || placement::find_flag(&format!("--{name}")).is_some()
+    [PASSWORD, CERTIFICATE, KEY].contains(&name)
+        || placement::find_flag(&format!("--{name}")).is_some()
 }
 
 impl ConnectionFlags {
@@ -167,8 +172,8 @@ impl ConnectionFlags {
             client_id: None,
             tls,
             authorities: path(self.tls_ca, "tls-ca").map(Pem::File),
-            certificate: path(self.tls_cert, "tls-cert").map(Pem::File),
-            key: path(self.tls_key, "tls-key").map(Pem::File),
+            certificate: path(self.tls_cert, CERTIFICATE).map(Pem::File),
+            key: path(self.tls_key, KEY).map(Pem::File),
             server_name: (self.tls_server_name).or_else(|| variable("tls-server-name")),
             user: self.sasl_user.or_else(|| variable("sasl-user")),
             password_file: path(self.sasl_password_file, "sasl-password-file"),

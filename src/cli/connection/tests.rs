@@ -39,6 +39,20 @@ fn flags_beat_variables_which_beat_the_file() {
 }
 
 #[test]
+fn no_variable_of_a_node_is_read() {
+    let command = Arguments::command();
+    let flags = command.find_subcommand("start").unwrap().get_arguments();
+    let of_node: Vec<_> = flags.filter_map(|flag| flag.get_long()).collect();
+    assert!(of_node.contains(&"tls-cert"));
+    let variable = |name: &str| {
+        assert!(!of_node.contains(&name) && has_variable(name), "{name}");
+        (name == "client-tls-cert").then(|| "ann.pem".to_owned())
+    };
+    let (profile, _) = Line::parse_from(["test"]).flags.over(variable).unwrap();
+    assert_eq!(profile.certificate, Some(Pem::File("ann.pem".into())));
+}
+
+#[test]
 fn javas_names_give_a_login_and_a_trust_store() {
     let file = format!(
         "security.protocol=sasl_ssl\nssl.truststore.type=PEM\nssl.truststore.location=ca\n\
