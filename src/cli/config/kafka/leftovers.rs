@@ -72,6 +72,8 @@ const HARMLESS: &[(&str, &str)] = &[
     ("ssl.secure.random.", "it tunes Java"),
     ("ssl.protocol", "TLS 1.2 and 1.3 are served"),
     ("delegation.token.", "there are no delegation tokens"),
+    ("authentication.delay.", "a failed login waits 100 ms"),
+    ("consumer.migration.", "groups can always be upgraded"),
     ("metric", "metrics are served at /metrics"),
 ];
 
@@ -165,6 +167,7 @@ fn without_listener(key: &str) -> &str {
 fn is_as_here(line: &Property, key: &str) -> bool {
     match key {
         "delete.topic.enable" => line.is("true"),
+        "max.connection.creation.rate" => line.value.parse() == Ok(i32::MAX),
         "ssl.principal.mapping.rules" => line.is("DEFAULT"),
         "ssl.enabled.protocols" => line.items().any(|it| it.eq_ignore_ascii_case("TLSv1.2")),
         "principal.builder.class" => {

@@ -95,6 +95,7 @@ fn a_line_that_guards_something_takes_effect_or_stops_the_start() {
         ("create.topic.policy.class.name=a.B", &none),
         ("delete.topic.enable=false", &none),
         ("max.connections.per.ip.overrides=h:0", &none),
+        ("max.connection.creation.rate=50", &none),
         ("log.retention.hour=-1", &none),
         ("log.dirs=${env:DATA}", &none),
         ("zookeeper.connect=zk1:2181", &none),
@@ -129,6 +130,13 @@ fn a_line_that_guards_something_takes_effect_or_stops_the_start() {
         let error = translate("", &format!("{first}\n{rest}")).expect_err(first);
         assert!(error.starts_with("k.properties, line 1: "), "{error}");
     }
+}
+
+#[test]
+fn kafkas_defaults_stop_no_start_by_their_names() {
+    let text = "connection.failed.authentication.delay.ms=100\n\
+                group.consumer.migration.policy=disabled\nmax.connection.creation.rate=2147483647";
+    assert_eq!(translate("", text).as_deref(), Ok(""));
 }
 
 #[test]
