@@ -17,6 +17,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use tracing::level_filters::LevelFilter;
 
 use self::catalog::Typed;
 use self::reading::{Entry, Note, Reading};
@@ -56,30 +57,52 @@ pub(super) enum ConfigError {
 
 impl StartArguments {
     pub(super) fn gather(&self) -> Result<Configuration, ConfigError> {
+        self.reading().finish()
+    }
+
+    /// A refusal is in the log's format, if that much of the configuration can be read.
+    pub(super) fn gather_for_node(&self) -> Result<(Configuration, Flags), Failure> {
+        let reading = self.reading();
+        let log = reading.log_format();
+        let refuse = |failure| match self.check {
+            true => failure,
+            false => {
+                log.start(LevelFilter::ERROR);
+                log.conclude(failure)
+            }
+        };
+        let configuration = reading.finish().map_err(|error| refuse(error.into()))?;
+        match configuration.flags() {
+            Ok(flags) => Ok((configuration, flags)),
+            Err(error) => Err(refuse(configuration.locate(error.into()))),
+        }
+    }
+
+    fn reading(&self) -> Reading {
         let path = self.config.clone();
         let path = path.or_else(|| environment::variable("config").map(PathBuf::from));
-        let file = path.as_deref().map(Source::read).transpose();
-        let file = file.map_err(|mistake| ConfigError::Mistakes(vec![mistake]))?;
-        Configuration::merge(&self.typed, environment::variables(), file)
+        let file = path.as_deref().map(Source::read);
+        read(&self.typed, environment::variables(), file)
     }
 }
 
-impl Configuration {
-    fn merge(
-        typed: &Typed,
-        variables: Vec<(String, String)>,
-        file: Option<Source>,
-    ) -> Result<Self, ConfigError> {
-        let mut reading = Reading::new(typed.entries.clone());
-        environment::read(variables, &mut reading);
-        match file {
-            Some(file) if is_kafkas(&file.path) => kafka::read(&file, &mut reading),
-            Some(file) => toml_file::read(file, &mut reading),
-            None => {}
-        }
-        reading.finish()
+fn read(
+    typed: &Typed,
+    variables: Vec<(String, String)>,
+    file: Option<Result<Source, Mistake>>,
+) -> Reading {
+    let mut reading = Reading::new(typed.entries.clone());
+    environment::read(variables, &mut reading);
+    match file {
+        Some(Ok(file)) if is_kafkas(&file.path) => kafka::read(&file, &mut reading),
+        Some(Ok(file)) => toml_file::read(file, &mut reading),
+        Some(Err(mistake)) => reading.refuse(mistake),
+        None => {}
     }
+    reading
+}
 
+impl Configuration {
     pub(super) fn flags(&self) -> Result<Flags, ConfigError> {
         catalog::parse(self.arguments(&[])).map_err(ConfigError::Together)
     }

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::fmt;
 
-use clap::ArgAction;
+use clap::{ArgAction, ValueEnum};
 
 use super::catalog::Catalog;
 use super::environment::parse_switch;
 use super::{ConfigError, Configuration};
+use crate::cli::logging::LogFormat;
 use crate::cli::origin::{Mistake, Origin, flaw};
 use crate::metadata::quoted;
 use crate::metadata::settings::Level;
@@ -87,6 +88,16 @@ impl Reading {
     /// Whether a flag is on, or a flag or setting has a value, from any source so far.
     pub(super) fn has(&self, name: &str) -> bool {
         (self.entries.iter()).any(|it| it.name == name && it.value != Value::Switch(false))
+    }
+
+    /// It is known even if other values are wrong.
+    pub(super) fn log_format(&self) -> LogFormat {
+        let given = self.entries.iter().find_map(|entry| match &entry.value {
+            Value::Flag(values) if entry.name == "log-format" => values.first()?.to_str(),
+            _ => None,
+        });
+        let format = given.and_then(|name| LogFormat::from_str(name, true).ok());
+        format.unwrap_or(LogFormat::Text)
     }
 
     /// `name` is in the catalog.

@@ -21,7 +21,8 @@ pub(super) fn merge(
         .iter()
         .map(|&(name, value)| (name.into(), value.into()));
     let file = Source::new(Path::new(name), text);
-    Configuration::merge(&typed, variables.collect(), Some(file)).map_err(|it| it.to_string())
+    let reading = read(&typed, variables.collect(), Some(Ok(file)));
+    reading.finish().map_err(|it| it.to_string())
 }
 
 /// As one command line, in order of the alphabet.

@@ -18,9 +18,8 @@ use super::{cores, dev_cluster, memory};
 use crate::metadata::NodeSettings;
 
 pub(super) fn run(arguments: &StartArguments) -> Result<(), Failure> {
-    let configuration = arguments.gather()?;
+    let (configuration, flags) = arguments.gather_for_node()?;
     let locate = |failure| configuration.locate(failure);
-    let flags = configuration.flags().map_err(Into::into).map_err(locate)?;
     let log = flags.log_format;
     log.start(flags.log_level);
     if arguments.check {

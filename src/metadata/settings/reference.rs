@@ -26,7 +26,7 @@ pub fn reference() -> String {
         section(
             "Topic settings that are accepted but not needed",
             "Name (broker-level names)",
-            |setting| setting.not_needed.is_some(),
+            |setting| setting.is_per_topic() && setting.not_needed.is_some(),
         ),
     ]
     .join("\n")

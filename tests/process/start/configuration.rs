@@ -185,6 +185,23 @@ fn every_line_of_a_json_log_is_json_even_from_a_cluster_or_about_a_failure() {
 }
 
 #[test]
+fn a_mistake_in_the_configuration_is_json_if_the_log_is() {
+    let site = Site::new();
+    fs::write(site.path("r.toml"), "memroy = '1G'\nlog-format = 'json'").unwrap();
+    for (flags, complaint) in [
+        ("--config r.toml", "r.toml, line 1: unknown key"),
+        ("--log-format json --config absent.toml", "cannot read it"),
+        ("--log-format JSON --tls-cert node.pem", "--tls-key"),
+    ] {
+        let flags: Vec<_> = flags.split(' ').collect();
+        let (code, log) = outcome(&mut site.bare(&flags));
+        assert_eq!(code, Some(2), "{log}");
+        let message = &json_lines(&log)[0]["message"];
+        assert!(message.as_str().unwrap().contains(complaint), "{log}");
+    }
+}
+
+#[test]
 fn completions_know_the_commands_and_mind_no_closed_pipe() {
     for shell in ["bash", "zsh", "fish"] {
         let output = ringwake().args(["completions", shell]).output().unwrap();
