@@ -14,10 +14,14 @@ pytestmark = pytest.mark.skipif("RINGWAKE_BIN" not in os.environ, reason="needs 
 LINES = [b"key-%d:\xff%d" % (number, number) for number in range(20)]
 
 
-def ringwake(broker, arguments, lines=()):
+def attempt(broker, arguments, lines=()):
     command = [os.environ["RINGWAKE_BIN"], *arguments.split(), "-b", broker.bootstrap]
     stdin = b"".join(line + b"\n" for line in lines)
-    done = subprocess.run(command, input=stdin, capture_output=True, timeout=WAIT, check=False)
+    return subprocess.run(command, input=stdin, capture_output=True, timeout=WAIT, check=False)
+
+
+def ringwake(broker, arguments, lines=()):
+    done = attempt(broker, arguments, lines)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout
 
@@ -74,3 +78,24 @@ def test_an_offline_partition_does_not_hide_the_others(tmp_path, name):
         group = described("group")
         assert [it["lag"] for it in group["partitions"]] == [20, 0]
         assert group["offline_partitions"] == [f"{name}-2"]
+
+
+def test_users_acls_and_quotas_are_shown_only_to_those_who_may_look(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGWAKE_SASL_PASSWORD", "secret")
+    monkeypatch.setenv("RINGWAKE_SASL_MECHANISM", "scram-sha-256")
+    with Cluster(tmp_path, superuser=("root", "secret")) as cluster:
+        ringwake(cluster, "user create ann --sasl-user root", [b"secret"])
+        ringwake(cluster, "acl create -u ann -o read -t orders --sasl-user root")
+        ringwake(cluster, "quota set -u ann --fetch 1MB --sasl-user root")
+        eventually(lambda: b"ann" in ringwake(cluster, "quota list --sasl-user root"))
+        for noun in ("user", "acl", "quota"):
+            assert b"ann" in ringwake(cluster, f"{noun} list --sasl-user root")
+            refused = attempt(cluster, f"{noun} list --sasl-user ann")
+            assert b"CLUSTER_AUTHORIZATION_FAILED" in refused.stderr
+
+
+def test_kafka_is_not_asked_for_what_it_cannot_do(broker, pytestconfig):
+    if not pytestconfig.getoption("--kafka"):
+        pytest.skip("needs --kafka")
+    for command in ("status", "plan", "maintenance on 1", "reassign --throttle 1MiB"):
+        assert b"a Ringwake node" in attempt(broker, f"cluster {command}").stderr

@@ -211,6 +211,12 @@ pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
 }
 
 async fn throttle(admin: &Admin, limit: Size) -> Result<(), OperationError> {
+    // Apache Kafka would store the setting, and limit nothing.
+    if let Err(error) = admin.cluster_status_without_drives().await
+        && error.kind() == ErrorKind::Unsupported
+    {
+        return Err(error.into());
+    }
     let change = ConfigChange::set(THROTTLE_SETTING, limit.0.to_string());
     (admin.alter_configs(ConfigResource::Cluster, [change])).await?;
     Ok(match limit {

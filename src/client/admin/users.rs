@@ -95,7 +95,7 @@ impl Admin {
 
     /// Every user, in order of name.
     pub async fn list_users(&self) -> Result<Vec<UserDescription>> {
-        let mut users = self.describe_users(None).await?;
+        let mut users = self.describe_users(Vec::new()).await?;
         users.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(users)
     }
@@ -104,12 +104,13 @@ impl Admin {
     pub async fn describe_user(&self, user: &str) -> Result<UserDescription> {
         check_name("the user's name", user)?;
         let name = Str::copy_from(user);
-        let described = self.describe_users(Some(vec![UserName { name }])).await;
+        let described = self.describe_users(vec![UserName { name }]).await;
         described.and_then(only).map_err(|it| of_user(user, it))
     }
 
-    async fn describe_users(&self, users: Option<Vec<UserName>>) -> Result<Vec<UserDescription>> {
-        let request = DescribeUserScramCredentialsRequest { users };
+    /// An empty list asks for all. So does null, but Kafka 3.9 hangs up when it has to refuse that.
+    async fn describe_users(&self, users: Vec<UserName>) -> Result<Vec<UserDescription>> {
+        let request = DescribeUserScramCredentialsRequest { users: Some(users) };
         let asking = self.ask(self.cluster.attempts(), None, &request, |response| {
             Error::check(response.error_code, response.error_message.as_deref())?;
             response.results.into_iter().map(description).collect()
