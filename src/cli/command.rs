@@ -81,7 +81,7 @@ fn remedy(error: &client::Error) -> &'static str {
         ErrorKind::UnknownNode => "\n  `ringwake cluster status` lists the nodes",
         ErrorKind::NotMoving => "\n  `ringwake cluster reassign --list` shows what is moving",
         ErrorKind::TimedOut => {
-            "\n  check with `ringwake cluster status` that the cluster has a controller"
+            "\n  `ringwake cluster status` shows if a node, a drive or the controller is at fault"
         }
         _ => "",
     }

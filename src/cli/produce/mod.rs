@@ -8,10 +8,13 @@ mod input;
 mod json;
 
 use std::io::{self, IsTerminal};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use tokio::sync::SetOnce;
+use tokio::time::timeout;
 
 pub(super) use self::flags::Flags;
 use self::input::Entry;
@@ -21,6 +24,7 @@ use crate::client::{self, Acks, BatchReport, Client, ErrorKind, Producer, Record
 
 const MAX_BATCH_BYTES: usize = 256 << 10;
 const MIN_BUFFER_BYTES: usize = 64 << 20;
+const SILENT_WAIT: Duration = Duration::from_secs(3);
 
 /// The outcomes of the batches so far.
 #[derive(Default)]
@@ -48,13 +52,16 @@ pub(super) async fn run(flags: Flags) -> Result<(), CommandError> {
     if io::stdin().is_terminal() {
         remark("reading records from the terminal; Ctrl-D ends");
     }
-    let mut sent = 0;
+    let (mut sent, mut stop) = (0, pin!(stop_signal()));
     let ending = tokio::select! {
         ending = send_all(&producer, &flags, &mut sent) => Some(ending),
         _ = tally.first_failure.wait() => Some(Ok(())),
-        () = stop_signal() => None,
+        () = &mut stop => None,
     };
-    let closed = producer.close().await;
+    let closed = tokio::select! {
+        closed = close(producer) => Some(closed),
+        () = stop, if ending.is_some() => None,
+    };
     let written = tally.written.load(Relaxed);
     let verb = if flags.acks == Acks::None {
         "sent"
@@ -62,6 +69,10 @@ pub(super) async fn run(flags: Flags) -> Result<(), CommandError> {
         "wrote"
     };
     let done = format!("{verb} {}", counted(written, "record"));
+    let Some(closed) = closed else {
+        let text = format!("{done} of {sent}; the rest may or may not be written");
+        return Err(CommandError::Interrupted(text));
+    };
     if let Some(error) = tally.first_failure.get().cloned().or(closed.err()) {
         let cause = explain(error);
         let text = format!("{cause}\n  {done} of the first {sent}, and read no further");
@@ -88,6 +99,16 @@ fn start_producer(client: &Client, flags: &Flags, tally: Arc<Tally>) -> client::
         .buffer_bytes(flags.max_message_bytes.max(MIN_BUFFER_BYTES))
         .on_batch(move |batch| tally.count(batch))
         .build()
+}
+
+/// Against a cluster that takes no writes this lasts minutes, so it says why it waits.
+async fn close(producer: Producer) -> client::Result<()> {
+    let mut closing = pin!(producer.close());
+    if let Ok(closed) = timeout(SILENT_WAIT, &mut closing).await {
+        return closed;
+    }
+    remark("waiting for the cluster to acknowledge the last records; Ctrl-C gives up on them");
+    closing.await
 }
 
 /// An error names the line that was not sent.

@@ -213,6 +213,29 @@ fn records_flow_as_they_are_typed_until_ctrl_c_or_a_closed_pipe() {
     }
 }
 
+#[test]
+fn produce_says_why_it_waits_after_its_input_and_one_ctrl_c_ends_that() {
+    let broker = Broker::start();
+    let cli = Cli::of(&broker);
+    cli.stdout("topic create chat");
+    let mut command = cli.command("produce chat");
+    command.stdin(Stdio::piped()).stderr(Stdio::piped());
+    let child = command.spawn().unwrap();
+    let output = None;
+    let mut producer = Follower { child, output };
+    producer.feed("one\n");
+    assert_eq!(cli.stdout("consume chat -n 1"), "one\n");
+
+    broker.freeze();
+    producer.feed("two\n");
+    producer.child.stdin = None;
+    let mut remarks = BufReader::new(producer.child.stderr.take().unwrap()).lines();
+    assert!(remarks.next().unwrap().unwrap().starts_with("waiting for"));
+    assert_eq!(producer.interrupt(), Some(130));
+    let last = remarks.last().unwrap().unwrap();
+    assert!(last.contains("of 2; the rest may or may not"), "{last}");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn aborted_and_open_transactions_are_left_out_unless_asked_for() {
     let broker = Broker::start_with(&["--set=transaction.state.log.num.partitions=1"]);
