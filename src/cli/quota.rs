@@ -190,7 +190,8 @@ impl Target {
 fn show(rows: &[Row], shared: &SharedFlags, heading: &str) -> Result<(), CommandError> {
     let entities = rows.chunk_by(|one, other| one.0 == other.0);
     if shared.json {
-        return Ok(say_json(&entities.map(to_json).collect())?);
+        let quotas = Value::from_iter(entities.map(to_json));
+        return Ok(say_json(&json!({ "quotas": quotas }))?);
     }
     let mut table = Table::new([
         Left("USER"),

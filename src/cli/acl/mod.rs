@@ -3,7 +3,7 @@
 mod selection;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::selection::{Selection, dashed};
 use super::command::{CommandError, block_on};
@@ -129,7 +129,8 @@ fn show(mut acls: Vec<Acl>, shared: &SharedFlags, verb: Option<&str>) -> Result<
     acls.sort_by(|one, other| (&one.principal, one).cmp(&(&other.principal, other)));
     acls.dedup();
     if shared.json {
-        return Ok(say_json(&acls.iter().map(to_json).collect())?);
+        let acls = Value::from_iter(acls.iter().map(to_json));
+        return Ok(say_json(&json!({ "acls": acls }))?);
     }
     if acls.is_empty() {
         remark("no ACL matches");
@@ -160,7 +161,7 @@ fn show(mut acls: Vec<Acl>, shared: &SharedFlags, verb: Option<&str>) -> Result<
     Ok(say(format_args!("{}{table}", heading.unwrap_or_default()))?)
 }
 
-fn to_json(acl: &Acl) -> serde_json::Value {
+fn to_json(acl: &Acl) -> Value {
     json!({
         "principal": acl.principal,
         "permission": dashed(acl.permission),

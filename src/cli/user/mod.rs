@@ -5,7 +5,7 @@ mod prompt;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::command::{CommandError, block_on};
 use super::connection::ConnectionFlags;
@@ -111,7 +111,7 @@ async fn list(shared: SharedFlags) -> Result<(), CommandError> {
             let credentials = credentials.map(|it| json!({"mechanism": it.0, "iterations": it.1}));
             json!({"name": user.name, "credentials": credentials.collect::<Vec<_>>()})
         });
-        return Ok(say_json(&users.collect())?);
+        return Ok(say_json(&json!({ "users": Value::from_iter(users) }))?);
     }
     let mut table = Table::new([Left("USER"), Left("MECHANISMS")]);
     for user in &users {

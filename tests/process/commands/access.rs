@@ -36,7 +36,7 @@ fn a_user_is_created_allowed_limited_and_deleted() {
     expect_output(root.feed("user create User:ann", b"other\n"), 1, "exists");
     root.expect("user create bob", 2, "standard input: it is empty");
     root.expect("user ls", 0, "ann   SCRAM-SHA-256,SCRAM-SHA-512");
-    assert_eq!(root.json("user list")[1]["name"], SUPERUSER);
+    assert_eq!(root.json("user list")["users"][1]["name"], SUPERUSER);
     ann.expect("user list", 1, "AUTHORIZATION_FAILED");
     root.expect(
         "acl create --user ann --operation describe --cluster",
@@ -65,7 +65,7 @@ fn a_user_is_created_allowed_limited_and_deleted() {
 }
 
 fn manage_acls(root: &Cli) {
-    let count = |line| root.json(line).as_array().unwrap().len();
+    let count = |line| root.json(line)["acls"].as_array().unwrap().len();
     assert_eq!(
         count("acl add -u ann -u bob -o read,WRITE -t a-,b- --prefixed"),
         8
@@ -75,8 +75,8 @@ fn manage_acls(root: &Cli) {
         "resource": "topic", "name": "a-1", "pattern": "literal", "host": "192.0.2.1",
     }]);
     let line = "acl create --principal User:* -o AlterConfigs -t a-1 --deny --host 192.0.2.1";
-    assert_eq!(root.json(line), denial);
-    assert_eq!(root.json("acl list --topic a-1"), denial);
+    assert_eq!(root.json(line)["acls"], denial);
+    assert_eq!(root.json("acl list --topic a-1")["acls"], denial);
     assert_eq!(count("acl list --topic a-1 --matching"), 5);
     assert_eq!(count("acl list --topic a-1 --matching --allow"), 4);
     let row = "User:bob   allow       read       topic     b-    prefixed  *";
@@ -122,7 +122,7 @@ fn manage_quotas(root: &Cli) {
     root.expect("quota delete --user ann --only fetch", 0, "2MiB/s");
     let (id, none) = ("default_client_id", json!(null));
     assert_eq!(
-        root.json("quota list --user ann"),
+        root.json("quota list --user ann")["quotas"],
         json!([
             {"user": "ann", "default_user": false, "client_id": none, id: false, "producer_byte_rate": 10_000_000},
             {"user": "ann", "default_user": false, "client_id": none, id: true, "request_percentage": 12.5},
@@ -130,5 +130,8 @@ fn manage_quotas(root: &Cli) {
     );
     root.expect("quota rm --user ann", 0, "10MB/s");
     root.expect("quota rm --user ann", 0, "no quota matches");
-    assert_eq!(root.json("quota list").as_array().unwrap().len(), 2);
+    assert_eq!(
+        root.json("quota list")["quotas"].as_array().unwrap().len(),
+        2
+    );
 }
