@@ -172,7 +172,10 @@ impl<T> Group<T> {
                     6.. => ErrorCode::GROUP_ID_NOT_FOUND,
                     _ => ErrorCode::NONE,
                 },
-                error_message: Some("no classic group has this id".into()),
+                error_message: Some(match is_vacant {
+                    true => "there is no such group".into(),
+                    false => "it is not a classic group".into(),
+                }),
                 group_id: self.id.clone(),
                 group_state: "Dead".into(),
                 ..Default::default()

@@ -103,6 +103,7 @@ jobs           0          3   10    7  -
 
     cli.expect("group delete work", 0, "group work: deleted");
     cli.expect("group describe work", 1, "`ringwake group list`");
+    cli.expect("group describe work", 1, "there is no such group");
     let again = &cli.json("group rm work --if-exists")["groups"][0];
     assert_eq!(again["result"], json!("does not exist"));
 }
