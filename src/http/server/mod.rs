@@ -5,6 +5,7 @@ mod dispatch;
 mod places;
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -203,12 +204,12 @@ impl Port {
 }
 
 async fn advise_tls(socket: TcpStream) {
-    let service = service_fn(async |_: Request<Incoming>| {
+    let service = service_fn(|_: Request<Incoming>| {
         let advice = "this port speaks TLS; use https://\n";
         let mut response =
             (StatusCode::BAD_REQUEST, [(CONNECTION, "close")], advice).into_response();
         guard::protect(response.headers_mut());
-        Ok::<_, Infallible>(response)
+        ready(Ok::<_, Infallible>(response))
     });
     let connection = protocol()
         .half_close(true)
