@@ -3,7 +3,7 @@
 //! Their offsets are read first and the leaders asked afterwards, so a lag errs on the high side
 //! by what was produced in between. A leader that does not answer leaves a lag unknown, never zero.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -60,15 +60,19 @@ impl Handle {
         groups.dedup_by(|a, b| a.group == b.group);
         let asked = by_leader(image, &groups).into_iter();
         let answers = join_all(asked.map(|(leader, ids)| self.ask_leader(leader, ids))).await;
-        let ends = answers.into_iter().flatten().collect();
+        let ends = HighWatermarks::from_iter(answers.concat());
         Some((groups.into_iter().map(|it| it.measure(image, &ends))).collect())
     }
 
-    async fn ask_leader(&self, leader: NodeId, ids: BTreeSet<PartitionId>) -> HighWatermarks {
+    async fn ask_leader(
+        &self,
+        leader: NodeId,
+        ids: Vec<PartitionId>,
+    ) -> Vec<(PartitionId, Offset)> {
         // Shard 0 has the controller to run.
         let caller = self.mailboxes.shards().last().unwrap_or(ShardId(0));
-        let mut ends = HighWatermarks::default();
-        for page in Vec::from_iter(ids).chunks(PAGE_OFFSETS) {
+        let mut ends = Vec::with_capacity(ids.len());
+        for page in ids.chunks(PAGE_OFFSETS) {
             let call = Call::HighWatermarks(page.to_vec());
             let ask = async move |shard: Rc<Shard>| shard.call(leader, call).await;
             let Some(Some(Answer::HighWatermarks(found))) = self.ask_gently(caller, ask).await
@@ -112,8 +116,8 @@ async fn copy_progress(shard: Rc<Shard>) -> Vec<Progress> {
     found
 }
 
-fn by_leader(image: &Image, groups: &[Progress]) -> BTreeMap<NodeId, BTreeSet<PartitionId>> {
-    let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+fn by_leader(image: &Image, groups: &[Progress]) -> BTreeMap<NodeId, Vec<PartitionId>> {
+    let mut wanted = BTreeMap::<_, Vec<_>>::new();
     for page in groups.iter().flat_map(|group| &group.pages) {
         let Some(topic) = image.topic(&page.topic) else {
             continue;
@@ -121,9 +125,13 @@ fn by_leader(image: &Image, groups: &[Progress]) -> BTreeMap<NodeId, BTreeSet<Pa
         for &(index, _) in &page.offsets {
             if let Some(leader) = topic.partition(index).and_then(|state| state.leader) {
                 let topic = topic.id;
-                (wanted.entry(leader).or_default()).insert(PartitionId { topic, index });
+                (wanted.entry(leader).or_default()).push(PartitionId { topic, index });
             }
         }
+    }
+    for ids in wanted.values_mut() {
+        ids.sort();
+        ids.dedup();
     }
     wanted
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -12,7 +13,9 @@ use crate::protocol::{Offset, PartitionId, TopicId};
 use crate::runtime;
 
 /// How many logs are measured without a pause.
-const PAGE_LOGS: usize = 64;
+const PAGE_LOGS: usize = 128;
+/// All shards measure at once. If they only yielded, they would hold every core meanwhile.
+const PAUSE: Duration = Duration::from_micros(250);
 
 pub struct ReplicaReport {
     pub id: PartitionId,
@@ -56,6 +59,6 @@ async fn measure_logs(shard: Rc<Shard>) -> Vec<Vec<ReplicaReport>> {
             offsets: log.start()..log.high_watermark(),
         });
         pages.push(page.collect());
-        runtime::yield_if_needed().await;
+        runtime::sleep(PAUSE).await;
     }
 }

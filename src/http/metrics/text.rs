@@ -1,11 +1,15 @@
 //! Writes Prometheus's text format, version 0.0.4.
 
 use std::fmt::{self, Display, Write};
+use std::thread;
 
 use crate::runtime::Histogram;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const PREFIX: &str = "ringwake_";
+/// How much is written before the core is offered to others. A shard that wakes on this core would
+/// otherwise wait out the thread's time slice, which is milliseconds long.
+const STRETCH_BYTES: usize = 64 << 10;
 
 pub type Labels<'a> = &'a [(&'static str, &'a dyn Display)];
 
@@ -77,6 +81,7 @@ impl Family<'_> {
 
     fn line(&mut self, suffix: &str, labels: Labels<'_>, value: impl Display) {
         let text = &mut *self.text;
+        let stretch = text.len() / STRETCH_BYTES;
         text.extend([PREFIX, self.name, suffix]);
         for (place, (label, value)) in labels.iter().enumerate() {
             text.extend([if place == 0 { "{" } else { "," }, label, "=\""]);
@@ -87,6 +92,9 @@ impl Family<'_> {
             text.push('}');
         }
         writeln!(text, " {value}").ok();
+        if text.len() / STRETCH_BYTES > stretch {
+            thread::yield_now();
+        }
     }
 }
 
@@ -95,6 +103,9 @@ struct Escaping<'a>(&'a mut String);
 
 impl Write for Escaping<'_> {
     fn write_str(&mut self, value: &str) -> fmt::Result {
+        if !(value.bytes()).any(|byte| matches!(byte, b'\\' | b'"' | b'\n')) {
+            return self.0.write_str(value);
+        }
         for character in value.chars() {
             match character {
                 '\\' => self.0.push_str(r"\\"),
