@@ -6,7 +6,7 @@ from pathlib import Path
 from .options import REPOSITORY, TARGET, Options
 from .process import run
 
-LOADGEN_PARTS = {"partitions", "scrape", "steady", "backlog", "cleaning"}
+LOADGEN_PARTS = {"partitions", "steady", "backlog", "cleaning"}
 
 
 @dataclass(frozen=True)

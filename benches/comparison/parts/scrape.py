@@ -1,77 +1,121 @@
-"""What a scrape of /metrics costs producers."""
+"""What a scrape of /metrics costs producers.
 
+Seconds with and without a scrape alternate in one run, so that the machine's moods touch both.
+"""
+
+import itertools
 import statistics
-import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection
 
-from .. import loadgen
+from .. import pump, wire
 from ..bench import Bench
-from ..connection import HOST
+from ..cluster import Cluster
+from ..connection import HOST, Reply
 from ..process import Failure
 from ..results import Figures, Key
-from ..wire import PATIENCE_SECONDS
-from .partitions import LEAST_WARM_UP_SECONDS
+from .group_requests import commit, has_loaded
 
 PARTITIONS = 10_000
-# Prometheus's usual 15 s would leave too few records beside a scrape to reach the 99th percentile.
-INTERVAL_SECONDS = 1
+REQUESTS_PER_SECOND = 500
+BATCHES_IN_REQUEST = 10
+RECORD_BYTES = 1000
+PAIRS_OF_SECONDS = 40
+# Each partition has had its first record by then.
+WARM_UP_SECONDS = 4
+LISTED = (b"\nringwake_partition_high_watermark{", b"\nringwake_group_partition_lag{")
 
 
 def measure(bench: Bench) -> None:
-    """Ringwake's acknowledgement latency at 5 MB/s over 10,000 partitions, alone and with all of
-    /metrics read every second."""
+    """Ringwake's acknowledgement latency at 5 MB/s over 10,000 partitions, on all of which a group
+    has offsets. In every other second, all of /metrics is read."""
     if bench.has_ringwake("scrape"):
-        for case in ("alone", "scraped"):
-            bench.measure(Key("scrape", case, "ringwake"), partial(run, bench, case == "scraped"))
+        key = Key("scrape", "both cases", "ringwake")
+        for case, figures in (bench.attempt(key, partial(alternate, bench)) or {}).items():
+            bench.record(key._replace(case=case), figures)
 
 
-def run(bench: Bench, is_scraped: bool) -> Figures:
-    flags = f"--scenario=many-partitions --partitions={PARTITIONS}"
-    of_scrapes: Figures = {}
-    with bench.cluster("ringwake") as cluster, ExitStack() as meanwhile:
-        if is_scraped:
-            of_scrapes = meanwhile.enter_context(scraping(cluster.nodes[0].other_port))
-        results = loadgen.run_against(
-            bench, cluster, "ringwake", flags, bench.options.seconds, LEAST_WARM_UP_SECONDS
+class Producer:
+    """Goes round the partitions at a fixed rate."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.connection = cluster.connect()
+        batch = pump.random_batch(1, RECORD_BYTES)
+        self.requests = itertools.cycle(
+            [
+                wire.produce(dict.fromkeys(range(first, first + BATCHES_IN_REQUEST), batch))
+                for first in range(0, PARTITIONS, BATCHES_IN_REQUEST)
+            ]
         )
-    latency = partial(loadgen.latency_ms, results["runs"][0], "acknowledgement")
-    return {f"ack {name} ms": latency(name) for name in ("p50", "p99", "p99.9")} | of_scrapes
+
+    def run_for_a_second(self) -> pump.Tally:
+        """Times each request from when it was due, so a stall counts for all that it delays."""
+        tally, start = pump.Tally(), time.monotonic()
+        for number in range(REQUESTS_PER_SECOND):
+            due = start + number / REQUESTS_PER_SECOND
+            time.sleep(max(due - time.monotonic(), 0))
+            reply = self.connection.ask(next(self.requests))
+            tally.round_trips.append(time.monotonic() - due)
+            check_produced(reply)
+        return tally
 
 
-@contextmanager
-def scraping(port: int) -> Iterator[Figures]:
-    """Gives figures that are filled in afterwards."""
-    figures: Figures = {}
-    done = threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        scrapes = pool.submit(scrape_until, port, done)
-        try:
-            yield figures
-        finally:
-            done.set()
-    if not (whole := scrapes.result()):
-        raise Failure(f"no scrape listed {PARTITIONS:,} partitions")
-    figures["median scrape ms"] = statistics.median(seconds for seconds, _ in whole) * 1000
-    figures["scrape MB"] = max(size for _, size in whole) / 1e6
+def check_produced(reply: Reply) -> None:
+    for _ in reply.partitions():
+        reply.numbers("qqq")
 
 
-def scrape_until(port: int, done: threading.Event) -> list[tuple[float, int]]:
-    """The seconds and bytes of each scrape that had all the partitions."""
-    whole = []
-    with closing(HTTPConnection(HOST, port, timeout=PATIENCE_SECONDS)) as connection:
-        while not done.wait(INTERVAL_SECONDS):
-            start = time.monotonic()
-            connection.request("GET", "/metrics")
-            response = connection.getresponse()
-            body = response.read()
-            seconds = time.monotonic() - start
-            if response.status != 200:
-                raise Failure(f"/metrics answered {response.status}: {body[:200]!r}")
-            if body.count(b"\nringwake_partition_high_watermark{") >= PARTITIONS:
-                whole.append((seconds, len(body)))
-    return whole
+def alternate(bench: Bench) -> dict[str, Figures]:
+    alone, scraped, scrape_seconds = [], [], []
+    with bench.cluster("ringwake") as cluster:
+        create_topic_and_group(cluster)
+        producer = Producer(cluster)
+        http = HTTPConnection(HOST, cluster.nodes[0].other_port, timeout=wire.PATIENCE_SECONDS)
+        with producer.connection, closing(http), ThreadPoolExecutor(1) as meanwhile:
+            for _ in range(WARM_UP_SECONDS):
+                producer.run_for_a_second()
+            for _ in range(PAIRS_OF_SECONDS):
+                alone.append(producer.run_for_a_second())
+                scraping = meanwhile.submit(scrape, http)
+                scraped.append(producer.run_for_a_second())
+                seconds, text = scraping.result()
+                scrape_seconds.append(seconds)
+                if any(text.count(series) < PARTITIONS for series in LISTED):
+                    raise Failure(f"a scrape did not list {PARTITIONS:,} partitions and their lag")
+    of_scrapes = {
+        "median scrape ms": statistics.median(scrape_seconds) * 1000,
+        "scrape MB": len(text) / 1e6,
+    }
+    return {"alone": latency(alone), "scraped": latency(scraped) | of_scrapes}
+
+
+def create_topic_and_group(cluster: Cluster) -> None:
+    cluster.create_topic(PARTITIONS, "synced")
+    cluster.wait_until("there is a coordinator", partial(has_loaded, cluster))
+    with cluster.connect() as connection:
+        list(connection.ask(commit("lagging", dict.fromkeys(range(PARTITIONS), 0))).partitions())
+
+
+def scrape(http: HTTPConnection) -> tuple[float, bytes]:
+    """Gives the seconds that it took, and the text."""
+    start = time.monotonic()
+    http.request("GET", "/metrics")
+    response = http.getresponse()
+    text = response.read()
+    if response.status != 200:
+        raise Failure(f"/metrics answered {response.status}: {text[:200]!r}")
+    return time.monotonic() - start, text
+
+
+def latency(seconds: list[pump.Tally]) -> Figures:
+    whole = pump.Tally(round_trips=[each for second in seconds for each in second.round_trips])
+    return {
+        "ack p50 ms": whole.percentile_ms(50),
+        "ack p99 ms": whole.percentile_ms(99),
+        "ack p99 ms of the median second": statistics.median(
+            second.percentile_ms(99) for second in seconds
+        ),
+    }
