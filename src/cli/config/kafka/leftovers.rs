@@ -11,10 +11,6 @@ use crate::metadata::settings::Level;
 /// A key within this many edits of a known one is taken for a slip of the finger.
 const MAX_TYPO_EDITS: usize = 2;
 
-/// Kafka's defaults for these are many times ours.
-const HEARTBEAT: &str = "broker.heartbeat.interval.ms";
-const SESSION: &str = "broker.session.timeout.ms";
-
 /// The keys that the other files here read. One that is left over had nothing to act on.
 const TRANSLATED: &[&str] = &[
     "advertised.listeners",
@@ -105,9 +101,6 @@ impl Translation<'_> {
             } else if self.is_unmet_demand(line, tls) {
                 let complaint = "is meant for a TLS listener that is not in this file";
                 self.refuse(line.mistake(complaint, "give --tls-client-ca, or remove the line"));
-            } else if key == HEARTBEAT && self.lines.peek(SESSION).is_none() {
-                let reason = format!("it may be too slow for the default {SESSION}; set both");
-                self.pass_over(line, &reason);
             } else if Level::Node.find(&line.key).is_ok() {
                 self.reading.setting(&line.key, &line.value, &line.origin);
             } else if TRANSLATED.contains(&key) {

@@ -22,7 +22,7 @@ fn a_lone_broker_opens_no_controller_port_and_hears_what_does_not_apply() {
     assert_eq!(
         spelled(&configuration),
         "--advertise=front:9 --data-dir=a --data-dir=b --listen=0.0.0.0:1 --node-id=2 \
-         --set=num.partitions=3"
+         --set=broker.heartbeat.interval.ms=2000 --set=num.partitions=3"
     );
     let notes: Vec<_> = configuration
         .notes
@@ -32,7 +32,6 @@ fn a_lone_broker_opens_no_controller_port_and_hears_what_does_not_apply() {
     let expected = [
         "line 1: num.io.threads does not apply",
         "line 2: num.partitions does not apply: a later line",
-        "line 3: broker.heartbeat.interval.ms does not apply",
         "line 5: the controller's listener is not opened",
         "line 13: broker.rack does not apply",
     ];
