@@ -57,6 +57,11 @@ class Bench:
             self.record(key, figures)
         return figures or {}
 
+    def measure_cases(self, key: Key, measurement: Callable[[], dict[str, Figures]]) -> None:
+        """For one run that gives the figures of several cases. `key` names the run."""
+        for case, figures in (self.attempt(key, measurement) or {}).items():
+            self.record(key._replace(case=case), figures)
+
     def measure_each_broker(
         self, part: str, case: str, measurement: Callable[[str], Figures]
     ) -> list[Figures]:

@@ -50,6 +50,10 @@ class Reply:
                     raise Failure(f"partition {index} answers with error code {error}")
                 yield index
 
+    def check_produced(self) -> None:
+        for _ in self.partitions():
+            self.numbers("qqq")
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -113,9 +117,7 @@ class Connection:
         return sum(reply.numbers("qq")[1] for _ in reply.partitions())
 
     def produce(self, batches: dict[int, bytes]) -> None:
-        reply = self.ask(wire.produce(batches))
-        for _ in reply.partitions():
-            reply.numbers("qqq")
+        self.ask(wire.produce(batches)).check_produced()
 
     def fetch(self, partitions: Iterable[int]) -> dict[int, bytes]:
         """The batches at the start of each partition. A broker may leave some for the next time."""

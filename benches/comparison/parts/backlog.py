@@ -16,8 +16,7 @@ def measure(bench: Bench) -> None:
     is read."""
     for broker in bench.options.brokers:
         key = Key("backlog", "all steps", bench.subject(broker))
-        for case, figures in (bench.attempt(key, partial(drain, bench, broker)) or {}).items():
-            bench.record(key._replace(case=case), figures)
+        bench.measure_cases(key, partial(drain, bench, broker))
 
 
 def drain(bench: Bench, broker: str) -> dict[str, Figures]:

@@ -14,7 +14,7 @@ from http.client import HTTPConnection
 from .. import pump, wire
 from ..bench import Bench
 from ..cluster import Cluster
-from ..connection import HOST, Reply
+from ..connection import HOST
 from ..process import Failure
 from ..results import Figures, Key
 from .group_requests import commit, has_loaded
@@ -33,9 +33,7 @@ def measure(bench: Bench) -> None:
     """Ringwake's acknowledgement latency at 5 MB/s over 10,000 partitions, on all of which a group
     has offsets. In every other second, all of /metrics is read."""
     if bench.has_ringwake("scrape"):
-        key = Key("scrape", "both cases", "ringwake")
-        for case, figures in (bench.attempt(key, partial(alternate, bench)) or {}).items():
-            bench.record(key._replace(case=case), figures)
+        bench.measure_cases(Key("scrape", "both cases", "ringwake"), partial(alternate, bench))
 
 
 class Producer:
@@ -59,13 +57,8 @@ class Producer:
             time.sleep(max(due - time.monotonic(), 0))
             reply = self.connection.ask(next(self.requests))
             tally.round_trips.append(time.monotonic() - due)
-            check_produced(reply)
+            reply.check_produced()
         return tally
-
-
-def check_produced(reply: Reply) -> None:
-    for _ in reply.partitions():
-        reply.numbers("qqq")
 
 
 def alternate(bench: Bench) -> dict[str, Figures]:
