@@ -53,10 +53,13 @@ async fn memory_is_limited_and_small_requests_still_pass(rest: &Rest) {
         socket.write_all(&most).await.unwrap();
         unfinished.push(socket);
     }
-    // Its records need more than is left. While they fit, the bad name has them refused at once,
-    // so they never hold room that the bodies above are still to take.
+    // The node may still be reading them. Whatever waited while holding the last room would have one
+    // of them refused, so the probe is a bad command, which gives its room back without waiting.
+    let probe = "?".repeat(300_000);
+    let is_full = async || rest.send("POST", "/consumers/g", V2, &probe).await.status == 429;
+    until(is_full).await;
+    // Its records need more room than the probe. If they fit, the bad name has them refused.
     let large = async || rest.produce("a%20b", vec![json!({}); 20_000].into()).await;
-    until(async || large().await.status != 400).await;
     large().await.refused(42901, "bytes of requests");
     rest.produce_numbers("big", 0, 0..1).await;
     drop(unfinished);
