@@ -12,6 +12,7 @@ mod tests;
 mod text;
 mod topics;
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
+use bytes::Bytes;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
@@ -36,7 +38,8 @@ const PATIENCE: Duration = Duration::from_secs(8);
 const MAX_LISTED: usize = 10_000;
 
 /// Scrapes take turns, so that many at once cost the shards no more than one after another.
-type Turn = Arc<Mutex<()>>;
+/// It holds the last one's text.
+type Turn = Arc<Mutex<Bytes>>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,11 +77,12 @@ async fn scrape(
             _ => Detail::Node,
         };
         // Those with no login must not be able to keep Prometheus from its turn.
-        let _turn = match detail {
-            Detail::Node => None,
-            _ => Some(turn.lock().await),
-        };
-        gather(&broker, detail).await
+        if detail == Detail::Node {
+            return gather(&broker, detail, Text::default()).await;
+        }
+        let mut last = turn.lock().await;
+        *last = gather(&broker, detail, Text::in_place_of(mem::take(&mut last))).await?;
+        Some(last.clone())
     });
     Ok(([(header::CONTENT_TYPE, text::CONTENT_TYPE)], text.await?).into_response())
 }
@@ -106,9 +110,8 @@ async fn ask<T, F: Future<Output = Option<T>>>(
     answer.ok_or_else(|| unavailable("stopping"))
 }
 
-async fn gather(broker: &Handle, detail: Detail) -> Option<String> {
+async fn gather(broker: &Handle, detail: Detail, mut text: Text) -> Option<Bytes> {
     let report = broker.report().await?;
-    let mut text = Text::default();
     node::write(&mut text, &report);
     if detail != Detail::Node {
         let image = &report.image;

@@ -4,8 +4,12 @@ use super::*;
 use crate::broker::metrics::{GroupLag, PartitionLag, TopicLag};
 use crate::runtime::Histogram;
 
+fn written(text: Text) -> String {
+    String::from_utf8(text.finish().into()).unwrap()
+}
+
 fn samples(text: Text) -> Vec<String> {
-    let text = text.finish();
+    let text = written(text);
     let samples = text.lines().filter_map(|it| it.strip_prefix("ringwake_"));
     samples.map(String::from).collect()
 }
@@ -34,7 +38,23 @@ fn no_label_can_end_its_value_or_its_line() {
         "# TYPE ringwake_x gauge",
         r#"ringwake_x{group="a\"} 1\nup{b=\"é\\"} 2"#,
     ];
-    assert!(text.finish().lines().eq(expected));
+    assert!(written(text).lines().eq(expected));
+}
+
+#[test]
+fn a_text_takes_the_memory_of_the_last_once_that_has_been_sent() {
+    let write = |mut text: Text, value: u32| {
+        text.gauge("x", "Help.").is(value);
+        text.finish()
+    };
+    let being_sent = write(Text::default(), 1);
+    let second = write(Text::in_place_of(being_sent.clone()), 222);
+    assert!(being_sent.ends_with(b"ringwake_x 1\n"));
+
+    let memory = second.as_ptr();
+    let third = write(Text::in_place_of(second), 3);
+    assert_eq!(third.as_ptr(), memory);
+    assert_eq!(third, write(Text::default(), 3));
 }
 
 #[test]

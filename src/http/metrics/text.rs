@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Write};
 use std::thread;
 
+use bytes::Bytes;
+
 use crate::runtime::Histogram;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -23,6 +25,14 @@ pub struct Family<'a> {
 }
 
 impl Text {
+    /// Takes over the memory of an earlier text, unless that is still being sent. The kernel clears
+    /// fresh memory by the huge page, and a shard that wakes on this core waits for it.
+    pub fn in_place_of(earlier: Bytes) -> Self {
+        let mut memory = earlier.try_into_mut().unwrap_or_default();
+        memory.clear();
+        Self(String::from_utf8(memory.into()).expect("it is empty"))
+    }
+
     pub fn counter(&mut self, name: &'static str, help: &str) -> Family<'_> {
         self.family("counter", name, help)
     }
@@ -35,8 +45,8 @@ impl Text {
         self.family("histogram", name, help)
     }
 
-    pub fn finish(self) -> String {
-        self.0
+    pub fn finish(self) -> Bytes {
+        self.0.into()
     }
 
     fn family(&mut self, kind: &str, name: &'static str, help: &str) -> Family<'_> {
