@@ -2,7 +2,6 @@
 
 use std::io::{self, IoSlice};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
@@ -13,7 +12,7 @@ use super::handshake::{Agreement, Handshake, MAX_MESSAGE_BYTES, Purpose, Role, V
 use super::link::{Link, write_all};
 use crate::protocol::NodeId;
 use crate::runtime::net::{Accepted, Stream};
-use crate::runtime::timeout_at;
+use crate::runtime::{spawn_unpinned, timeout_at};
 use crate::security::tls;
 
 /// Long enough for a resolver to give up on its first name server.
@@ -66,9 +65,7 @@ async fn resolve(address: &str) -> Result<Vec<SocketAddr>, PeerError> {
     let (sender, answer) = oneshot::channel();
     let name = address.to_owned();
     // Not on the shard's helper threads, where a dead name server would hold up the disk.
-    thread::Builder::new()
-        .name("resolve".to_owned())
-        .spawn(move || sender.send(name.to_socket_addrs()))?;
+    spawn_unpinned("resolve", move || drop(sender.send(name.to_socket_addrs())))?;
     let answer = timeout_at(Instant::now() + RESOLVE_TIMEOUT, answer).await;
     let found = answer
         .and_then(Result::ok)

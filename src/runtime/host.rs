@@ -7,8 +7,8 @@ use std::{fs, io, thread};
 use core_affinity::{CoreId, set_for_current};
 use glommio::{GlommioError, ReactorErrorKind};
 use rustix::io::Errno;
-use rustix::process::{Resource, getrlimit};
-use rustix::thread::CpuSet;
+use rustix::process::{Resource, getpid, getrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::host::{CpuList, Root, Topology};
 
@@ -56,6 +56,18 @@ pub fn pin_shards_to(cores: &CpuList) -> Result<(), CpuList> {
     }
     CHOSEN_CORES.set(cores.clone()).ok();
     Ok(())
+}
+
+/// Starts a thread that may use the main thread's cores. One that a shard started in the usual way
+/// would be pinned with it, and take its time.
+pub fn spawn_unpinned(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let unpinned = move || {
+        // Failing that, it still works where it is.
+        (sched_getaffinity(Some(getpid())).and_then(|cores| sched_setaffinity(None, &cores))).ok();
+        work();
+    };
+    let thread = thread::Builder::new().name(name.into());
+    thread.spawn(unpinned).map(drop)
 }
 
 /// The cores that shards may be pinned to, best first.

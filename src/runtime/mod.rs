@@ -23,7 +23,7 @@ pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
 pub use histogram::Histogram;
 pub use host::{
     LaunchError, allowed_cores, check_io_uring, default_shards, pin_shards_to, share_cores,
-    usable_cores,
+    spawn_unpinned, usable_cores,
 };
 pub use launch::{ShardId, Shards, block_on, launch};
 pub(crate) use lend::lend;

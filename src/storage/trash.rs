@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::disk::Disk;
 use super::{Layout, Printable, StorageError};
+use crate::runtime;
 
 /// Freeing this much holds nothing up noticeably.
 pub(super) const STEP_BYTES: u64 = 2 << 20;
@@ -140,9 +141,7 @@ impl Sweeper {
         let directory = self.directory.clone();
         let leftovers = entries(&directory).unwrap_or_default();
         let failure = StorageError::io("start a thread to empty", &directory);
-        let thread = thread::Builder::new().name("trash".into());
-        let spawned = thread.spawn(move || self.run(leftovers));
-        spawned.map(drop).map_err(failure)
+        runtime::spawn_unpinned("trash", move || self.run(leftovers)).map_err(failure)
     }
 
     fn run(self, mut paths: Vec<PathBuf>) {

@@ -106,7 +106,7 @@ fn start_probe(shard: &Shard, drive: usize) {
             thread::sleep(INTERVAL);
         }
     };
-    if let Err(error) = thread::Builder::new().name("drive".into()).spawn(watch) {
+    if let Err(error) = runtime::spawn_unpinned("drive", watch) {
         tracing::warn!("cannot start a thread to watch a drive: {error}");
     }
 }

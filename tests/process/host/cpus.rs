@@ -4,6 +4,7 @@ use std::fs;
 
 use ringwake::internals::runtime::allowed_cores;
 
+use crate::harness::eventually;
 use crate::start::site::{Process, Site, assert_refused};
 
 /// The affinities of the broker's threads whose name begins with `name`.
@@ -31,6 +32,9 @@ fn a_shard_runs_on_the_cpu_that_is_named_and_other_threads_anywhere() {
     assert_eq!(broker.shown("shards"), "1");
     assert!(affinities(&broker, "shard-0").contains(&last));
     assert_eq!(affinities(&broker, "signals"), [allowed.to_string()]);
+    eventually("a thread that the shard started to leave its CPU", || {
+        (affinities(&broker, "trash") == [allowed.to_string()]).then_some(())
+    });
 }
 
 #[test]
