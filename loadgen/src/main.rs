@@ -4,6 +4,9 @@
 //! A subcommand turns [`options`] into a [`workload`], finds brokers or starts a [`local_cluster`],
 //! hands both to the [`runner`], and passes the [`results`] to [`output`].
 
+// A run's future is nested about as deeply as the default allows.
+#![recursion_limit = "256"]
+
 mod audit;
 mod closing;
 mod endpoint;

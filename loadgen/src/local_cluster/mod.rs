@@ -14,7 +14,7 @@ mod secrets;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
@@ -30,6 +30,7 @@ pub use node::Node;
 pub use secrets::{Protection, Secrets, USER};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const TRASH_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How many nodes a cluster begins with, and how many may run at once after others have joined.
 #[derive(Clone, Copy)]
@@ -139,6 +140,15 @@ impl LocalCluster {
             node.await_exit().await?;
         }
         Ok(())
+    }
+
+    /// Waits, within a limit, until the nodes have freed the space of deleted topics. They do that
+    /// slowly, so that it would otherwise weigh on the next run.
+    pub async fn await_empty_trash(&self) {
+        let deadline = Instant::now() + TRASH_PATIENCE;
+        while self.nodes.iter().any(Node::has_trash) && Instant::now() < deadline {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
     }
 
     /// The nodes that have neither died for good nor been told to leave.

@@ -163,6 +163,11 @@ impl Node {
         fs::remove_dir_all(self.path("")).map_err(Error::io("wipe a node's data"))
     }
 
+    /// Whether it has yet to free the space of something that was deleted.
+    pub(super) fn has_trash(&self) -> bool {
+        fs::read_dir(self.path("").join("trash")).is_ok_and(|mut files| files.next().is_some())
+    }
+
     pub(super) fn is_member(&self) -> bool {
         self.is_member
     }

@@ -58,6 +58,13 @@ impl Brokers {
         }
     }
 
+    /// Lets a temporary cluster finish with the last run. Of another, nothing tells.
+    pub async fn rest(&self) {
+        if let Some(cluster) = &self.local {
+            cluster.await_empty_trash().await;
+        }
+    }
+
     /// On a topic of its own.
     pub async fn run(
         &mut self,

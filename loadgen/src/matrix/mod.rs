@@ -150,6 +150,10 @@ impl Sweep<'_> {
                 self.brokers.insert(brokers)
             }
         };
+        tokio::select! {
+            () = brokers.rest() => {}
+            () = self.stop.requested() => return Err(Error::Interrupted),
+        }
         let observe = |event: Event<'_>| self.progress.handle(workload, event);
         let run = brokers.run(workload, &observe).await?;
         self.progress.finish_run(&run);
