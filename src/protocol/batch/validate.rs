@@ -56,7 +56,8 @@ pub fn validate(mut records: Bytes, rules: &BatchRules) -> Result<Batch, BatchEr
     header.verify_crc(&body)?;
     header.check_fields()?;
     check_producer_header(&header, rules)?;
-    let max_timestamp = match Decompressor::new(header.compression(), &body)? {
+    let decompressor = Decompressor::new(header.compression(), &body)?;
+    let max_timestamp = match decompressor.map(Decompressor::portable_only) {
         None => check_records(Plain::new(&body), &header, rules)?,
         Some(decompressor) => check_records(Streamed::new(decompressor), &header, rules)?,
     };
