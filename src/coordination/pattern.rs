@@ -30,7 +30,7 @@ impl Pattern {
         if text.len() > MAX_PATTERN_BYTES {
             return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
         }
-        let expression = escape_quotations(text);
+        let expression = from_re2(text);
         let syntax = syntax::Config::new().unicode(false).utf8(false);
         // On its own first: `a)(b` is sound only inside the group that is put around it.
         syntax::parse_with(&expression, &syntax).map_err(|error| error.to_string())?;
@@ -67,8 +67,9 @@ impl Pattern {
     }
 }
 
-/// Rewrites RE2's `\Q...\E`, which Java's `Pattern.quote` produces and Rust's syntax lacks.
-fn escape_quotations(text: &str) -> String {
+/// Rewrites what RE2 has and Rust's syntax lacks: `\Q...\E`, which Java's `Pattern.quote` produces,
+/// and a plain hyphen after a class, as in `[\w-.]`.
+fn from_re2(text: &str) -> String {
     let mut escaped = String::new();
     let mut rest = text;
     while let Some((plain, after)) = rest.split_once('\\') {
@@ -80,6 +81,9 @@ fn escape_quotations(text: &str) -> String {
         } else {
             let (operand, tail) = after.split_at(after.ceil_char_boundary(1));
             escaped.extend(["\\", operand]);
+            if matches!(operand, "d" | "D" | "s" | "S" | "w" | "W") && tail.starts_with('-') {
+                escaped.push('\\');
+            }
             rest = tail;
         }
     }

@@ -173,6 +173,8 @@ fn patterns_have_the_syntax_of_re2_and_a_bounded_size() {
         r"\Qa.b\E-\d+",
         r"(?i)^A\.B\b.*?$",
         r"[[:alpha:]][.]\w-1{1,3}",
+        r"a\.[\w-.]+",
+        r"a[\d-.]b[\s-x]1",
     ] {
         assert_eq!(host.beat(by_pattern(pattern)).error_code, OK);
         assert_eq!(assigned_topics(&mut host), ["a.b-1"]);
