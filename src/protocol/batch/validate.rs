@@ -56,8 +56,7 @@ pub fn validate(mut records: Bytes, rules: &BatchRules) -> Result<Batch, BatchEr
     header.verify_crc(&body)?;
     header.check_fields()?;
     check_producer_header(&header, rules)?;
-    let decompressor = Decompressor::new(header.compression(), &body)?;
-    let max_timestamp = match decompressor.map(Decompressor::portable_only) {
+    let max_timestamp = match Decompressor::new(header.compression(), &body)? {
         None => check_records(Plain::new(&body), &header, rules)?,
         Some(decompressor) => check_records(Streamed::new(decompressor), &header, rules)?,
     };

@@ -27,8 +27,6 @@ pub fn compress(plain: &[u8], level: Option<i32>) -> Vec<u8> {
 pub struct Decoder {
     /// `None` once the last member has ended.
     member: Option<Box<Member>>,
-    is_past_first_member: bool,
-    refuses_later_members: bool,
 }
 
 impl Decoder {
@@ -43,14 +41,7 @@ impl Decoder {
         };
         Self {
             member: Some(member),
-            is_past_first_member: false,
-            refuses_later_members: false,
         }
-    }
-
-    /// Empty ones still pass, since nothing is lost with them.
-    pub fn refuse_later_members(&mut self) {
-        self.refuses_later_members = true;
     }
 
     pub fn next_chunk(&mut self, buffer: &mut Vec<u8>) -> NextChunk {
@@ -65,14 +56,9 @@ impl Decoder {
             let rest = std::mem::take(member.get_mut());
             if rest.has_remaining() {
                 member.reset(rest);
-                self.is_past_first_member = true;
             } else {
                 SPARE.set(self.member.take());
             }
-        } else if self.is_past_first_member && self.refuses_later_members {
-            return Err(DecompressError::Invalid(
-                "they must be in one gzip member, since librdkafka reads only the first",
-            ));
         }
         Ok(Some(length))
     }

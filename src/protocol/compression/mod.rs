@@ -134,15 +134,6 @@ impl<'a> Decompressor<'a> {
         }))
     }
 
-    /// Refuses what only some clients can read. librdkafka stops after the first gzip member, and
-    /// skips the records of the others with no error.
-    pub fn portable_only(mut self) -> Self {
-        if let Decoder::Gzip(decoder) = &mut self.decoder {
-            decoder.refuse_later_members();
-        }
-        self
-    }
-
     #[inline]
     pub fn chunk(&self) -> &[u8] {
         &self.buffer[..self.chunk_bytes]

@@ -117,31 +117,18 @@ fn the_densest_input_of_every_codec_is_read() {
     }
 }
 
-/// A header and whole blocks, so that further blocks can follow in the same member.
-fn unfinished_gzip_member(plain: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(plain).unwrap();
-    encoder.flush().unwrap();
-    encoder.get_ref().clone()
-}
-
 /// One record whose value claims 1 GiB, with `mebibytes` of it really there. It is spliced from
 /// compressed pieces, so that making it is cheap.
 fn bomb(compression: Compression, mebibytes: usize) -> Vec<u8> {
     let start = b"\x94\x80\x80\x80\x08\0\0\0\x01\x80\x80\x80\x80\x08";
     let (header_bytes, trailer_bytes) = match compression {
-        Compression::Gzip => (10, 0),
         Compression::Snappy => (16, 0),
         Compression::Lz4 => (7, 4),
         _ => (0, 0),
     };
-    let piece = |plain: &[u8]| match compression {
-        Compression::Gzip => unfinished_gzip_member(plain),
-        _ => compression.compress(plain.to_vec()),
-    };
-    let start = piece(start);
+    let start = compression.compress(start.to_vec());
     let (start, trailer) = start.split_at(start.len() - trailer_bytes);
-    let zeros = piece(&vec![0; MIB]);
+    let zeros = compression.compress(vec![0; MIB]);
     let zeros = zeros[header_bytes..zeros.len() - trailer_bytes].repeat(mebibytes);
     batch_around(1, compression, &[start, &zeros, trailer].concat())
 }

@@ -146,24 +146,6 @@ fn a_badly_framed_record_is_an_invalid_record_in_every_codec() {
 }
 
 #[test]
-fn records_beyond_the_first_gzip_member_are_refused() {
-    let plain = sound(Compression::None).body;
-    for cut in 0..=plain.len() {
-        let split = |compression: Compression| {
-            let parts = [&plain[..cut], &plain[cut..]].map(|it| compression.compress(it.to_vec()));
-            code(batch_around(2, compression, &parts.concat()))
-        };
-        let expected = if cut == plain.len() {
-            ErrorCode::NONE
-        } else {
-            ErrorCode::INVALID_RECORD
-        };
-        assert_eq!(split(Compression::Gzip), expected, "cut at {cut}");
-        assert_eq!(split(Compression::Zstd), ErrorCode::NONE, "cut at {cut}");
-    }
-}
-
-#[test]
 fn a_record_may_have_only_so_many_headers() {
     let with_headers = |count| {
         let mut builder = BatchBuilder::new();
