@@ -13,9 +13,10 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 const ALIGNMENT: usize = 16;
 
+/// Without rkyv's own text, which in a release build only says to turn on debug assertions.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("its contents are damaged, or were written by a newer ringwake ({0})")]
-pub struct ArchiveError(String);
+#[error("its contents are damaged, or were written by a newer ringwake")]
+pub struct ArchiveError;
 
 pub fn encode<T>(value: &T) -> Vec<u8>
 where
@@ -38,9 +39,7 @@ where
         aligned.extend_from_slice(bytes);
         rkyv::from_bytes(&aligned)
     };
-    result.map_err(|error: Error| {
-        ArchiveError(error.to_string().lines().next().unwrap_or("").to_owned())
-    })
+    result.map_err(|_: Error| ArchiveError)
 }
 
 #[cfg(test)]
@@ -78,7 +77,11 @@ mod tests {
     fn a_larger_boxed_variant_leaves_old_data_readable_and_is_refused_by_old_code() {
         let old = encode(&Today::V1(contents()));
         assert_eq!(decode::<Tomorrow>(&old).unwrap(), Tomorrow::V1(contents()));
-        assert!(decode::<Today>(&encode(&Tomorrow::V2(Box::default()))).is_err());
+        let error = decode::<Today>(&encode(&Tomorrow::V2(Box::default()))).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "its contents are damaged, or were written by a newer ringwake"
+        );
     }
 
     #[test]
