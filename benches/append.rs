@@ -68,7 +68,8 @@ fn bench_appends(bencher: Bencher, partitions: i32, value_bytes: usize) {
 }
 
 async fn open(layout: Layout) -> Rc<Store<DirectDisk>> {
-    Manifest::open(&DirectDisk, &layout, true).await.unwrap();
+    let disk = DirectDisk::default();
+    Manifest::open(&disk, &layout, true).await.unwrap();
     let options = StoreOptions {
         drive: 0,
         drives: 1,
@@ -82,11 +83,7 @@ async fn open(layout: Layout) -> Rc<Store<DirectDisk>> {
         open_files: 256,
         reserve_bytes: 0,
     };
-    let store = Rc::new(
-        Store::recover(DirectDisk, options, Vec::new(), 0)
-            .await
-            .unwrap(),
-    );
+    let store = Rc::new(Store::recover(disk, options, Vec::new(), 0).await.unwrap());
     let running = store.clone();
     runtime::spawn(async move { panic!("{}", running.run().await) });
     store

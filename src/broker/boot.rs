@@ -113,6 +113,10 @@ impl Boot {
         })
     }
 
+    pub fn drive_count(&self) -> usize {
+        self.recovery.drives.count()
+    }
+
     /// For when the shards have booted.
     pub fn controller(&self) -> &ControllerHandle {
         &self.origin.get().expect("shard 0 has joined").controller
@@ -338,7 +342,7 @@ async fn join_controller(
             }),
         }),
     };
-    let quorum = Quorum::join(DirectDisk, recovery.drives.home(), options).await?;
+    let quorum = Quorum::join(DirectDisk::default(), recovery.drives.home(), options).await?;
     let marker = shared.marker.clone();
     runtime::unblock(move || marker.mark_running()).await?;
     let image = quorum.first_image();

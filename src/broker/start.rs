@@ -87,7 +87,7 @@ pub fn start(options: Options) -> Result<Running, StartError> {
     let shared = Arc::new(Boot::new(options, mailboxes.clone(), inboxes)?);
     let (report, reports) = mpsc::channel();
     let for_shards = shared.clone();
-    let shards = runtime::launch(count, move |id| {
+    let shards = runtime::launch(count, shared.drive_count(), move |id| {
         let (shared, report) = (for_shards.clone(), report.clone());
         async move {
             match boot(&shared, id).await {

@@ -83,7 +83,7 @@ async fn recover(
     is_sure: bool,
 ) -> Result<(), RecoverError> {
     let path = directory.root().join(CONTROLLER_DIRECTORY);
-    let (mut store, stored) = Store::open(DirectDisk, &path, true).await?;
+    let (mut store, stored) = Store::open(DirectDisk::default(), &path, true).await?;
     let remains = Remains::read(stored, node, directory.directory_id())?;
     let known = remains.image.node(node);
     if known.is_none_or(|known| known.directory_id != directory.directory_id()) {

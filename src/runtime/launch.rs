@@ -10,12 +10,11 @@ use glommio::{LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement};
 use super::host::{LaunchError, check_io_uring, has_core_to_spare, own_cores};
 use super::shard::{Descriptors, Shard};
 use super::task::NEVER;
+use super::workers::{HELPERS_PER_DRIVE, allow_workers};
 
 /// Registered with each of a shard's three rings, and counted as locked memory for each. This is
 /// glommio's least; larger buffers come from the allocator.
 const REGISTERED_BYTES: usize = 64 * 1024;
-/// Two, so that a rename need not wait behind the sync of a whole file system.
-const HELPER_THREADS: usize = 2;
 /// About what it costs to be woken.
 const SPIN_BEFORE_SLEEP: Duration = Duration::from_micros(50);
 const STACK_BYTES: usize = 8 * 1024 * 1024;
@@ -49,12 +48,13 @@ impl Shards {
 }
 
 /// Runs `main` on each of `count` shards, pinned to a core each if there are enough.
-/// A panic on any of them aborts the process.
+/// Each can wait for so many `drives` apart. A panic on any of them aborts the process.
 ///
 /// A shard is pinned before it makes its rings or buffers, so Linux takes their pages from the
 /// NUMA node of its core.
 pub fn launch<F: Future<Output = ()>>(
     count: usize,
+    drives: usize,
     main: impl Fn(ShardId) -> F + Clone + Send + 'static,
 ) -> Result<Shards, LaunchError> {
     check_io_uring()?;
@@ -73,7 +73,8 @@ pub fn launch<F: Future<Output = ()>>(
         let (starter, start) = mpsc::channel();
         let main = main.clone();
         let body = move || {
-            let executor = match Executor::new(core, spins) {
+            allow_workers(drives);
+            let executor = match Executor::new(core, spins, drives) {
                 Ok(executor) => executor,
                 Err(error) => return drop(report.send(error)),
             };
@@ -107,8 +108,9 @@ pub fn launch<F: Future<Output = ()>>(
 /// # Panics
 /// If the host cannot run a shard, or if any task panics.
 pub fn block_on<F: Future>(future: F) -> F::Output {
+    allow_workers(1);
     check_io_uring()
-        .and_then(|()| Executor::new(None, false))
+        .and_then(|()| Executor::new(None, false, 1))
         .unwrap_or_else(|error| panic!("{error}"))
         .run(future)
 }
@@ -119,13 +121,13 @@ struct Executor {
 }
 
 impl Executor {
-    fn new(core: Option<usize>, spins: bool) -> Result<Self, LaunchError> {
+    fn new(core: Option<usize>, spins: bool, drives: usize) -> Result<Self, LaunchError> {
         let descriptors = Descriptors::open()?;
         let mut builder =
             LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed))
                 .preempt_timer(NEVER)
                 .io_memory(REGISTERED_BYTES)
-                .blocking_thread_pool_placement(PoolPlacement::Unbound(HELPER_THREADS));
+                .blocking_thread_pool_placement(PoolPlacement::Unbound(HELPERS_PER_DRIVE * drives));
         if spins {
             builder = builder.spin_before_park(SPIN_BEFORE_SLEEP);
         }

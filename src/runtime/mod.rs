@@ -18,6 +18,7 @@ mod signal;
 mod task;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 pub use deadline::{Sleep, sleep, sleep_until, timeout_at};
 pub use histogram::Histogram;
@@ -31,3 +32,4 @@ pub(crate) use log_limit::LogLimit;
 pub use mailbox::{Receiver, ReplyReceiver, ReplySender, Sender, mailbox, reply};
 pub use signal::Signal;
 pub use task::{Priority, busy_time, compute, spawn, spawn_in, unblock, yield_if_needed};
+pub(crate) use workers::HELPERS_PER_DRIVE;

@@ -9,7 +9,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use futures_lite::future::{poll_once, yield_now};
+use futures_lite::future::{poll_once, yield_now, zip};
+use futures_util::future::join_all;
+use glommio::io::BufferedFile;
 
 use super::shard::Shard;
 use super::*;
@@ -211,7 +213,7 @@ fn a_timeout_ends_a_wait_but_not_a_finished_future() {
 fn a_mailbox_keeps_each_shards_order_and_ends_with_its_senders() {
     const SHARDS: usize = 3;
     let (sender, receiver) = mailbox();
-    let shards = launch(SHARDS, move |shard| {
+    let shards = launch(SHARDS, 1, move |shard| {
         let sender = sender.clone();
         async move { (0..10_000).for_each(|number| sender.send((shard, number))) }
     });
@@ -260,7 +262,7 @@ fn shards_are_pinned_to_a_core_each_unless_there_are_too_many() {
             sender.send(core_affinity::get_core_ids().unwrap()).unwrap();
             async {}
         };
-        launch(count, report).unwrap().join();
+        launch(count, 1, report).unwrap().join();
         let mut cores: Vec<_> = receiver.iter().collect();
         cores.sort();
         cores
@@ -276,6 +278,42 @@ fn shards_are_pinned_to_a_core_each_unless_there_are_too_many() {
     }
 }
 
+/// Opening a named pipe for writing waits for a reader, as a write does for a drive that is stuck.
+fn a_file_is_made_while_others_wait(drives: usize, waiting: usize) {
+    let main = move |_| async move {
+        let root = tempfile::tempdir().unwrap();
+        let pipe = root.path().join("pipe");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+        let stuck = join_all((0..waiting).map(|_| BufferedFile::create(&pipe)));
+        let other = async {
+            let made = BufferedFile::create(root.path().join("file")).await;
+            let reader = fs::File::options().read(true).write(true).open(&pipe);
+            (made.unwrap(), reader.unwrap())
+        };
+        zip(stuck, other).await;
+    };
+    within_a_minute(move || launch(1, drives, main).unwrap().join());
+}
+
+/// glommio's probe, which only a process's first executor makes, leaves that thread one worker.
+#[test]
+fn the_first_shard_waits_for_several_operations_at_once() {
+    const IS_CHILD: &str = "RINGWAKE_TEST_FIRST_SHARD_CHILD";
+    if env::var_os(IS_CHILD).is_some() {
+        return a_file_is_made_while_others_wait(1, 3);
+    }
+    let child = Command::new(env::current_exe().unwrap())
+        .arg("the_first_shard_waits_for_several_operations_at_once")
+        .env(IS_CHILD, "1")
+        .output();
+    assert!(child.as_ref().unwrap().status.success(), "{child:?}");
+}
+
+#[test]
+fn a_stuck_drive_leaves_workers_for_another() {
+    a_file_is_made_while_others_wait(2, 64);
+}
+
 /// glommio ends only the thread.
 #[test]
 fn a_panic_in_any_task_aborts_the_process() {
@@ -287,7 +325,7 @@ fn a_panic_in_any_task_aborts_the_process() {
             spawn(async { panic!("a broken invariant") });
             sleep(HOUR).await;
         };
-        let _shards = launch(1, main).unwrap();
+        let _shards = launch(1, 1, main).unwrap();
         return thread::sleep(Duration::from_secs(30));
     }
     let child = Command::new(env::current_exe().unwrap())

@@ -23,7 +23,6 @@ use super::shard::{Shard, Store};
 use crate::metadata::{Image, Topic};
 use crate::protocol::{NodeId, PartitionId};
 use crate::runtime::{self, Priority};
-use crate::storage::disk::DirectDisk;
 use crate::storage::{DataDirectory, DriveSet, Layout, Log, Printable, Roster, StorageError};
 
 const HOME: usize = 0;
@@ -209,8 +208,9 @@ pub fn remove_topic(shard: &Shard, topic: &Topic) {
     for store in shard.stores.healthy() {
         let directory = store.layout().topic(&topic.name, topic.id);
         let (trash, name) = (store.trash().clone(), topic.id.to_string());
+        let disk = store.disk().clone();
         runtime::spawn_in(Priority::Background, async move {
-            if let Err(error) = trash.throw(&DirectDisk, &directory, &name).await {
+            if let Err(error) = trash.throw(&disk, &directory, &name).await {
                 tracing::warn!("{error}; it stays until the next start");
             }
         });

@@ -39,7 +39,8 @@ impl Drives {
             roster.drives[drive].partitions.push(id);
         }
         let roster = &*roster;
-        let save_on = async |drive: &Drive| roster.save(&DirectDisk, drive.layout.root()).await;
+        let disk = DirectDisk::default();
+        let save_on = async |drive: &Drive| roster.save(&disk, drive.layout.root()).await;
         match save_on(&self.all[HOME]).await {
             Ok(true) => *self.placements() = placements,
             unsaved => {

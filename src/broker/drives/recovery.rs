@@ -84,7 +84,7 @@ impl Recovery {
         self.on_each(async |place, drive| {
             // The manifest is made before the cluster id is recorded.
             let is_new = (drive.directory.as_ref()).is_some_and(|it| it.cluster_id().is_none());
-            let last_run = Manifest::open(&DirectDisk, &drive.layout, is_new).await?;
+            let last_run = Manifest::open(&DirectDisk::default(), &drive.layout, is_new).await?;
             self.findings(place).last_run = last_run;
             Ok(())
         })
@@ -96,7 +96,8 @@ impl Recovery {
         self.on_each(async |place, drive| {
             let last_run = self.findings(place).last_run;
             for journal in (shard.0..last_run.shards).step_by(self.manifest.shards.into()) {
-                let read = Replay::read_to_end(&DirectDisk, &drive.layout, last_run, journal);
+                let disk = DirectDisk::default();
+                let read = Replay::read_to_end(&disk, &drive.layout, last_run, journal);
                 let (replays, is_torn) = read.await?;
                 if is_torn {
                     tracing::warn!(
@@ -149,7 +150,7 @@ impl Recovery {
         }
         self.on_each(async |_, drive| {
             let exists = |topic| image.topic_by_id(topic).is_some();
-            remove_deleted_topics(&DirectDisk, &drive.layout, exists).await
+            remove_deleted_topics(&DirectDisk::default(), &drive.layout, exists).await
         })
         .await?;
         if self.drives.count() > 1 {
@@ -173,7 +174,7 @@ impl Recovery {
         }
         let mut loads = Vec::new();
         for (place, drive) in self.drives.healthy() {
-            let free_bytes = DirectDisk.free_bytes(drive.layout.root()).await;
+            let free_bytes = DirectDisk::default().free_bytes(drive.layout.root()).await;
             loads.push(Load {
                 drive: place,
                 is_full: free_bytes.unwrap_or(0) <= self.reserve_bytes,
@@ -207,13 +208,14 @@ impl Recovery {
                 open_files: share.open_files,
                 reserve_bytes: self.reserve_bytes,
             };
+            let disk = DirectDisk::default();
             let recovered = match self.drives.all[place].failure.get() {
                 Some(error) => Err(error.clone()),
-                None => Store::recover(DirectDisk, options.clone(), residents, now_ms()).await,
+                None => Store::recover(disk.clone(), options.clone(), residents, now_ms()).await,
             };
             recovered.or_else(|error| {
                 self.leave_out(place, error.clone())?;
-                Ok(Store::failed(DirectDisk, options, error))
+                Ok(Store::failed(disk, options, error))
             })
         };
         let by_drive = self.residents(shard, cluster).into_iter().enumerate();
@@ -245,7 +247,8 @@ impl Recovery {
     pub async fn commit(&self, stores: &[Store], cluster: &Cluster) -> Result<(), StartError> {
         let (image, node) = (cluster.image(), cluster.node_id());
         self.on_each(async |place, drive| {
-            self.manifest.commit(&DirectDisk, &drive.layout).await?;
+            let disk = DirectDisk::default();
+            self.manifest.commit(&disk, &drive.layout).await?;
             // What is left belongs to deleted topics, or to replicas that are elsewhere by now.
             self.findings(place).replays.clear();
             let sweeper = self.findings(place).sweeper.take();
@@ -280,9 +283,9 @@ impl Recovery {
                 id.topic, id.index, self.manifest.generation
             );
             if (image.partition(id)).is_some_and(|state| has_whole_copy_elsewhere(state, node)) {
-                store.trash().throw(&DirectDisk, &directory, &name).await?;
+                store.trash().throw(store.disk(), &directory, &name).await?;
             } else {
-                let kept = set_aside(&DirectDisk, layout, &directory, &name).await?;
+                let kept = set_aside(store.disk(), layout, &directory, &name).await?;
                 tracing::warn!(
                     "{} is an outdated copy of a replica that is on another drive now; it is kept \
                      as {}, which may be deleted",
@@ -356,7 +359,7 @@ async fn partitions_in(
     image: &Image,
 ) -> Result<BTreeSet<PartitionId>, StorageError> {
     let list = async |path: &Path| {
-        let names = DirectDisk.list(path).await;
+        let names = DirectDisk::default().list(path).await;
         names.map_err(StorageError::io("list", path))
     };
     let directories: BTreeSet<_> = list(&layout.topics()).await?.into_iter().collect();

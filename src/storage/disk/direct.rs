@@ -6,19 +6,33 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{self, Path};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::{fs, io};
 
+use async_lock::Semaphore;
 use bytes::Bytes;
 use glommio::GlommioError;
 use glommio::io::{Directory, DmaBuffer, DmaFile, OpenOptions};
 
 use super::claim::{Claim, Purpose};
 use super::{BLOCK_BYTES, Disk, OpenMode};
-use crate::runtime::{lend, unblock};
+use crate::runtime::{HELPERS_PER_DRIVE, lend, unblock};
 
 /// The host's file systems. It works on any shard, but a file stays on the shard that opened it.
-#[derive(Clone, Debug, Default)]
-pub struct DirectDisk;
+///
+/// With its clones, it takes no more helper threads than one drive may have. So a drive that is
+/// stuck leaves the rest to the others.
+#[derive(Clone, Debug)]
+pub struct DirectDisk {
+    helpers: Arc<Semaphore>,
+}
+
+impl Default for DirectDisk {
+    fn default() -> Self {
+        let helpers = Arc::new(Semaphore::new(HELPERS_PER_DRIVE));
+        Self { helpers }
+    }
+}
 
 #[derive(Debug)]
 pub struct DirectFile(DmaFile);
@@ -93,6 +107,8 @@ impl Disk for DirectDisk {
     }
 
     async fn truncate(&self, file: &DirectFile, size: u64) -> io::Result<()> {
+        // glommio has a helper thread do this.
+        let _turn = self.helpers.acquire().await;
         file.0.truncate(size).await.map_err(cause)
     }
 
@@ -106,7 +122,7 @@ impl Disk for DirectDisk {
     }
 
     async fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
-        unblock_with(directory, |directory| {
+        self.unblock_with(directory, |directory| {
             let mut names = fs::read_dir(directory)?
                 .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
                 .collect::<io::Result<Vec<_>>>()?;
@@ -117,7 +133,7 @@ impl Disk for DirectDisk {
     }
 
     async fn create_directory(&self, path: &Path) -> io::Result<()> {
-        unblock_with(path, |path| match fs::create_dir(path) {
+        self.unblock_with(path, |path| match fs::create_dir(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
             created => created,
         })
@@ -131,26 +147,28 @@ impl Disk for DirectDisk {
 
     async fn remove_directory(&self, path: &Path) -> io::Result<()> {
         let _claim = Claim::acquire(Purpose::Unlink, path).await;
-        unblock_with(path, |path| fs::remove_dir_all(path)).await
+        self.unblock_with(path, |path| fs::remove_dir_all(path))
+            .await
     }
 
     async fn remove_file(&self, path: &Path) -> io::Result<()> {
         let _claim = Claim::acquire(Purpose::Unlink, path).await;
-        unblock_with(path, |path| fs::remove_file(path)).await
+        self.unblock_with(path, |path| fs::remove_file(path)).await
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let _claim = Claim::acquire(Purpose::Unlink, from).await;
         let to = to.to_owned();
-        unblock_with(from, |from| fs::rename(from, to)).await
+        self.unblock_with(from, |from| fs::rename(from, to)).await
     }
 
     async fn sync_everything(&self, path: &Path) -> io::Result<()> {
-        unblock_with(path, |path| Ok(rustix::fs::syncfs(fs::File::open(path)?)?)).await
+        self.unblock_with(path, |path| Ok(rustix::fs::syncfs(fs::File::open(path)?)?))
+            .await
     }
 
     async fn free_bytes(&self, path: &Path) -> io::Result<u64> {
-        unblock_with(path, |path| {
+        self.unblock_with(path, |path| {
             let space = rustix::fs::statvfs(path)?;
             Ok(space.f_bavail.saturating_mul(space.f_frsize))
         })
@@ -158,12 +176,21 @@ impl Disk for DirectDisk {
     }
 }
 
-async fn unblock_with<T: Send + 'static>(
-    path: &Path,
-    call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let path = path.to_owned();
-    unblock(move || call(&path)).await
+impl DirectDisk {
+    async fn unblock_with<T: Send + 'static>(
+        &self,
+        path: &Path,
+        call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let path = path.to_owned();
+        let turn = self.helpers.acquire_arc().await;
+        // The call keeps the turn, since it runs on if its caller gives up.
+        unblock(move || {
+            let _turn = turn;
+            call(&path)
+        })
+        .await
+    }
 }
 
 /// The system's own error. glommio's conversion would drop its code and repeat the path.

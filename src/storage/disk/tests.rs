@@ -2,12 +2,13 @@
 
 use std::io::ErrorKind;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::zip;
 use futures_util::future::join_all;
 
 use super::*;
-use crate::runtime::{block_on, sleep, unblock};
+use crate::runtime::{block_on, launch, sleep, timeout_at, unblock};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
 
@@ -91,13 +92,19 @@ async fn directories_behave<D: Disk>(disk: D, root: &Path) {
 
 #[test]
 fn the_real_and_the_simulated_disk_treat_files_alike() {
-    block_on(files_behave(DirectDisk, directory_on_disk().path()));
+    block_on(files_behave(
+        DirectDisk::default(),
+        directory_on_disk().path(),
+    ));
     block_on(files_behave(SimulatedDisk::new(1), Path::new("/")));
 }
 
 #[test]
 fn the_real_and_the_simulated_disk_treat_directories_alike() {
-    block_on(directories_behave(DirectDisk, directory_on_disk().path()));
+    block_on(directories_behave(
+        DirectDisk::default(),
+        directory_on_disk().path(),
+    ));
     block_on(directories_behave(SimulatedDisk::new(1), Path::new("/")));
 }
 
@@ -109,7 +116,7 @@ fn files_are_direct_and_write_through_only_when_asked() {
             (OpenMode::Create, libc::O_DIRECT),
             (OpenMode::WriteThrough, libc::O_DIRECT | libc::O_DSYNC),
         ] {
-            let file = DirectDisk
+            let file = DirectDisk::default()
                 .open(&root.path().join("file"), mode)
                 .await
                 .unwrap();
@@ -124,7 +131,7 @@ fn files_are_direct_and_write_through_only_when_asked() {
 fn what_was_read_may_be_used_and_dropped_on_any_thread_at_any_time() {
     let root = directory_on_disk();
     let [at_home, abroad] = block_on(async {
-        let disk = DirectDisk;
+        let disk = DirectDisk::default();
         let file = disk
             .open(&root.path().join("file"), OpenMode::Create)
             .await
@@ -135,7 +142,7 @@ fn what_was_read_may_be_used_and_dropped_on_any_thread_at_any_time() {
         let first = read().await;
         let memory = first.as_ptr();
         unblock(move || assert_eq!(first, [9; BLOCK_BYTES][..])).await;
-        sleep(std::time::Duration::from_millis(5)).await;
+        sleep(Duration::from_millis(5)).await;
         // The shard's few registered blocks come round again only if that one was freed.
         let later = join_all((0..32).map(|_| read())).await;
         assert!(later.iter().any(|bytes| bytes.as_ptr() == memory));
@@ -152,7 +159,7 @@ fn an_open_that_races_a_removal_succeeds_or_finds_nothing() {
     let root = directory_on_disk();
     let (directory, path) = (root.path().join("topic"), root.path().join("topic/segment"));
     block_on(async {
-        let disk = DirectDisk;
+        let disk = DirectDisk::default();
         for round in 0..200 {
             disk.create_directory(&directory).await.unwrap();
             disk.open(&path, OpenMode::Create).await.unwrap();
@@ -176,7 +183,7 @@ fn an_open_that_races_a_removal_succeeds_or_finds_nothing() {
 fn more_operations_than_the_ring_holds_all_complete() {
     let root = directory_on_disk();
     block_on(async {
-        let disk = DirectDisk;
+        let disk = DirectDisk::default();
         let file = disk
             .open(&root.path().join("file"), OpenMode::Create)
             .await
@@ -188,6 +195,32 @@ fn more_operations_than_the_ring_holds_all_complete() {
         let firsts = contents.iter().step_by(BLOCK_BYTES).copied();
         assert!(firsts.eq((0..1000).map(|block| block as u8)));
     });
+}
+
+/// Opening a named pipe waits for its other end, as a call does for a drive that is stuck.
+#[test]
+fn a_stuck_drive_leaves_helper_threads_for_another() {
+    let (outcome, outcomes) = std::sync::mpsc::channel();
+    let main = move |_| {
+        let outcome = outcome.clone();
+        async move {
+            let root = directory_on_disk();
+            let (pipe, directory) = (root.path().join("pipe"), root.path().join("topic"));
+            rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+            let (stuck, healthy) = (DirectDisk::default(), DirectDisk::default());
+            let calls = join_all((0..8).map(|_| stuck.sync_everything(&pipe)));
+            let other = async {
+                let deadline = Instant::now() + Duration::from_secs(60);
+                let made = timeout_at(deadline, healthy.create_directory(&directory)).await;
+                outcome.send(made).unwrap();
+                let both_ends = std::fs::File::options().read(true).write(true).open(&pipe);
+                both_ends.unwrap()
+            };
+            zip(calls, other).await;
+        }
+    };
+    launch(1, 2, main).unwrap().join();
+    assert!(matches!(outcomes.recv(), Ok(Some(Ok(())))));
 }
 
 /// A limit on file size cuts a write short the way a full disk does.
@@ -211,7 +244,7 @@ fn a_short_write_is_an_error_with_its_cause() {
     setrlimit(Resource::Fsize, limit).unwrap();
     let root = directory_on_disk();
     block_on(async {
-        let disk = DirectDisk;
+        let disk = DirectDisk::default();
         let file = disk
             .open(&root.path().join("file"), OpenMode::Create)
             .await

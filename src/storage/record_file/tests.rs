@@ -192,11 +192,15 @@ fn records_come_back_from_a_real_drive() {
     let root = directory_on_disk();
     let path = root.path().join("log");
     crate::runtime::block_on(async {
-        let (mut file, _) = RecordFile::open(&DirectDisk, &path).await.unwrap();
+        let (mut file, _) = RecordFile::open(&DirectDisk::default(), &path)
+            .await
+            .unwrap();
         file.append(&["dropped"]).await.unwrap();
         file.replace(&["a", "b"]).await.unwrap();
         file.append(&["c"]).await.unwrap();
-        let (_, records) = RecordFile::open(&DirectDisk, &path).await.unwrap();
+        let (_, records) = RecordFile::open(&DirectDisk::default(), &path)
+            .await
+            .unwrap();
         assert_eq!(records, ["a", "b", "c"]);
     });
 }

@@ -167,6 +167,10 @@ impl<D: Disk> Store<D> {
         &self.options.layout
     }
 
+    pub fn disk(&self) -> &D {
+        &self.disk
+    }
+
     pub fn trash(&self) -> &Trash {
         &self.options.trash
     }

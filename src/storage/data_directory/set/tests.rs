@@ -47,7 +47,7 @@ fn serve(mut set: DriveSet) {
     for directory in set.drives.iter().flat_map(|drive| &drive.directory) {
         directory.record_cluster_id("ours").unwrap();
         if let Some(roster) = &set.roster {
-            assert!(block_on(roster.save(&DirectDisk, directory.root())).unwrap());
+            assert!(block_on(roster.save(&DirectDisk::default(), directory.root())).unwrap());
         }
     }
 }
