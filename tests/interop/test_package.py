@@ -50,13 +50,21 @@ def test_an_upgrade_keeps_the_configuration_and_a_purge_keeps_the_data(package, 
     configuration.write_text("shards = 1\n")
     records.parent.mkdir()
     records.write_text("kept")
+    saved_tuning = root / "var/lib/ringwake-tune"
+    saved_tuning.mkdir()
 
     assert "systemctl restart ringwake" in dpkg(root, "--install", package)
     assert configuration.read_text() == "shards = 1\n"
-    assert "is kept" in dpkg(root, "--purge", "ringwake")
+    assert "any other data-dir, is kept" in dpkg(root, "--purge", "ringwake")
     assert not configuration.exists() and not (root / "usr/bin/ringwake").exists()
     assert records.read_text() == "kept"
+    assert not saved_tuning.exists()
     assert "ringwake:x:" in (root / "etc/passwd").read_text()
+
+
+def test_installing_after_a_removal_says_that_the_node_is_not_started(package, root):
+    dpkg(root, "--remove", "ringwake")
+    assert "No node was started" in dpkg(root, "--install", package)
 
 
 def test_it_has_completions_and_the_notices_of_what_it_links(root):
