@@ -51,7 +51,8 @@ pub enum DirectoryFault {
     )]
     NoDirectIo { reason: &'static str },
     #[error(
-        "it is not writable: {0}\n  give this user write access to it, or choose another --data-dir"
+        "it is not writable: {0}\n  give this user write access to it (under systemd, also with \
+         ReadWritePaths=), or choose another --data-dir"
     )]
     NotWritable(io::Error),
     #[error("it is not a directory\n  choose another --data-dir")]

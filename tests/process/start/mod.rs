@@ -201,7 +201,8 @@ fn a_directory_that_is_not_writable_is_refused() {
     fs::set_permissions(site.path("data"), Permissions::from_mode(0o555)).unwrap();
     for directory in ["data", "data/below"] {
         let mut command = site.start(&["--data-dir", directory]);
-        assert_refused(&mut command, 1, "not writable", "write access");
+        let remedy = "write access to it (under systemd, also with ReadWritePaths=)";
+        assert_refused(&mut command, 1, "not writable", remedy);
     }
 }
 
