@@ -50,8 +50,8 @@ impl Shards {
 /// Runs `main` on each of `count` shards, pinned to a core each if there are enough.
 /// Each can wait for so many `drives` apart. A panic on any of them aborts the process.
 ///
-/// A shard is pinned before it makes its rings or buffers, so Linux takes their pages from the
-/// NUMA node of its core.
+/// A shard is pinned before it makes its rings, so Linux takes their pages from the NUMA node of
+/// its core. That does not hold for its heap, whose pages the allocator shares among threads.
 pub fn launch<F: Future<Output = ()>>(
     count: usize,
     drives: usize,
