@@ -35,6 +35,7 @@ fn split(text: &str) -> Option<(f64, String)> {
     Some((number.parse().ok()?, unit.trim().to_ascii_lowercase()))
 }
 
+/// As for the broker, a bare `G` is a power of 1024.
 fn bytes_in(unit: &str) -> Option<f64> {
     Some(match unit {
         "b" => 1.0,
@@ -42,10 +43,10 @@ fn bytes_in(unit: &str) -> Option<f64> {
         "mb" => 1e6,
         "gb" => 1e9,
         "tb" => 1e12,
-        "kib" => KIB as f64,
-        "mib" => MIB as f64,
-        "gib" => GIB as f64,
-        "tib" => (KIB * GIB) as f64,
+        "k" | "ki" | "kib" => KIB as f64,
+        "m" | "mi" | "mib" => MIB as f64,
+        "g" | "gi" | "gib" => GIB as f64,
+        "t" | "ti" | "tib" => (KIB * GIB) as f64,
         _ => return None,
     })
 }
@@ -103,6 +104,8 @@ pub fn parse_rate(text: &str) -> Result<Rate, &'static str> {
     split(text.strip_suffix("/s").unwrap_or(text))
         .and_then(|(number, unit)| match things_in(&unit) {
             Some(records) => Some(Rate::RecordsPerSecond(number * records)),
+            // `1M` is records, so `1G` must not pass for bytes.
+            None if !unit.ends_with('b') => None,
             None => Some(Rate::BytesPerSecond(number * bytes_in(&unit)?)),
         })
         .ok_or("expected records a second, such as 5000 or 100k, or bytes, such as 50MB/s")
@@ -193,7 +196,15 @@ mod tests {
         assert_eq!(parse_size("100"), Ok(100));
         assert_eq!(parse_size("16kB"), Ok(16_000));
         assert_eq!(parse_size("1.5 MiB"), Ok(3 * MIB / 2));
-        for bad in ["", "-1", "1K", "KiB", "1.2.3", "99999999999TiB"] {
+        for (text, bytes) in [
+            ("1K", KIB),
+            ("2m", 2 * MIB),
+            ("1G", GIB),
+            ("1Ti", KIB * GIB),
+        ] {
+            assert_eq!(parse_size(text), Ok(bytes), "{text}");
+        }
+        for bad in ["", "-1", "1X", "KiB", "1.2.3", "99999999999TiB"] {
             assert!(parse_size(bad).is_err(), "{bad}");
         }
     }
@@ -214,6 +225,7 @@ mod tests {
         assert_eq!(parse_rate("2_500/s"), Ok(Rate::RecordsPerSecond(2500.0)));
         assert_eq!(parse_rate("1MB/s"), Ok(Rate::BytesPerSecond(1e6)));
         assert!(parse_rate("fast").is_err());
+        assert!(parse_rate("1G").is_err());
     }
 
     #[test]
