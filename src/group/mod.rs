@@ -24,6 +24,7 @@ mod tests;
 mod timers;
 
 pub use coordinator::Coordinator;
+pub use limits::MAX_ID_BYTES;
 pub use progress::OffsetPage;
 pub use request::{Caller, Request, Response};
 pub use stored::BadEntry;

@@ -16,4 +16,5 @@ mod view;
 mod waiting;
 
 pub use coordinator::Coordinator;
+pub use limits::MAX_ID_BYTES;
 pub use request::{Enquiry, Marking, Request, Response};

@@ -3,11 +3,16 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{Draft, check_name, check_room};
+use super::{Draft, MAX_NAME_BYTES, check_name, check_room};
 use crate::controller::{Outcome, Reason, Refusal, Verdict};
 use crate::metadata::{Access, AclChanges, Image, Record, quoted};
 use crate::protocol::{Acl, AclFilter, ResourceType};
+use crate::{group, transaction};
 
+/// The longest names of resources are the ids of groups and transactions.
+const MAX_RESOURCE_BYTES: usize = group::MAX_ID_BYTES;
+const _: () = assert!(transaction::MAX_ID_BYTES <= MAX_RESOURCE_BYTES);
+const MAX_PRINCIPAL_BYTES: usize = "User:".len() + MAX_NAME_BYTES;
 pub(super) const MAX_ACLS: usize = 50_000;
 pub(super) const MAX_DELETED_PER_REQUEST: usize = 10_000;
 /// The controller shares its thread with clients and heartbeats.
@@ -72,8 +77,9 @@ impl Draft<'_> {
 
 /// Kafka also stores ACLs that can never apply. A denial of that kind would give false comfort.
 fn check_acl(acl: &Acl) -> Result<(), Refusal> {
-    check_name("a resource's name", &acl.name, Reason::InvalidRequest)?;
-    check_name("a principal", &acl.principal, Reason::InvalidRequest)?;
+    let reason = Reason::InvalidRequest;
+    check_name("a resource's name", &acl.name, MAX_RESOURCE_BYTES, reason)?;
+    check_name("a principal", &acl.principal, MAX_PRINCIPAL_BYTES, reason)?;
     let message = if acl.resource_type == ResourceType::Cluster && acl.name != Acl::CLUSTER {
         format!("the cluster's name in an ACL is {}", Acl::CLUSTER)
     } else if acl
@@ -88,5 +94,5 @@ fn check_acl(acl: &Acl) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Reason::InvalidRequest.because(message))
+    Err(reason.because(message))
 }

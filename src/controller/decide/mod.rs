@@ -31,8 +31,8 @@ use crate::metadata::{Image, Record, Topic};
 use crate::protocol::{PartitionId, ProducerId, TopicId};
 
 pub const MAX_CHANGES_PER_REQUEST: usize = 10_000;
-/// Of a user, principal, client id or resource. With the limits on their counts, it keeps a
-/// snapshot within one frame between nodes.
+/// Of a user or a client id. With the limits on their counts, it bounds a snapshot, which goes
+/// between nodes in one frame.
 const MAX_NAME_BYTES: usize = 512;
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
@@ -270,11 +270,11 @@ impl Draft<'_> {
     }
 }
 
-fn check_name(what: &str, name: &str, reason: Reason) -> Result<(), Refusal> {
+fn check_name(what: &str, name: &str, most: usize, reason: Reason) -> Result<(), Refusal> {
     match name.len() {
-        1..=MAX_NAME_BYTES => Ok(()),
+        bytes if (1..=most).contains(&bytes) => Ok(()),
         bytes => Err(reason.because(format!(
-            "{what} must have 1 to {MAX_NAME_BYTES} bytes, and has {bytes}"
+            "{what} must have 1 to {most} bytes, and has {bytes}"
         ))),
     }
 }

@@ -1,6 +1,6 @@
 //! Setting and removing quotas.
 
-use super::{Draft, check_name, check_room};
+use super::{Draft, MAX_NAME_BYTES, check_name, check_room};
 use crate::controller::{Limit, Outcome, Reason, Refusal, Verdict};
 use crate::metadata::{Quota, Record};
 use crate::protocol::{QuotaEntity, QuotaKind, QuotaName};
@@ -47,7 +47,7 @@ fn check_entity(entity: &QuotaEntity) -> Result<(), Refusal> {
         ("a client id", &entity.client_id),
     ] {
         if let Some(QuotaName::Named(name)) = name {
-            check_name(what, name, Reason::InvalidRequest)?;
+            check_name(what, name, MAX_NAME_BYTES, Reason::InvalidRequest)?;
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Setting and removing users' credentials.
 
-use super::{Draft, check_name, check_room};
+use super::{Draft, MAX_NAME_BYTES, check_name, check_room};
 use crate::controller::{Outcome, Reason, Refusal, Verdict};
 use crate::metadata::{Record, ScramCredential, quoted};
 use crate::protocol::ScramMechanism;
@@ -16,7 +16,12 @@ impl Draft<'_> {
         set: &[ScramCredential],
         removed: &[ScramMechanism],
     ) -> Verdict {
-        check_name("a user's name", name, Reason::UnacceptableCredential)?;
+        check_name(
+            "a user's name",
+            name,
+            MAX_NAME_BYTES,
+            Reason::UnacceptableCredential,
+        )?;
         let named = set.iter().map(|it| it.mechanism);
         let mut named: Vec<_> = named.chain(removed.iter().copied()).collect();
         named.sort();

@@ -148,6 +148,21 @@ fn an_acl_that_could_never_apply_is_refused() {
 }
 
 #[test]
+fn an_acl_can_name_the_longest_group_id_and_user_and_nothing_longer() {
+    let mut controller = Controller::with_nodes(1);
+    let create = |id_bytes, user_bytes| {
+        Change::CreateAcl(Acl {
+            resource_type: ResourceType::Group,
+            principal: format!("User:{}", "u".repeat(user_bytes)),
+            ..acl(Literal, &"g".repeat(id_bytes))
+        })
+    };
+    controller.accept(create(1024, 512));
+    controller.refuse(create(1025, 512), Reason::InvalidRequest);
+    controller.refuse(create(1024, 513), Reason::InvalidRequest);
+}
+
+#[test]
 fn filters_pick_by_pattern_and_each_lists_all_that_it_matches() {
     let acls = [
         (Literal, "*"),
