@@ -44,7 +44,8 @@ fn printable_json(text: String) -> String {
 }
 
 pub(super) fn remark(text: impl Display) {
-    writeln!(io::stderr(), "{text}").ok();
+    // In one piece, since both commands of a pipe may be writing there.
+    io::stderr().write_all(format!("{text}\n").as_bytes()).ok();
 }
 
 /// Text from a cluster or a file, which must not steer the terminal.

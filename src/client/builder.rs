@@ -7,6 +7,7 @@ use super::cluster::Cluster;
 use super::connection::Address;
 #[cfg(feature = "broker")]
 use super::connection::Dialer;
+use super::delay::Watcher;
 use super::limits::{TIMEOUTS, check_range, check_string};
 use super::security::LoadedTls;
 use super::{Client, Result, Sasl, Tls};
@@ -20,6 +21,7 @@ pub(super) struct Settings {
     pub metadata_max_age: Duration,
     pub tls: Option<LoadedTls>,
     pub sasl: Option<Sasl>,
+    pub watcher: Watcher,
     #[cfg(feature = "broker")]
     pub dialer: Option<Dialer>,
 }
@@ -62,6 +64,7 @@ impl ClientBuilder {
                 metadata_max_age: Duration::from_secs(60),
                 tls: None,
                 sasl: None,
+                watcher: Watcher::default(),
                 #[cfg(feature = "broker")]
                 dialer: None,
             },
@@ -119,6 +122,13 @@ impl ClientBuilder {
     /// Default: `false`, which fails once every address has.
     pub fn wait_for_brokers(mut self, wait: bool) -> Self {
         self.wait_for_brokers = wait;
+        self
+    }
+
+    /// Has `hear` told the cause of each long delay, many times if it lasts.
+    #[cfg(feature = "broker")]
+    pub(crate) fn on_delay(mut self, hear: fn(&super::Error)) -> Self {
+        self.settings.watcher = Watcher(Some(hear));
         self
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use crate::protocol::ErrorCode;
+use crate::protocol::{ErrorCode, NodeId};
 
 /// What the client's calls return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -186,6 +186,15 @@ impl Error {
         Self::from_code(ErrorCode::LEADER_NOT_AVAILABLE, None)
     }
 
+    pub(super) fn silent(node: NodeId) -> Self {
+        Self::timed_out(format_args!("broker {node} has not answered"), None)
+    }
+
+    pub(super) fn throttled(node: NodeId) -> Self {
+        let what = format!("broker {node} is throttling this client, which is over a quota");
+        Self::timed_out(what, None)
+    }
+
     pub(super) fn unknown_topic(topic: &str) -> Self {
         Self::from_code(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None).in_topic(topic)
     }
@@ -308,6 +317,10 @@ fn classify(code: ErrorCode) -> (ErrorKind, &'static str) {
         ErrorCode::BROKER_ID_NOT_REGISTERED => (ErrorKind::UnknownNode, "no such node"),
         ErrorCode::NO_REASSIGNMENT_IN_PROGRESS => (ErrorKind::NotMoving, "it is not moving"),
         ErrorCode::LEADER_NOT_AVAILABLE => (ErrorKind::Broker, "the partition has no leader"),
+        ErrorCode::KAFKA_STORAGE_ERROR => (
+            ErrorKind::Broker,
+            "the broker's disk is full or has failed, or its files are damaged",
+        ),
         ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND => (
             ErrorKind::Broker,
             "fewer replicas are in sync than min.insync.replicas",

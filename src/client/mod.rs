@@ -33,6 +33,7 @@ mod builder;
 mod cluster;
 mod connection;
 mod consumer;
+mod delay;
 mod error;
 mod group;
 mod limits;

@@ -8,6 +8,7 @@ mod placement;
 mod profile;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::path::PathBuf;
 
@@ -137,7 +138,8 @@ impl ConnectionFlags {
             let unused = client_file::fill(&mut profile, &Source::read(&path)?)?;
             unused.into_iter().for_each(remark);
         }
-        let connected = profile.into_builder()?.connect().await;
+        let builder = profile.into_builder()?.on_delay(waiting::explain);
+        let connected = builder.connect().await;
         connected.map_err(|error| match error.kind() {
             ErrorKind::InvalidArgument => ConnectionError::Unusable(error),
             ErrorKind::Tls | ErrorKind::Authentication => ConnectionError::ShutOut(error),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::client::backoff::Backoff;
+use crate::client::delay::{LONG_DELAY, Watcher};
 use crate::client::{Error, ErrorKind, Result};
 
 /// How long a topic must stay unknown to be believed absent: brokers hear of a new one in turn.
@@ -15,6 +16,8 @@ pub struct Attempts {
     timeout: Duration,
     timeout_message: Cow<'static, str>,
     deadline: Instant,
+    watcher: Watcher,
+    late: Instant,
     backoff: Backoff,
     last_error: Option<Error>,
     unknown_since: Option<Instant>,
@@ -22,11 +25,14 @@ pub struct Attempts {
 }
 
 impl Attempts {
-    pub fn new(timeout: Duration) -> Self {
+    pub fn new(timeout: Duration, watcher: Watcher) -> Self {
+        let now = Instant::now();
         Self {
             timeout,
             timeout_message: "the cluster did not do it".into(),
-            deadline: Instant::now() + timeout,
+            deadline: now + timeout,
+            watcher,
+            late: now + LONG_DELAY,
             backoff: Backoff::default(),
             last_error: None,
             unknown_since: None,
@@ -48,6 +54,10 @@ impl Attempts {
 
     /// Runs one attempt, unless the deadline comes first.
     pub async fn run<T>(&self, attempt: impl Future<Output = T>) -> Result<T> {
+        let silence = || Error::timed_out("the cluster has not answered", None);
+        let cause = || self.last_error.clone().unwrap_or_else(silence);
+        let attempt = std::pin::pin!(attempt);
+        let attempt = self.watcher.wait_for(attempt, self.late, cause);
         let outcome = timeout_at(self.deadline, attempt).await;
         outcome.map_err(|_| self.timed_out())
     }

@@ -31,7 +31,7 @@ use super::backoff::Backoff;
 use super::builder::Settings;
 use super::connection::{Address, Connection};
 use super::limits::check_topic_name;
-use super::{Error, Result, lock};
+use super::{Error, ErrorKind, Result, lock};
 use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
@@ -105,7 +105,7 @@ impl Cluster {
     }
 
     pub fn attempts(&self) -> Attempts {
-        Attempts::new(self.settings.operation_timeout)
+        Attempts::new(self.settings.operation_timeout, self.settings.watcher)
     }
 
     /// Asks for these topics, or for all of them. The view is left alone.
@@ -207,10 +207,11 @@ impl Cluster {
                 Some(outcome) = asking.next() => {
                     let Err(error) = outcome else { return outcome };
                     if asking.is_empty() && candidates.peek().is_none() {
-                        // A wrong password must not hide behind a broker that is down.
+                        // A wrong password or a missing API must not hide behind a broker that is down.
                         return Err(refusal.unwrap_or(error));
                     }
-                    refusal = refusal.or(Some(error).filter(Error::is_shut_out));
+                    let is_refusal = error.is_shut_out() || error.kind() == ErrorKind::Unsupported;
+                    refusal = refusal.or(is_refusal.then_some(error));
                 }
                 () = tokio::time::sleep(HEDGE), if candidates.peek().is_some() => {
                     newest.iter().for_each(|slow| self.suspect(slow));

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use tokio::time::timeout;
 
 use super::membership::{Held, Membership, Reply, Request, Subscription, TopicInfo, Topics};
 use super::{Claim, Group, GroupMetadata, Partitions};
+use crate::client::delay::{Delay, LONG_DELAY};
 use crate::client::{Error, ErrorKind, Result, lock};
 use crate::protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatResponse;
 use crate::protocol::messages::heartbeat::HeartbeatResponse;
@@ -25,6 +27,8 @@ use crate::protocol::{ErrorCode, Str};
 
 /// A member that cannot say that it is leaving is timed out in the end, so this need not be long.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long brokers hold a new group's first join, by default.
+const FIRST_REBALANCE_DELAY: Duration = Duration::from_secs(3);
 
 type Job<T> = Option<BoxFuture<'static, T>>;
 
@@ -37,6 +41,8 @@ pub struct Driver {
     claims: Vec<Arc<Claim>>,
     is_leaving: bool,
     request: Job<Result<Reply>>,
+    /// Since the first of its requests in a row that failed.
+    delay: Delay,
     /// Finds where new partitions start. Unlike a change, it may be dropped half way.
     locating: Job<Vec<Arc<Claim>>>,
     change: Job<Result<()>>,
@@ -80,6 +86,7 @@ impl Driver {
             claims: Vec::new(),
             is_leaving: false,
             request: None,
+            delay: Delay::default(),
             locating: None,
             change: None,
             outcome: Ok(()),
@@ -101,16 +108,14 @@ impl Driver {
                 is_changing: self.change.is_some(),
             };
             if let Some(request) = self.membership.poll_request(held, now) {
-                self.request = Some(send(group.clone(), request).boxed());
+                self.request = Some(send_watched(group.clone(), request).boxed());
             }
             if self.membership.has_news() || self.must_change() {
                 continue;
             }
             let wake_at = self.membership.wake_at(now);
             tokio::select! {
-                reply = finish(&mut self.request) => {
-                    self.membership.handle_reply(reply, Instant::now());
-                }
+                reply = finish(&mut self.request) => self.handle_reply(reply, Instant::now()),
                 claims = finish(&mut self.locating) => {
                     self.claims.extend(claims.iter().cloned());
                     self.change = Some(group.clone().take_on(claims).boxed());
@@ -126,6 +131,19 @@ impl Driver {
                 () = tokio::time::sleep_until(wake_at.into()) => {}
             }
         }
+    }
+
+    fn handle_reply(&mut self, reply: Result<Reply>, now: Instant) {
+        match &reply {
+            Ok(Reply::Topics(_)) => {}
+            Ok(_) => self.delay.end(),
+            Err(error) if now >= self.delay.long_at(now) => {
+                let watcher = self.group.coordinator.cluster.settings.watcher;
+                watcher.tell(|| error.clone().in_group(self.group.id()));
+            }
+            Err(_) => {}
+        }
+        self.membership.handle_reply(reply, now);
     }
 
     /// A callback under way may be waiting for the very task that waits for the consumer to close.
@@ -290,6 +308,21 @@ async fn keep_committing(group: &Group) -> Result<()> {
             _ => {}
         }
     }
+}
+
+async fn send_watched(group: Arc<Group>, request: Request) -> Result<Reply> {
+    let (what, usual) = match request {
+        Request::Join(_) | Request::Sync(_) => (
+            "the rebalance has not ended, as when it waits for a member that has gone",
+            FIRST_REBALANCE_DELAY,
+        ),
+        _ => ("the cluster has not answered", Duration::ZERO),
+    };
+    let late = tokio::time::Instant::now() + usual + LONG_DELAY;
+    let cause = || Error::timed_out(what, None).in_group(group.id());
+    let watcher = group.coordinator.cluster.settings.watcher;
+    let sending = pin!(send(group.clone(), request));
+    watcher.wait_for(sending, late, cause).await
 }
 
 async fn send(group: Arc<Group>, request: Request) -> Result<Reply> {

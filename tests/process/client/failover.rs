@@ -7,6 +7,7 @@ use ringwake::internals::protocol::{ApiKey, ErrorCode, NodeId};
 
 use super::mock::{Mock, Script};
 use super::*;
+use crate::harness::Port;
 
 /// Writes and reads before and after `change`, with a client each so that neither helps the other.
 async fn carry_on_through(mock: &Mock, change: impl FnOnce(&mut Script)) {
@@ -136,6 +137,19 @@ async fn a_broker_from_before_topic_ids_and_leader_epochs_is_spoken_to_in_its_ve
         .await
         .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
+}
+
+#[tokio::test]
+async fn a_missing_api_is_not_hidden_by_a_broker_that_is_down() {
+    let (mock, unused) = (Mock::start().await, Port::claim());
+    mock.script().ports[1] = unused.number;
+    mock.script().newest_versions = [(ApiKey::DescribeClusterStatus.code(), -1)].into();
+    let admin = mock.client().await.admin();
+    // Each broker is asked first in turn.
+    for _ in 0..2 {
+        let error = soon(admin.cluster_status()).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
+    }
 }
 
 #[tokio::test]

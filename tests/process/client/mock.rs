@@ -29,7 +29,7 @@ pub struct Mock(Arc<Mutex<Script>>);
 
 #[derive(Default)]
 pub struct Script {
-    ports: Vec<u16>,
+    pub ports: Vec<u16>,
     leader: NodeId,
     epoch: LeaderEpoch,
     pub log: Vec<Batch>,

@@ -11,6 +11,8 @@ use ringwake::internals::protocol::{Batch, ErrorCode, Offset};
 
 use super::trio::{IDS, Trio};
 use super::*;
+use crate::commands::Cli;
+use crate::commands::records::Follower;
 use crate::harness::{Broker, eventually};
 
 /// Enough for three segments.
@@ -182,6 +184,23 @@ async fn a_replica_that_is_damaged_past_its_checkpoint_does_not_lead_after_all_w
     expect_numbers(&trio.bootstrap(), 0, 0..RECORDS).await;
 }
 
+#[tokio::test]
+async fn consume_says_so_when_a_repair_waits_for_a_replica_that_is_down() {
+    let mut trio = Trio::start();
+    fill(&trio.bootstrap(), 2).await;
+    let [damaged, other] = trio.replicas()[..] else {
+        panic!("there are not two replicas");
+    };
+    stop(&mut trio, other);
+    let cli = Cli::of(&trio[damaged]);
+    cli.expect_soon("cluster status", 0, "0 offline, 1 under-replicated");
+    stop(&mut trio, damaged);
+    flip(&files(&trio[damaged], "log")[0], 70);
+    trio[damaged].restart();
+    Follower::start(&cli, &format!("consume {TOPIC}"))
+        .await_remark(&format!("broker {damaged} holds back offset 0"));
+}
+
 /// The error and the number of batches of a Fetch that does not wait.
 fn fetch(node: &Broker, offset: i64) -> (ErrorCode, usize) {
     let partition = FetchPartition {
@@ -225,6 +244,10 @@ async fn with_no_other_replica_only_the_damaged_range_answers_with_an_error() {
             && line.contains(&format!("offsets {first} to {}", end - 1))
     };
     assert!(log.lines().any(names_both));
+    let consume = format!("consume {TOPIC} -o {first}");
+    Follower::start(&Cli::of(&broker), &consume).await_remark(&format!(
+        "cannot read offset {first}: the broker's disk is full or has failed, or its files are damaged"
+    ));
     write_numbers(&broker.address(), 0, RECORDS..RECORDS + 1).await;
 
     // Without its last segment it cannot know which offsets it has given out.

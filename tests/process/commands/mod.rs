@@ -2,9 +2,10 @@
 
 mod access;
 mod group;
-mod records;
+pub mod records;
 mod records_copy;
 mod topic;
+mod waiting;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

@@ -5,6 +5,7 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use ringwake::client::Record;
 use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
 
 use super::{Cli, expect_output};
 use crate::harness::{Broker, eventually};
@@ -13,15 +14,30 @@ use crate::harness::{Broker, eventually};
 pub struct Follower {
     child: Child,
     output: Option<BufReader<ChildStdout>>,
+    remarks: NamedTempFile,
 }
 
 impl Follower {
     pub fn start(cli: &Cli, line: &str) -> Self {
         let mut command = cli.command(line);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+        let remarks = NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let mut child = command.stderr(remarks.reopen().unwrap()).spawn().unwrap();
         let output = child.stdout.take().map(BufReader::new);
-        Self { child, output }
+        Self {
+            child,
+            output,
+            remarks,
+        }
+    }
+
+    /// Waits until standard error has `text`.
+    #[track_caller]
+    pub fn await_remark(&self, text: &str) {
+        eventually(&format!("the command to say {text:?}"), || {
+            let said = std::fs::read_to_string(&self.remarks).ok()?;
+            said.contains(text).then_some(())
+        });
     }
 
     pub fn line(&mut self) -> String {
@@ -39,7 +55,7 @@ impl Follower {
         eventually("the command to exit", || self.child.try_wait().unwrap()).code()
     }
 
-    fn feed(&mut self, text: &str) {
+    pub fn feed(&mut self, text: &str) {
         let input = self.child.stdin.as_mut().unwrap();
         input.write_all(text.as_bytes()).unwrap();
     }
@@ -218,22 +234,16 @@ fn produce_says_why_it_waits_after_its_input_and_one_ctrl_c_ends_that() {
     let broker = Broker::start();
     let cli = Cli::of(&broker);
     cli.stdout("topic create chat");
-    let mut command = cli.command("produce chat");
-    command.stdin(Stdio::piped()).stderr(Stdio::piped());
-    let child = command.spawn().unwrap();
-    let output = None;
-    let mut producer = Follower { child, output };
+    let mut producer = Follower::start(&cli, "produce chat");
     producer.feed("one\n");
     assert_eq!(cli.stdout("consume chat -n 1"), "one\n");
 
     broker.freeze();
     producer.feed("two\n");
     producer.child.stdin = None;
-    let mut remarks = BufReader::new(producer.child.stderr.take().unwrap()).lines();
-    assert!(remarks.next().unwrap().unwrap().starts_with("waiting for"));
+    producer.await_remark("waiting for the cluster to acknowledge the last records");
     assert_eq!(producer.interrupt(), Some(130));
-    let last = remarks.last().unwrap().unwrap();
-    assert!(last.contains("of 2; the rest may or may not"), "{last}");
+    producer.await_remark("of 2; the rest may or may not");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use super::OffsetReset;
 use crate::client::backoff::Backoff;
 use crate::client::cluster::{Leader, UNKNOWN_TOPIC_GRACE};
+use crate::client::delay::Delay;
 use crate::client::{Error, ErrorKind, OffsetQuery};
 use crate::protocol::{BatchError, BatchHeader, LeaderEpoch, NodeId, Offset, TopicId};
 
@@ -47,6 +48,8 @@ pub struct Cursor {
     pub follower: Option<NodeId>,
     pub step: Step,
     pub retry_at: Option<Instant>,
+    /// Since its first error with no success after it.
+    pub delay: Delay,
     policy: OffsetReset,
     /// Each epoch that was read, with the first offset read in it.
     epochs: VecDeque<(LeaderEpoch, Offset)>,
@@ -65,6 +68,7 @@ impl Cursor {
             follower: None,
             step: Step::Fetch,
             retry_at: None,
+            delay: Delay::default(),
             policy,
             epochs: VecDeque::new(),
             backoff: Backoff::default(),
@@ -214,6 +218,7 @@ impl Cursor {
     fn succeed(&mut self) {
         (self.retry_at, self.unknown_since, self.reported) = (None, None, false);
         self.backoff.reset();
+        self.delay.end();
     }
 
     fn reset_to(&self) -> OffsetQuery {

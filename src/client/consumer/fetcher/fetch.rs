@@ -97,7 +97,10 @@ impl Fetcher {
             return;
         }
         match reply.and_then(|it| Error::check(it.error_code, None).map(|()| it)) {
-            Ok(response) => self.take_answers(node, response, now),
+            Ok(response) => {
+                self.check_headway(node, &response);
+                self.take_answers(node, response, now);
+            }
             Err(error) => {
                 session.restart();
                 for token in session.asked_for() {
@@ -195,7 +198,7 @@ impl Fetcher {
         self.refresher.want();
         let partition = self.partitions.get_mut(&token).expect("it was a member");
         let source = partition.cursor.source();
-        let notice = partition.cursor.handle_error(error, now);
+        let notice = partition.handle_error(error, self.cluster.settings.watcher, now);
         partition.newly_arrived |= partition.cursor.source() != source;
         partition.tell(token, notice);
     }

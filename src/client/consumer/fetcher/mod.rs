@@ -6,6 +6,7 @@
 //! A partition that is being fetched sits in its leader's [`session`], and costs nothing until a
 //! reply mentions it.
 
+mod delays;
 mod fetch;
 mod nearby;
 mod probe;
@@ -30,6 +31,7 @@ use super::cursor::{Cursor, Notice, Step};
 use super::prefetch::{Charge, Prefetch};
 use crate::client::cluster::{Cluster, Link, Refresher, STALL, View};
 use crate::client::connection::Connection;
+use crate::client::delay::{Delay, Watcher};
 use crate::client::group::{Claim, Mark};
 use crate::client::{Error, ErrorKind, Result};
 use crate::protocol::messages::fetch::FetchResponse;
@@ -115,6 +117,10 @@ struct Broker {
     has_newcomer: bool,
     fetching_since: Option<Instant>,
     probing_since: Option<Instant>,
+    /// Since its last reply that gave what there was to give.
+    delay: Delay,
+    /// What its latest reply left out.
+    withheld: Option<Error>,
 }
 
 /// What one broker's partitions need.
@@ -265,6 +271,7 @@ impl Fetcher {
             self.events.push(refresh.map(|()| Event::Refreshed).boxed());
         }
         self.wake_by(self.refresher.due_at());
+        self.tell_of_delays(now);
     }
 
     fn wake_by(&mut self, time: Option<Instant>) {
@@ -329,7 +336,7 @@ impl Fetcher {
                     .unroutable
                     .clone()
                     .unwrap_or_else(Error::no_leader);
-                let notice = partition.cursor.handle_error(error, now);
+                let notice = partition.handle_error(error, self.cluster.settings.watcher, now);
                 partition.tell(*token, notice);
             }
             let retry_at = partition.cursor.retry_at.filter(|at| *at > now);
@@ -455,6 +462,16 @@ impl Partition {
         self.in_probe
             .take_if(|current| *current == request)
             .is_some()
+    }
+
+    fn handle_error(&mut self, error: Error, watcher: Watcher, now: Instant) -> Option<Notice> {
+        if now >= self.cursor.delay.long_at(now) {
+            watcher.tell(|| {
+                let what = format!("cannot read offset {}", self.cursor.offset);
+                (error.clone().within(what)).in_partition(&self.topic, self.index)
+            });
+        }
+        self.cursor.handle_error(error, now)
     }
 
     fn tell(&self, token: Token, notice: Option<Notice>) {

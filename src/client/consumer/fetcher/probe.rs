@@ -101,7 +101,7 @@ impl Fetcher {
                 Ok(Finding::Position(offset)) => Some(partition.cursor.handle_reset(offset)),
                 Err(error) => {
                     self.refresher.want();
-                    partition.cursor.handle_error(error, now)
+                    partition.handle_error(error, self.cluster.settings.watcher, now)
                 }
             };
             partition.tell(*token, notice);

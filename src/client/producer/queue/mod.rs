@@ -147,6 +147,11 @@ impl<B> Queue<B> {
         self.entries.front().map(|entry| entry.deadline)
     }
 
+    /// Why the oldest batch was last refused, if it has been.
+    pub fn oldest_error(&self) -> Option<&Error> {
+        self.entries.front()?.error.as_ref()
+    }
+
     pub fn in_flight_on(&self) -> Option<Channel> {
         let in_flight = |entry: &Entry<B>| matches!(entry.state, State::InFlight);
         self.channel.filter(|_| self.entries.iter().any(in_flight))

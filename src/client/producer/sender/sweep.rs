@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Sender;
 use crate::client::cluster::STALL;
+use crate::client::delay::LONG_DELAY;
 use crate::client::producer::accumulator::Slot;
 use crate::client::{Error, ErrorKind, lock};
 
@@ -33,6 +34,9 @@ impl Sender {
             else {
                 continue;
             };
+            if now + timeout >= deadline + LONG_DELAY {
+                self.tell_of_delay(slot, now);
+            }
             if lane.leader.node.is_none() {
                 self.seek_leader(slot);
             }
@@ -85,6 +89,24 @@ impl Sender {
         }
     }
 
+    /// A batch that only stands in a line that moves has nothing to tell.
+    fn tell_of_delay(&self, slot: Slot, now: Instant) {
+        let Some(hear) = self.shared.cluster.settings.watcher.0 else {
+            return;
+        };
+        let lane = &self.lanes[slot];
+        let silence = || {
+            let node = lane.leader.node?;
+            let since = self.brokers.get(&node)?.silent_since?;
+            let what = format!("broker {node} has not acknowledged the records");
+            (now >= since + LONG_DELAY).then(|| Error::timed_out(what, None))
+        };
+        let refusal = || lane.queue.oldest_error().cloned();
+        if let Some(cause) = self.obstacle(slot, now).or_else(refusal).or_else(silence) {
+            hear(&cause.in_partition(&lane.topic, lane.partition));
+        }
+    }
+
     /// What keeps the partition's batches from being sent at all.
     fn obstacle(&self, slot: Slot, now: Instant) -> Option<Error> {
         let lane = &self.lanes[slot];
@@ -99,8 +121,7 @@ impl Sender {
         };
         let link = self.brokers.get(&node).map(|broker| &broker.link);
         if link.is_some_and(|link| link.throttled_until(now).is_some()) {
-            let message = format!("broker {node} is throttling this client, which is over a quota");
-            return Some(Error::timed_out(message, None));
+            return Some(Error::throttled(node));
         }
         let unreachable = link.and_then(|link| link.last_error());
         unreachable.cloned().or_else(|| self.enrolment.obstacle())
