@@ -80,6 +80,34 @@ def test_an_offline_partition_does_not_hide_the_others(tmp_path, name):
         assert group["offline_partitions"] == [f"{name}-2"]
 
 
+def test_status_follows_a_move_from_a_file_and_the_loss_of_a_node(tmp_path, name):
+    def status():
+        return json.loads(ringwake(cluster, "cluster status --json"))
+
+    def of_nodes(field):
+        return [node[field] for node in status()["nodes"]]
+
+    with Cluster(tmp_path, 3) as cluster:
+        ringwake(cluster, f"topic create {name} -p 1 -r 1")
+        ringwake(cluster, f"produce {name}", LINES)
+        moves = tmp_path / "moves.json"
+        move = {"topic": name, "partition": 0, "replicas": [2, 3]}
+        moves.write_text(json.dumps({"version": 1, "partitions": [move]}))
+        assert b"has finished" in ringwake(cluster, f"cluster reassign --file {moves}")
+        eventually(lambda: of_nodes("replicas") == [0, 1, 1])
+        eventually(lambda: b"is healthy\n3 of 3" in ringwake(cluster, "cluster status --check"))
+        assert of_nodes("address") == [node.address for node in cluster.nodes]
+        assert all(drives[0]["usable_bytes"] > 0 for drives in of_nodes("drives"))
+
+        cluster.node(3).stop()
+        eventually(lambda: of_nodes("state") == ["up", "up", "down"])
+        eventually(lambda: of_nodes("lagging_replicas") == [0, 0, 1])
+        eventually(lambda: status()["controller"] in (1, 2))
+        checked = attempt(cluster, "cluster status --check")
+        assert checked.returncode == 3
+        assert b"2 of 3 nodes up; 1 partition: 0 offline, 1 under-replicated" in checked.stdout
+
+
 def test_users_acls_and_quotas_are_shown_only_to_those_who_may_look(tmp_path, monkeypatch):
     monkeypatch.setenv("RINGWAKE_SASL_PASSWORD", "secret")
     monkeypatch.setenv("RINGWAKE_SASL_MECHANISM", "scram-sha-256")
@@ -97,5 +125,15 @@ def test_users_acls_and_quotas_are_shown_only_to_those_who_may_look(tmp_path, mo
 def test_kafka_is_not_asked_for_what_it_cannot_do(broker, pytestconfig):
     if not pytestconfig.getoption("--kafka"):
         pytest.skip("needs --kafka")
-    for command in ("status", "plan", "maintenance on 1", "reassign --throttle 1MiB"):
-        assert b"a Ringwake node" in attempt(broker, f"cluster {command}").stderr
+    for command, lack in {
+        "plan": "has no balancer",
+        "plan --wait": "has no balancer",
+        "maintenance on 1": "has no maintenance mode",
+        "decommission 1": "cannot decommission",
+        "reassign --throttle 1MiB": "has no limit",
+        "reassign a --replication-factor 1": "does not pick nodes",
+        "reassign a --unpin": "has no balancer",
+    }.items():
+        refused = attempt(broker, f"cluster {command}")
+        assert refused.returncode == 1
+        assert f"needs a Ringwake cluster: Apache Kafka {lack}" in refused.stderr.decode()

@@ -3,11 +3,14 @@
 use clap::{Args, value_parser};
 
 use super::OperationError;
+use super::error::require_ringwake;
 use super::wait::{Sighting, WaitFlags, until_done};
 use crate::cli::connection::ConnectionFlags;
 use crate::cli::output::{counted, printable, say};
 use crate::client::{self, Admin, Duty};
 
+const KAFKA_LACKS: &str = "cannot decommission a broker\n  move its replicas away with \
+    `ringwake cluster reassign --file`, and then stop it";
 const EXAMPLES: &str = "\
 The node may be dead. If it runs, it stops once it has been removed.
 
@@ -40,6 +43,7 @@ pub(super) struct Flags {
 
 pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
     let (admin, node) = (flags.connection.admin().await?, flags.node);
+    require_ringwake(&admin, KAFKA_LACKS).await?;
     if flags.cancel {
         admin.recommission(node).await?;
         return Ok(say(format_args!("node {node} is on regular duty"))?);

@@ -6,7 +6,7 @@ use super::assignment_file::FileError;
 use crate::cli::command::CommandError;
 use crate::cli::connection::ConnectionError;
 use crate::cli::output::OutputError;
-use crate::client::{self, ErrorKind};
+use crate::client::{self, Admin, ErrorKind};
 
 const GOES_ON: &str =
     "the job goes on in the cluster; `ringwake cluster status` shows how far it is";
@@ -17,8 +17,9 @@ pub(in crate::cli) enum OperationError {
     Command(#[from] CommandError),
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("{0}\n  give --bootstrap a Ringwake node of this release or a later one")]
-    NotRingwake(client::Error),
+    /// What Kafka lacks, and on a second line what to do there instead.
+    #[error("this needs a Ringwake cluster: Apache Kafka {0}")]
+    NotRingwake(&'static str),
     #[error("{refused} of {asked} partitions were refused\n  the others were changed as asked")]
     PartlyRefused { refused: usize, asked: usize },
     #[error("{0}\n  `ringwake cluster status` shows how things stand")]
@@ -45,12 +46,24 @@ impl OperationError {
     }
 }
 
+/// Refuses a cluster that lacks Ringwake's own APIs, before anything is asked of it.
+pub(super) async fn require_ringwake(
+    admin: &Admin,
+    lack: &'static str,
+) -> Result<(), OperationError> {
+    match admin.cluster_status_without_drives().await {
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            Err(OperationError::NotRingwake(lack))
+        }
+        // The job itself may need no right to look.
+        Err(error) if error.kind() != ErrorKind::NotAuthorized => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 impl From<client::Error> for OperationError {
     fn from(error: client::Error) -> Self {
-        match error.kind() {
-            ErrorKind::Unsupported => Self::NotRingwake(error),
-            _ => Self::Command(error.into()),
-        }
+        Self::Command(error.into())
     }
 }
 

@@ -3,11 +3,14 @@
 use clap::{Args, ValueEnum, value_parser};
 
 use super::OperationError;
+use super::error::require_ringwake;
 use super::wait::{Sighting, WaitFlags, until_done};
 use crate::cli::connection::ConnectionFlags;
 use crate::cli::output::{counted, remark, say};
 use crate::client::{ClusterStatus, Duty, Liveness};
 
+const KAFKA_LACKS: &str =
+    "has no maintenance mode\n  stop the broker with SIGTERM, and it hands over what it leads";
 const EXAMPLES: &str = "\
 The node keeps its replicas, and stays in maintenance when it restarts.
 
@@ -42,6 +45,7 @@ enum Mode {
 
 pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
     let (admin, node) = (flags.connection.admin().await?, flags.node);
+    require_ringwake(&admin, KAFKA_LACKS).await?;
     let is_on = flags.mode == Mode::On;
     admin.set_maintenance(node, is_on).await?;
     match is_on {

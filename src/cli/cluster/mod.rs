@@ -6,6 +6,7 @@
 mod assignment_file;
 mod decommission;
 mod error;
+mod kafka_status;
 mod maintenance;
 mod moves;
 mod plan;

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use clap::Args;
 use serde_json::{Value, json};
 
+use super::error::require_ringwake;
 use super::wait::{Sighting, until_done};
 use super::{OperationError, listed};
 use crate::cli::connection::ConnectionFlags;
@@ -15,6 +16,8 @@ use crate::cli::table::Table;
 use crate::client::{self, Admin, BalancePlan, BalanceStep, NodeLoad, StrandedReplica};
 
 const MAX_SHOWN_STEPS: usize = 20;
+const KAFKA_LACKS: &str = "has no balancer\n  `kafka-reassign-partitions.sh --generate` proposes \
+    moves, which `ringwake cluster reassign --file` takes";
 const EXAMPLES: &str = "\
 The cluster carries the plan out by itself, unless balancer.enable is false. This command changes \
 nothing.
@@ -49,6 +52,7 @@ pub(super) struct Flags {
 
 pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
     let admin = flags.connection.admin().await?;
+    require_ringwake(&admin, KAFKA_LACKS).await?;
     let (plan, moving) = match flags.wait {
         true => (
             until_done(flags.timeout, async || sight(&admin).await).await?,

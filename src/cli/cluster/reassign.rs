@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args, value_parser};
 use serde_json::{Value, json};
 
 use super::assignment_file::{self, Assignment};
+use super::error::require_ringwake;
 use super::moves::{Job, Sizes};
 use super::wait::{WaitFlags, until_done};
 use super::{OperationError, listed};
@@ -20,6 +21,13 @@ use crate::client::{
 };
 
 const THROTTLE_SETTING: &str = "replica.move.bytes.per.second";
+/// Its throttle is a list of replicas on each topic, which slows their recovery too until someone
+/// removes it. This command may be gone by the time a move ends.
+const KAFKA_LACKS_THROTTLE: &str = "has no limit that applies to moves alone\n  use \
+    `kafka-reassign-partitions.sh --throttle`, and its --verify to lift that afterwards";
+const KAFKA_LACKS_PLACEMENT: &str =
+    "does not pick nodes for new replicas\n  name them with --to or --file";
+const KAFKA_LACKS_PINS: &str = "has no balancer\n  nothing is pinned there, so leave --unpin out";
 const EXAMPLES: &str = "\
 The balancer leaves a partition where --to or --file put it, until --unpin.
 
@@ -188,6 +196,7 @@ pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
             Job::of_assignments(assignments)
         }
         Action::SetReplicationFactor(topic, count) => {
+            require_ringwake(&admin, KAFKA_LACKS_PLACEMENT).await?;
             admin.set_replication_factor(&topic, count).await?;
             let replicas = counted(count as usize, "replica");
             say(format_args!(
@@ -198,6 +207,7 @@ pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
         Action::Cancel(selection) => return cancel(&admin, selection).await,
         Action::List(selection) => return list(&admin, selection, flags.json).await,
         Action::Unpin(topic) => {
+            require_ringwake(&admin, KAFKA_LACKS_PINS).await?;
             admin.unpin(&topic).await?;
             return Ok(say(format_args!("the balancer may move {topic}"))?);
         }
@@ -212,11 +222,7 @@ pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
 
 async fn throttle(admin: &Admin, limit: Size) -> Result<(), OperationError> {
     // Apache Kafka would store the setting, and limit nothing.
-    if let Err(error) = admin.cluster_status_without_drives().await
-        && error.kind() == ErrorKind::Unsupported
-    {
-        return Err(error.into());
-    }
+    require_ringwake(admin, KAFKA_LACKS_THROTTLE).await?;
     let change = ConfigChange::set(THROTTLE_SETTING, limit.0.to_string());
     (admin.alter_configs(ConfigResource::Cluster, [change])).await?;
     Ok(match limit {

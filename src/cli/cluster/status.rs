@@ -1,14 +1,16 @@
 //! `ringwake cluster status`.
 
 use clap::Args;
+use serde_json::json;
 
 use super::OperationError;
+use super::kafka_status::KafkaStatus;
 use crate::cli::connection::ConnectionFlags;
 use crate::cli::output::{counted, printable, say, say_json};
 use crate::cli::size::Size;
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::Table;
-use crate::client::{ClusterStatus, Liveness};
+use crate::client::{ClusterStatus, ErrorKind, Liveness};
 
 const MAX_SHOWN_AILING_REPLICAS: usize = 20;
 const EXAMPLES: &str = "\
@@ -33,12 +35,20 @@ pub(super) struct Flags {
 }
 
 pub(super) async fn run(flags: Flags) -> Result<(), OperationError> {
-    let status = flags.connection.admin().await?.cluster_status().await?;
+    let admin = flags.connection.admin().await?;
+    let (json, text, is_healthy) = match admin.cluster_status().await {
+        Ok(status) => (status.to_json(), to_text(&status), status.is_healthy()),
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            let status = KafkaStatus::look_up(&admin).await?;
+            (json!(status), status.to_text(), status.healthy)
+        }
+        Err(error) => return Err(error.into()),
+    };
     match flags.json {
-        true => say_json(&status.to_json())?,
-        false => say(to_text(&status))?,
+        true => say_json(&json)?,
+        false => say(text)?,
     }
-    match flags.check && !status.is_healthy() {
+    match flags.check && !is_healthy {
         true => Err(OperationError::Unhealthy),
         false => Ok(()),
     }
@@ -105,8 +115,8 @@ fn nodes(status: &ClusterStatus) -> String {
     table.to_string()
 }
 
-fn drives(status: &ClusterStatus) -> Option<String> {
-    let mut table = Table::new([
+pub(super) fn drive_table() -> Table<7> {
+    Table::new([
         Right("NODE"),
         Left("DRIVE"),
         Right("REPLICAS"),
@@ -114,7 +124,11 @@ fn drives(status: &ClusterStatus) -> Option<String> {
         Right("FREE"),
         Right("SIZE"),
         Left("FAILURE"),
-    ]);
+    ])
+}
+
+fn drives(status: &ClusterStatus) -> Option<String> {
+    let mut table = drive_table();
     for node in &status.nodes {
         for drive in &node.drives {
             table.push([
