@@ -39,8 +39,10 @@ impl Drives {
             roster.drives[drive].partitions.push(id);
         }
         let roster = &*roster;
-        let disk = DirectDisk::default();
-        let save_on = async |drive: &Drive| roster.save(&disk, drive.layout.root()).await;
+        let save_on = async |drive: &Drive| {
+            let disk = DirectDisk::default();
+            roster.save(&disk, drive.layout.root()).await
+        };
         match save_on(&self.all[HOME]).await {
             Ok(true) => *self.placements() = placements,
             unsaved => {
