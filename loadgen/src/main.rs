@@ -32,6 +32,7 @@ mod workload;
 use std::process::ExitCode;
 
 use clap::Parser;
+use ringwake::internals::runtime::memory::Allocator;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use error::{Error, Exit};
@@ -39,7 +40,7 @@ use options::{Command, CommandLine};
 
 /// The broker's allocator, so that a temporary broker performs like the real one.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> ExitCode {
     if let Some(code) = local_cluster::child::serve_if_asked(std::env::args_os()) {

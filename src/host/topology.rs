@@ -51,6 +51,11 @@ impl Topology {
         self.0.iter().map(|cpu| cpu.id).collect()
     }
 
+    pub fn node_of(&self, id: usize) -> usize {
+        let cpu = self.0.iter().find(|cpu| cpu.id == id);
+        cpu.map_or(0, |cpu| cpu.node)
+    }
+
     pub fn cores(&self) -> usize {
         self.0.iter().filter(|cpu| cpu.thread == 0).count()
     }
@@ -100,6 +105,7 @@ mod tests {
         let topology = topology("0-15");
         assert_eq!((topology.default_shards(), topology.nodes()), (8, 2));
         assert_eq!(topology.ranked()[..9], [0, 4, 8, 12, 2, 6, 10, 14, 1]);
+        assert_eq!([1, 2, 4].map(|cpu| topology.node_of(cpu)), [0, 1, 0]);
     }
 
     #[test]

@@ -81,6 +81,12 @@ pub(super) fn own_cores() -> Vec<usize> {
     Topology::read(&Root::real(), cores).ranked()
 }
 
+/// The NUMA node of each of `cores`.
+pub(super) fn numa_nodes(cores: &[usize]) -> Vec<usize> {
+    let topology = Topology::read(&Root::real(), &cores.iter().copied().collect());
+    cores.iter().map(|&core| topology.node_of(core)).collect()
+}
+
 /// Whether this many shards leave a core to clients and the kernel.
 pub(super) fn has_core_to_spare(shards: usize) -> bool {
     let allowed = allowed_cores();

@@ -7,7 +7,8 @@ use std::{fmt, process};
 
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement};
 
-use super::host::{LaunchError, check_io_uring, has_core_to_spare, own_cores};
+use super::host::{LaunchError, check_io_uring, has_core_to_spare, numa_nodes, own_cores};
+use super::memory::LocalRange;
 use super::shard::{Descriptors, Shard};
 use super::task::NEVER;
 use super::workers::{HELPERS_PER_DRIVE, allow_workers};
@@ -50,8 +51,8 @@ impl Shards {
 /// Runs `main` on each of `count` shards, pinned to a core each if there are enough.
 /// Each can wait for so many `drives` apart. A panic on any of them aborts the process.
 ///
-/// A shard is pinned before it makes its rings, so Linux takes their pages from the NUMA node of
-/// its core. That does not hold for its heap, whose pages the allocator shares among threads.
+/// A pinned shard has its rings on the NUMA node of its core, and under
+/// [`Allocator`](super::memory::Allocator) its heap too.
 pub fn launch<F: Future<Output = ()>>(
     count: usize,
     drives: usize,
@@ -61,6 +62,9 @@ pub fn launch<F: Future<Output = ()>>(
     // Registering for memory barriers is slow once a process has many threads.
     glommio::early_init();
     let cores = own_cores();
+    let cores = cores.get(..count).unwrap_or_default();
+    let nodes = numa_nodes(cores);
+    let ranges = LocalRange::for_each(nodes.iter().copied().collect());
     // Spinning takes time from clients and the kernel unless they have a core to themselves.
     let spins = has_core_to_spare(count);
 
@@ -68,7 +72,8 @@ pub fn launch<F: Future<Output = ()>>(
     let mut starters = Vec::new();
     for index in 0..count {
         let id = ShardId(u16::try_from(index).expect("the shard count is validated"));
-        let core = (count <= cores.len()).then(|| cores[index]);
+        let core = cores.get(index).copied();
+        let range = nodes.get(index).and_then(|node| ranges.get(node)).copied();
         let (report, built) = mpsc::channel();
         let (starter, start) = mpsc::channel();
         let main = main.clone();
@@ -79,6 +84,9 @@ pub fn launch<F: Future<Output = ()>>(
                 Err(error) => return drop(report.send(error)),
             };
             drop(report);
+            if let Some(range) = range {
+                range.enter();
+            }
             // An early return from `launch` drops the starters instead.
             if start.recv().is_ok() {
                 executor.run(async move { main(id).await });
