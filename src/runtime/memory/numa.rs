@@ -15,6 +15,8 @@ use mimalloc::{Arena, Heap, MiMalloc, ReserveOptions, sys};
 
 /// Of all ranges together. The allocator can keep track of about twice as much.
 const MAX_RESERVED_BYTES: usize = 1 << 40;
+/// No range takes a block of over 224 MiB, so the refusal of a large one does not mean that it is full.
+const LARGE_BLOCK_BYTES: usize = 64 << 20;
 
 /// Addresses for the shards of one NUMA node. They take no memory until they are used.
 #[derive(Clone, Copy)]
@@ -58,14 +60,19 @@ impl LocalRange {
 pub struct Allocator;
 
 #[inline]
-fn here_or_shared(allocate: impl Fn() -> *mut u8) -> *mut u8 {
+fn here_or_shared(layout: Layout, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     let memory = allocate();
     if !memory.is_null() {
         return memory;
     }
     // SAFETY: Null stands for this thread's part of the shared heap.
-    unsafe { sys::mi_theap_set_default(ptr::null_mut()) };
-    allocate()
+    let own = unsafe { sys::mi_theap_set_default(ptr::null_mut()) };
+    let memory = allocate();
+    if layout.size() >= LARGE_BLOCK_BYTES {
+        // SAFETY: It was this thread's default a moment ago.
+        unsafe { sys::mi_theap_set_default(own) };
+    }
+    memory
 }
 
 // SAFETY: Every block is mimalloc's, and a call that failed has changed nothing, so may be repeated.
@@ -73,13 +80,13 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: The caller's promises are passed on.
-        here_or_shared(|| unsafe { MiMalloc.alloc(layout) })
+        here_or_shared(layout, || unsafe { MiMalloc.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: The caller's promises are passed on.
-        here_or_shared(|| unsafe { MiMalloc.alloc_zeroed(layout) })
+        here_or_shared(layout, || unsafe { MiMalloc.alloc_zeroed(layout) })
     }
 
     #[inline]
@@ -162,6 +169,16 @@ mod tests {
             range.enter();
             let is_local = Vec::from_iter((0..40).map(|_| range.0.contains(allocate(8 * MIB))));
             assert!(is_local[0] && !is_local[39], "{is_local:?}");
+        });
+    }
+
+    #[test]
+    fn a_block_too_large_for_any_range_leaves_a_shard_in_its_own() {
+        let range = LocalRange::reserve(1024 * MIB).unwrap();
+        on_a_thread(move || {
+            range.enter();
+            assert!(!range.0.contains(allocate(300 * MIB)));
+            assert!(range.0.contains(allocate(MIB)));
         });
     }
 
