@@ -9,8 +9,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::protocol::crc32c;
 
-/// The largest payload.
-pub const MAX_FRAME_BYTES: usize = 128 << 20;
+/// The largest payload. It has room for a snapshot of the metadata with every limit reached.
+pub const MAX_FRAME_BYTES: usize = 256 << 20;
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 
 const CONTROL: u32 = 1;
@@ -176,12 +176,12 @@ mod tests {
         };
         let mebibyte = Bytes::from(vec![0; 1 << 20]);
         assert!(
-            OutFrame::batches(vec![mebibyte.clone(); 128])
+            OutFrame::batches(vec![mebibyte.clone(); 256])
                 .slices()
                 .is_ok()
         );
-        let oversized = OutFrame::batches(vec![mebibyte; 129]);
-        assert_eq!(refusal(oversized), FrameError::TooLarge(129 << 20));
+        let oversized = OutFrame::batches(vec![mebibyte; 257]);
+        assert_eq!(refusal(oversized), FrameError::TooLarge(257 << 20));
         let unknown = OutFrame::new(9, 0, SmallVec::new());
         assert_eq!(refusal(unknown), FrameError::UnknownKind(9));
     }

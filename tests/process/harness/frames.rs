@@ -8,7 +8,7 @@ use ringwake::internals::protocol::{Request, decode_response, encode_request};
 use super::PATIENCE;
 
 /// Above any reply in the tests, and below a TLS record's header read as a length.
-const MAX_FRAME_BYTES: usize = 128 << 20;
+const MAX_FRAME_BYTES: usize = 256 << 20;
 
 pub fn connect(address: &str) -> io::Result<TcpStream> {
     let socket = TcpStream::connect(address)?;
