@@ -18,17 +18,19 @@ impl Watcher {
         }
     }
 
-    /// Waits for `work`, and tells `cause` if that is still going on at `late`.
+    /// Waits for `work`, and tells `cause` now and then if that is still going on at `late`.
     pub async fn wait_for<T>(
         self,
         work: impl Future<Output = T>,
         late: tokio::time::Instant,
-        cause: impl FnOnce() -> Error,
+        cause: impl Fn() -> Error,
     ) -> T {
         let telling = async {
             tokio::time::sleep_until(late).await;
-            self.tell(cause);
-            std::future::pending().await
+            loop {
+                self.tell(&cause);
+                tokio::time::sleep(LONG_DELAY).await;
+            }
         };
         tokio::select! {
             biased;
@@ -50,5 +52,22 @@ impl Delay {
 
     pub fn end(&mut self) {
         self.0 = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cause_is_told_again_for_as_long_as_it_lasts() {
+        static TIMES_TOLD: AtomicU32 = AtomicU32::new(0);
+        let watcher = Watcher(Some(|_| _ = TIMES_TOLD.fetch_add(1, Ordering::Relaxed)));
+        let late = tokio::time::Instant::now() + LONG_DELAY;
+        let work = tokio::time::sleep(LONG_DELAY * 7 / 2);
+        watcher.wait_for(work, late, Error::no_leader).await;
+        assert_eq!(TIMES_TOLD.load(Ordering::Relaxed), 3);
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::trio::{IDS, Trio};
 use super::{TOPIC, create_topic, expect_numbers, wire, write_numbers};
 use crate::certificates::Authority;
-use crate::commands::Cli;
+use crate::commands::{Cli, expect_output, is_about_a_wait};
 use crate::harness::{Broker, Port, SUPERUSER, SUPERUSER_PASSWORD, eventually, scratch_directory};
 
 /// A [`Cli`] whose lines follow `ringwake cluster`.
@@ -63,7 +63,9 @@ impl Operator {
         let mut child = command.spawn().unwrap();
         drop(command);
         let (mut reader, mut said) = (BufReader::new(reader), String::new());
-        reader.read_line(&mut said).unwrap();
+        while reader.read_line(&mut said).unwrap() > 0 && is_about_a_wait(&said) {
+            said.clear();
+        }
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();
         reader.read_to_string(&mut said).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(130), "{said}");
@@ -223,10 +225,7 @@ fn each_connection_flag_is_needed_to_get_in_and_its_lack_is_explained() {
     let mut command = operator.command(&login);
     command.env("RINGWAKE_SASL_PASSWORD", SUPERUSER_PASSWORD);
     let output = command.stdout(closed).output().unwrap();
-    assert!(
-        output.status.success() && output.stderr.is_empty(),
-        "{output:?}"
-    );
+    assert_eq!(expect_output(output, 0, ""), "");
 }
 
 #[test]

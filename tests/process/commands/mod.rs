@@ -80,11 +80,17 @@ impl Cli {
     }
 }
 
+/// Any command may say that it is waiting, if the machine is slow enough.
+pub fn is_about_a_wait(line: &str) -> bool {
+    line.starts_with("waiting: ")
+}
+
 /// Like [`Cli::expect`], for a command that has run.
 #[track_caller]
 pub fn expect_output(output: Output, code: i32, text: &str) -> String {
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(code), "{printed}");
     assert!(printed.contains(text), "no {text:?} in: {printed}");
-    printed
+    let lines = printed.split_inclusive('\n');
+    lines.filter(|line| !is_about_a_wait(line)).collect()
 }
