@@ -24,6 +24,8 @@ REQUESTS_PER_SECOND = 500
 BATCHES_IN_REQUEST = 10
 RECORD_BYTES = 1000
 PAIRS_OF_SECONDS = 40
+# Those of a second's first 50 ms, which is when its scrape runs.
+EARLY_REQUESTS = 25
 # Each partition has had its first record by then.
 WARM_UP_SECONDS = 4
 LISTED = (b"\nringwake_partition_high_watermark{", b"\nringwake_group_partition_lag{")
@@ -105,8 +107,10 @@ def scrape(http: HTTPConnection) -> tuple[float, bytes]:
 
 def latency(seconds: list[pump.Tally]) -> Figures:
     whole = pump.Tally(round_trips=[each for second in seconds for each in second.round_trips])
+    early = [each for second in seconds for each in second.round_trips[:EARLY_REQUESTS]]
     return {
         "ack p50 ms": whole.percentile_ms(50),
+        "ack p90 ms of the first 50 ms": pump.Tally(round_trips=early).percentile_ms(90),
         "ack p99 ms": whole.percentile_ms(99),
         "ack p99 ms of the median second": statistics.median(
             second.percentile_ms(99) for second in seconds
